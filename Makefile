@@ -1,0 +1,48 @@
+PYTHON ?= $(shell for p in python3 python3.13 python3.12 python3.11; do \
+	$$p -c 'import sys; sys.exit(not (3, 11) <= sys.version_info[:2] <= (3, 13))' 2>/dev/null \
+	&& echo $$p && break; done)
+BIN := .venv/bin
+PIP := $(BIN)/pip install --quiet --disable-pip-version-check
+LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+
+.PHONY: install demo test bench lint stubs lock
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml requirements/dev.lock
+	@test -n "$(PYTHON)" || { echo "Pakt needs Python 3.11, 3.12 or 3.13 on PATH" >&2; exit 1; }
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(PIP) --require-hashes --no-deps -r requirements/dev.lock
+	$(PIP) --no-deps --no-build-isolation --editable .
+	@touch $@
+
+.venv/linters: .venv/installed requirements/lint.lock
+	$(PIP) --require-hashes --no-deps -r requirements/lint.lock
+	@touch $@
+
+demo: install
+	@$(BIN)/python -m pakt_simulator.demo
+
+test: install
+	$(BIN)/pytest -q -n 2 --dist loadfile
+
+bench: install
+	$(BIN)/python -m bench
+
+lint: .venv/linters
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint proto/schema
+	$(BIN)/python proto/generate.py --check
+
+stubs: .venv/linters
+	$(BIN)/python proto/generate.py
+
+lock: .venv/linters
+	$(LOCK) pyproject.toml --group dev -o requirements/dev.lock
+	$(LOCK) --group lint -c requirements/dev.lock -o requirements/lint.lock
+	$(LOCK) --group enclave -c requirements/dev.lock -o requirements/enclave.lock
+
+-include manifests/enclave.mk tests/hostile/soak.mk

@@ -1,0 +1,1 @@
+"""What a relying party runs to check an enclave, its keys and its receipts."""

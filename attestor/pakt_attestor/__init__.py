@@ -1,0 +1,1 @@
+"""The evidence service and the witness."""

@@ -1,0 +1,1 @@
+"""The untrusted host: gRPC service, enclave supervisor and relay."""

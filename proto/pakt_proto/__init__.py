@@ -1,0 +1,1 @@
+"""Messages, and the signing and sealing envelopes that every party shares."""

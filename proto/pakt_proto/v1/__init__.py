@@ -1,0 +1,1 @@
+"""Stubs generated from proto/schema by `make stubs`."""

@@ -1,0 +1,1 @@
+"""Loopback venues and the sandbox."""
