@@ -1,0 +1,18 @@
+"""Bounds that more than one party relies on."""
+
+CLOCK_TOLERANCE_MS = 5_000
+# A host may run its clock fast at one decision and slow at another.
+WINDOW_GRACE_MS = 2 * CLOCK_TOLERANCE_MS
+# How far two replies of the venue may lag each other.
+VENUE_LAG_MS = 2_000
+ACTIVATION_LIFETIME_MS = 3_600_000
+MAX_DEADLINE_MS = 300_000
+NEVER = 2**64 - 1
+
+MAX_BATCH = 256
+MAX_LOOKUPS = 1024
+MAX_LABEL_BYTES = 64
+MAX_INTENT_BYTES = 32 * 1024
+MAX_PAKT_BYTES = 128 * 1024
+MAX_REQUEST_BYTES = 1024 * 1024
+MAX_FRAME_BYTES = 32 * 1024 * 1024

@@ -1,0 +1,71 @@
+"""Calling a service as if it were local: one message in, one out, or a Fault."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import grpc
+from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message_factory import GetMessageClass
+
+from pakt_proto.faults import Code
+from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.rpc.errors import fault_of
+
+_OPTIONS = (
+    ("grpc.max_receive_message_length", MAX_FRAME_BYTES),
+    ("grpc.enable_http_proxy", 0),
+    # Callers decide what to retry. A restarted peer should be found again at once.
+    ("grpc.enable_retries", 0),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.min_reconnect_backoff_ms", 1000),
+    ("grpc.max_reconnect_backoff_ms", 500),
+    ("grpc.use_local_subchannel_pool", 1),
+)
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    """Where a service listens."""
+
+    address: str
+
+
+class Remote:
+    """Has a method for each RPC of the service, under the RPC's name."""
+
+    def __init__(
+        self,
+        service: ServiceDescriptor,
+        endpoint: Endpoint,
+        *,
+        peer: str,
+        timeout_secs: float,
+        unreachable: Code = Code.UNAVAILABLE,
+    ) -> None:
+        self._service = service
+        self._channel = grpc.insecure_channel(endpoint.address, _OPTIONS)
+        self._peer = f"{peer} at {endpoint.address}"
+        self._timeout_secs = timeout_secs
+        self._unreachable = unreachable
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_") or name not in self._service.methods_by_name:
+            raise AttributeError(name)
+        method = self._service.methods_by_name[name]
+        rpc: Any = self._channel.unary_unary(
+            f"/{self._service.full_name}/{name}",
+            request_serializer=GetMessageClass(method.input_type).SerializeToString,
+            response_deserializer=GetMessageClass(method.output_type).FromString,
+        )
+
+        def call(request: Any) -> Any:
+            try:
+                return rpc(request, timeout=self._timeout_secs)
+            except grpc.RpcError as error:
+                raise fault_of(error, self._peer, self._unreachable) from None
+
+        setattr(self, name, call)
+        return call
+
+    def close(self) -> None:
+        self._channel.close()
