@@ -418,7 +418,7 @@ class HyperliquidAccount(_message.Message):
     fees_time_ms: _builtins.int
     orders_time_ms: _builtins.int
     spot_usdc_micro: _builtins.int
-    """Spot USDC total, less what spot orders hold, on a unified account. Rounded down."""
+    """Spot USDC total, on a unified account. Rounded down."""
     positions_time_ms: _builtins.int
     """The earliest of the reads behind dexes, positions and spot_usdc_micro."""
     @_builtins.property

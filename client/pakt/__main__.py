@@ -1,0 +1,3 @@
+from pakt.cli import main
+
+main()

@@ -1,0 +1,102 @@
+"""The `pakt` command. Each subcommand is a module here with `configure(parser)` and `run(args)`."""
+
+import argparse
+import importlib
+import json
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+# Listed here so that `pakt --help` imports none of them.
+COMMANDS = {
+    "draft": "compile a draft, agent config or template into a Pakt and its review",
+    "onboard": "set up an owner's account, signing in their own wallet",
+    "page": "open the owner's page: positions, usage, timeline and the Disable button",
+    "activate": "activate a Pakt with the owner's signature",
+    "disable": "the owner's kill switch",
+    "doctor": "name what is wrong with a set-up",
+    "wallet": "withdraw or approve a builder with a wallet account's backup",
+    "key": "export an account's key to its owner",
+    "context": "show the active Pakt, marks, price bands and headroom",
+    "propose": "ask the enclave to sign an action",
+    "gateway": "create a Gateway order for the enclave to sign",
+    "mcp": "serve the agent's tools over MCP on stdio",
+    "timeline": "list opens, closes and stop changes, newest first",
+    "receipts": "export or verify an account's receipts",
+    "attest": "verify an enclave's quote",
+    "sandbox": "run every party, simulated, on loopback",
+    "host": "run the host and its enclave",
+    "attestor": "run the evidence service and the witness",
+    "deployment": "create a deployment, add a replica or upgrade its code",
+    "store": "back up, restore, move or archive the witness's store",
+    "access": "issue and revoke callers' credentials",
+}
+DONE, REFUSED, BAD_INPUT, FAULT = range(4)
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        from pakt_proto.faults import invalid
+
+        raise invalid(f"{message} (see `{self.prog} --help`)")
+
+
+def main() -> None:
+    try:
+        status = _run(sys.argv[1:])
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        status = 130
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = FAULT
+    except Exception as error:
+        status = _report(error, as_json="--json" in sys.argv)
+    sys.exit(status)
+
+
+def _run(argv: list[str]) -> int:
+    listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
+    parser = _Parser(
+        prog="pakt",
+        description="A signing enclave that keeps a trading agent within its owner's limits.",
+        epilog=f"commands:\n{listing}",
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        default=os.environ.get("PAKT_PROFILE"),
+        metavar="FILE",
+        help="which enclave to trust and which account to use (default: $PAKT_PROFILE)",
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
+    args = parser.parse_args(argv)
+
+    module = importlib.import_module(f"pakt.cli.{args.command}")
+    command = _Parser(prog=f"pakt {args.command}", description=COMMANDS[args.command])
+    module.configure(command)
+    # Taken out here, so that --json may stand anywhere, after a nested command too.
+    args.json = args.json or "--json" in args.arguments
+    command.parse_args([word for word in args.arguments if word != "--json"], namespace=args)
+    command_status: int = module.run(args)
+    return command_status
+
+
+def _report(error: Exception, *, as_json: bool) -> int:
+    from pakt_proto.faults import Code, Fault
+
+    if isinstance(error, Fault):
+        fault = error
+    elif isinstance(error, OSError) and error.filename:
+        fault = Fault(Code.INVALID_REQUEST, f"{error.filename}: {error.strerror}")
+    else:
+        fault = Fault(Code.INTERNAL, f"{type(error).__name__}: {error}")
+    if as_json:
+        print(json.dumps({"error": {"code": fault.code, "message": fault.message, "retry": fault.retry}}))
+    else:
+        print(f"pakt: {fault}", file=sys.stderr)
+    return {Code.INVALID_REQUEST: BAD_INPUT, Code.VERIFICATION_FAILED: REFUSED}.get(fault.code, FAULT)
