@@ -25,7 +25,7 @@ TCB_STATUSES = (
     "OutOfDateConfigurationNeeded",
 )
 
-# Of the certificate built into dcap-qvl. It only names the cause when a quote comes from another root.
+# Of Intel's SGX root certificate, which is also built into dcap-qvl.
 _INTEL_ROOT_SHA256 = bytes.fromhex("44a0196b2b99f889b8e149e95b807a350e7424964399e885a7cbb8ccfab674d3")
 _PROOF_OFFSET, _AUTHENTICATION_OFFSET, _CHAIN_OFFSET = 436, 1012, 1052
 _PCK_CHAIN_TYPE = 5

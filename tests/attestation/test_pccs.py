@@ -1,0 +1,108 @@
+import asyncio
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import quote as escape
+
+import dcap_qvl
+import pytest
+
+from pakt_attestation.pccs import PccsError, fetch_collateral
+from pakt_enclave.platform.authority import Authority
+from pakt_enclave.quotes import QuoteError, verify_quote
+
+AUTHORITY = Authority.generate()
+QUOTE = AUTHORITY.quote(bytes(32), bytes(64))
+COLLATERAL = json.loads(AUTHORITY.collateral())
+API = "/sgx/certification/v4/"
+TCB = f"tcb?fmspc={dcap_qvl.parse_quote(QUOTE).fmspc()}&update=standard"
+
+
+def signed(key, field, header):
+    body = f'{{"{key}":{COLLATERAL[field]},"signature":"{COLLATERAL[f"{field}_signature"]}"}}'
+    return 200, {header: escape(COLLATERAL[f"{field}_issuer_chain"])}, body.encode()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        status, headers, body = self.server.answers[self.path.removeprefix(API)]
+        self.send_response(status)
+        for name, value in {**headers, "Content-Length": len(body)}.items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body)
+
+
+@pytest.fixture
+def pccs():
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.answers = {
+            "pckcrl?ca=processor&encoding=der": (
+                200,
+                {"SGX-PCK-CRL-Issuer-Chain": escape(COLLATERAL["pck_crl_issuer_chain"])},
+                bytes.fromhex(COLLATERAL["pck_crl"]),
+            ),
+            TCB: signed("tcbInfo", "tcb_info", "TCB-Info-Issuer-Chain"),
+            "qe/identity?update=standard": signed(
+                "enclaveIdentity", "qe_identity", "SGX-Enclave-Identity-Issuer-Chain"
+            ),
+            "rootcacrl": (200, {}, COLLATERAL["root_ca_crl"].encode()),
+        }
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("suffix", ["", "/", API])
+def test_fetched_collateral_verifies_the_quote(pccs, suffix):
+    collateral = fetch_collateral(pccs.url + suffix, QUOTE)
+    assert json.loads(collateral) == COLLATERAL
+    verified = verify_quote(QUOTE, collateral, at=1_800_000_000, root_der=AUTHORITY.root_der)
+    assert verified.tcb_status == "UpToDate"
+
+
+def test_the_librarys_own_client_reads_the_same_from_this_mock(pccs, monkeypatch):
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+
+    async def fetch():
+        return await dcap_qvl.get_collateral(pccs.url, QUOTE)
+
+    theirs = json.loads(asyncio.run(fetch()).to_json())
+    assert {field: theirs[field] for field in COLLATERAL} == COLLATERAL
+
+
+@pytest.mark.parametrize(
+    ("resource", "change", "cause"),
+    [
+        (TCB, {0: 404}, "HTTP 404"),
+        (TCB, {0: 302, 1: {"Location": "/elsewhere"}}, "HTTP 302"),
+        (TCB, {1: {}}, "no TCB-Info-Issuer-Chain header"),
+        (TCB, {2: b"<html>"}, "not a signed tcbInfo"),
+        (TCB, {2: bytes(5 << 20)}, "too large"),
+        ("rootcacrl", {2: b"\xff"}, "not hexadecimal"),
+    ],
+)
+def test_a_bad_answer_is_named(pccs, resource, change, cause):
+    pccs.answers[resource] = [change.get(index, part) for index, part in enumerate(pccs.answers[resource])]
+    with pytest.raises(PccsError, match=cause):
+        fetch_collateral(pccs.url, QUOTE)
+
+
+def test_a_closed_port_and_a_silent_server_are_named():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        with pytest.raises(PccsError, match=r"cannot reach.*refused"):
+            fetch_collateral(url, QUOTE)
+        listener.listen()
+        with pytest.raises(PccsError, match=r"did not answer within 0\.1 s"):
+            fetch_collateral(url, QUOTE, timeout=0.1)
+
+
+def test_bad_arguments_are_named(pccs):
+    with pytest.raises(PccsError, match="must start with https://"):
+        fetch_collateral("", QUOTE)
+    with pytest.raises(QuoteError, match="truncated"):
+        fetch_collateral(pccs.url, b"short")
