@@ -1,0 +1,34 @@
+"""The ways in which the venue says no."""
+
+from pydantic import ValidationError
+
+
+class VenueHttpError(Exception):
+    """A request that gets an HTTP error status."""
+
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class VenueHang(TimeoutError):
+    """A request that is never answered, because of `set_outage(..., "hang")`."""
+
+
+class ActionRejected(Exception):
+    """A whole action fails, with `{"status": "err"}`."""
+
+
+class LegRejected(Exception):
+    """One leg fails, with an `{"error"}` among the statuses."""
+
+
+def undecodable(error: Exception) -> VenueHttpError:
+    return VenueHttpError(422, f"Failed to deserialize the JSON body into the target type: {one_line(error)}")
+
+
+def one_line(error: Exception) -> str:
+    if isinstance(error, ValidationError):
+        first = error.errors()[0]
+        return f"{'.'.join(map(str, first['loc'])) or 'body'}: {first['msg']}"
+    return f"missing field {error}" if isinstance(error, KeyError) else str(error)

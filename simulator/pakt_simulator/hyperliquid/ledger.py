@@ -1,0 +1,154 @@
+"""The records that the venue remembers. All but `Account` and `Ledger` are immutable."""
+
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import Literal, TypeAlias
+
+from pakt_simulator.hyperliquid.markets import Asset
+from pakt_simulator.hyperliquid.values import ZERO
+
+AccountMode: TypeAlias = Literal["default", "disabled", "unifiedAccount", "portfolioMargin", "dexAbstraction"]
+
+DEFAULT_LEVERAGE = 10
+HISTORY_LENGTH = 2_000
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    size: Decimal
+    entry_price: Decimal
+    isolated_raw_usd: Decimal | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Leverage:
+    value: int
+    cross: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Agent:
+    address: str
+    valid_until: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    price: Decimal
+    is_market: bool
+    tpsl: Literal["tp", "sl"]
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    oid: int
+    coin: str
+    is_buy: bool
+    price: Decimal
+    size: Decimal
+    original_size: Decimal
+    time: int
+    reduce_only: bool = False
+    tif: str | None = None
+    cloid: str | None = None
+    trigger: Trigger | None = None
+    position_tpsl: bool = False
+    waiting_for: int | None = None  # the parent of a child that is not active yet
+    siblings: tuple[int, ...] = ()
+    builder_fee: int = 0
+
+    @property
+    def direction(self) -> int:
+        return 1 if self.is_buy else -1
+
+    @property
+    def fires_above(self) -> bool:
+        return self.trigger is not None and self.is_buy == (self.trigger.tpsl == "sl")
+
+
+@dataclass(frozen=True, slots=True)
+class ClosedOrder:
+    id: int
+    order: Order
+    status: str
+    time: int
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    id: int
+    order: Order
+    price: Decimal
+    size: Decimal
+    start_position: Decimal
+    closed_pnl: Decimal
+    fee: Decimal
+    builder_fee: Decimal
+    crossed: bool
+    time: int
+
+
+@dataclass(slots=True)
+class Account:
+    mode: AccountMode = "default"
+    raw_usd: dict[str, Decimal] = field(default_factory=dict)  # by dex: cross value less Σ size·mark
+    positions: dict[str, Position] = field(default_factory=dict)
+    leverages: dict[str, Leverage] = field(default_factory=dict)
+    orders: dict[int, Order] = field(default_factory=dict)
+    agents: dict[str, Agent] = field(default_factory=dict)  # by slot name; "" is the unnamed slot
+    builders: dict[str, int] = field(default_factory=dict)
+
+    def copy(self) -> "Account":
+        return Account(
+            self.mode,
+            self.raw_usd.copy(),
+            self.positions.copy(),
+            self.leverages.copy(),
+            self.orders.copy(),
+            self.agents.copy(),
+            self.builders.copy(),
+        )
+
+    @property
+    def unified(self) -> bool:
+        return self.mode in ("unifiedAccount", "portfolioMargin")
+
+    def size(self, coin: str) -> Decimal:
+        position = self.positions.get(coin)
+        return position.size if position else ZERO
+
+    def reducible(self, coin: str, is_buy: bool) -> Decimal:
+        """How much an order on this side trades before it opens anything."""
+        return max(ZERO, -self.size(coin) if is_buy else self.size(coin))
+
+    def leverage(self, asset: Asset) -> Leverage:
+        chosen = self.leverages.get(asset.name)
+        return chosen or Leverage(min(DEFAULT_LEVERAGE, asset.max_leverage), not asset.isolated_only)
+
+    def credit(self, dex: str, amount: Decimal) -> None:
+        self.raw_usd[dex] = self.raw_usd.get(dex, ZERO) + amount
+
+
+@dataclass(slots=True)
+class Ledger:
+    """Everything that outlives the process. Each table is keyed by address or by coin."""
+
+    last_id: int = 0
+    accounts: dict[str, Account] = field(default_factory=dict)
+    nonces: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    fills: dict[str, tuple[Fill, ...]] = field(default_factory=dict)
+    closed_orders: dict[str, tuple[ClosedOrder, ...]] = field(default_factory=dict)
+    marks: dict[str, Decimal] = field(default_factory=dict)
+    funding: dict[str, tuple[tuple[int, Decimal], ...]] = field(default_factory=dict)  # (since, rate)
+
+    def copy(self) -> "Ledger":
+        """Shares the accounts: see `State.edit`."""
+        return Ledger(
+            self.last_id,
+            self.accounts.copy(),
+            self.nonces.copy(),
+            self.fills.copy(),
+            self.closed_orders.copy(),
+            self.marks.copy(),
+            self.funding.copy(),
+        )

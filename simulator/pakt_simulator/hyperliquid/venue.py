@@ -1,0 +1,297 @@
+"""The simulated venue in process: its two endpoints, and the controls that tests use."""
+
+import copy
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, get_args
+
+from pydantic import ValidationError
+
+from pakt_simulator.hyperliquid import exchange, positions, wire
+from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, info_weight
+from pakt_simulator.hyperliquid.defaults import default_markets
+from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError, undecodable
+from pakt_simulator.hyperliquid.info import ANSWERS, Query
+from pakt_simulator.hyperliquid.ledger import AccountMode, Agent, Leverage, Order
+from pakt_simulator.hyperliquid.margin import Pool
+from pakt_simulator.hyperliquid.matching import Matcher
+from pakt_simulator.hyperliquid.recorded_state import recorded_state
+from pakt_simulator.hyperliquid.recordings import Recordings
+from pakt_simulator.hyperliquid.state import State
+from pakt_simulator.hyperliquid.store import Store
+from pakt_simulator.hyperliquid.values import Amount, Json, address, number, positive
+
+
+def wall_clock_ms() -> int:
+    return time.time_ns() // 1_000_000
+
+
+class Venue:
+    """Thread-safe. Funding is reported but never charged, and nobody is liquidated.
+
+    Where HTTP would give an error status, `info` and `exchange` raise VenueHttpError; where it would never
+    answer, VenueHang. Control methods raise ValueError on bad input.
+    """
+
+    def __init__(
+        self,
+        clock_ms: Callable[[], int] = wall_clock_ms,
+        testnet: bool = False,
+        data_dir: Path | None = None,
+        metered: bool = False,
+    ) -> None:
+        self.clock_ms = clock_ms
+        self.testnet = testnet
+        self._recordings = None if data_dir is None else Recordings(Path(data_dir))
+        if self._recordings:
+            self._state = recorded_state(self._recordings, testnet)
+        else:
+            self._state = State(default_markets(testnet), testnet)
+        self._conditions = Conditions()
+        self._meter = Meter(metered)
+        self._store: Store | None = None
+        self._lock = threading.RLock()
+
+    def copy(self) -> "Venue":
+        """An independent venue on the same clock, with no state file. Accounts are copied when first changed."""
+        with self._lock:
+            twin = copy.copy(self)
+            twin._state, twin._meter = self._state.copy(), self._meter.copy()
+            twin._conditions, twin._store, twin._lock = replace(self._conditions), None, threading.RLock()
+        return twin
+
+    def persist(self, state_file: Path | None) -> None:
+        """Resumes from the file if it exists, and saves every change to it from now on. None stops that."""
+        with self._lock:
+            self._store = None if state_file is None else Store(Path(state_file), self._state)
+
+    # Endpoints
+
+    def info(self, request: Json) -> Any:
+        kind = request.get("type") if isinstance(request, dict) else None
+        if not isinstance(kind, str):
+            raise undecodable(KeyError("type"))
+        with self._lock:
+            now = self._state.now = self.clock_ms()
+            self._meter.admit(kind, info_weight(kind), now)
+            if outage := self._conditions.outage("info", kind):
+                return _suffer(outage)
+            reported_time = now - self._conditions.lag_ms
+            try:
+                reply = self._recordings.answer(request, reported_time) if self._recordings else None
+                if reply is None:
+                    if kind not in ANSWERS:
+                        raise ValueError(f"type {kind!r} is not simulated")
+                    reply = ANSWERS[kind](Query(self._state, request, reported_time))
+            except (KeyError, TypeError, ValueError, OverflowError) as error:
+                raise undecodable(error) from None
+            if kind in ("userFills", "fundingHistory"):
+                self._meter.charge(kind, len(reply) // 20, now)
+            return reply
+
+    def exchange(self, request: Json) -> Json:
+        try:
+            parsed = wire.Request.model_validate(request)
+        except ValidationError as error:
+            raise undecodable(error) from None
+        with self._changing() as state:
+            self._meter.admit("exchange", exchange.weight(parsed), state.now)
+            if outage := self._conditions.outage("exchange", parsed.action.type):
+                return _suffer(outage)
+            return exchange.execute(state, self._conditions, parsed)
+
+    # Accounts and markets
+
+    def fund(self, user: str, usd: Amount, dex: str = "") -> None:
+        """Creates the account and adds to its balance. A recorded balance stays as recorded."""
+        amount = number(usd)
+        with self._changing() as state:
+            state.markets.dex(dex)
+            account = state.edit(address(user))
+            if dex not in state.starting_account.raw_usd:
+                account.credit(dex, amount)
+
+    def approve_agent(self, user: str, agent: str, name: str | None = None) -> None:
+        """Without a name, the agent gets a slot of its own, however many the user has."""
+        approved = Agent(address(agent))
+        with self._changing() as state:
+            slot = approved.address[-16:] if name is None else name
+            if state.account(address(user)).agents.get(slot) != approved:
+                state.set_agent(address(user), slot, approved)
+
+    def approve_builder(self, user: str, builder: str, max_fee_tenths_bp: int) -> None:
+        builder, fee = address(builder), int(max_fee_tenths_bp)
+        with self._changing() as state:
+            state.edit(address(user)).builders[builder] = fee
+
+    def set_mark(self, coin: str, price: Amount) -> None:
+        """Moves the mark, fills the resting orders that it reaches and fires triggers."""
+        with self._changing() as state:
+            state.set_mark(state.markets.asset(coin), positive(price))
+            for user in list(state.users_with_orders):
+                matcher = Matcher(state, self._conditions, user)
+                matcher.fill_resting(coin)
+                matcher.fire_triggers(coin)
+
+    def set_funding(self, coin: str, hourly_rate: Amount) -> None:
+        with self._changing() as state:
+            state.set_funding(state.markets.asset(coin), number(hourly_rate))
+
+    def set_position(
+        self, user: str, coin: str, size: Amount, entry_price: Amount | None = None, isolated: bool = False
+    ) -> None:
+        """Replaces the position with one of this signed size. Equity stays as it is, whatever the entry."""
+        user, signed_size = address(user), number(size)
+        with self._changing() as state:
+            asset = state.markets.asset(coin)
+            entry = state.mark(asset) if entry_price is None else positive(entry_price)
+            cross = not (isolated or asset.isolated_only)
+            positions.place(state, state.edit(user), asset, signed_size, entry, cross)
+            Matcher(state, self._conditions, user).cancel_useless_exits(coin)
+
+    def set_equity(self, user: str, usd: Amount, dex: str = "") -> None:
+        with self._changing() as state:
+            change = number(usd) - self.equity(user, dex)
+            state.edit(address(user)).credit(dex, change)
+
+    def set_leverage(self, user: str, coin: str, value: int, cross: bool = True) -> None:
+        """Unlike `updateLeverage`, needs no margin, and moves an open position between cross and isolated."""
+        with self._changing() as state:
+            asset = state.markets.asset(coin)
+            if not 1 <= int(value) <= asset.max_leverage:
+                raise ValueError(f"leverage on {coin} must be from 1 to {asset.max_leverage}, not {value}")
+            account = state.edit(address(user))
+            cross = cross and not asset.isolated_only
+            account.leverages[coin] = Leverage(int(value), cross)
+            if held := account.positions.get(coin):
+                positions.place(state, account, asset, held.size, held.entry_price, cross)
+
+    def set_account_mode(self, user: str, mode: str) -> None:
+        """Takes a `userAbstraction` value, or "standard" or "unified"."""
+        chosen: Any = {"standard": "default", "unified": "unifiedAccount"}.get(mode, mode)
+        _check_choice("account mode", chosen, get_args(AccountMode))
+        with self._changing() as state:
+            state.edit(address(user)).mode = chosen
+
+    def rest_order(self, user: str, coin: str, is_buy: bool, size: Amount, price: Amount) -> int:
+        """Rests a Gtc order, unchecked, as another key might have. Returns its oid."""
+        user, amount, limit = address(user), positive(size), positive(price)
+        with self._changing() as state:
+            state.markets.asset(coin)
+            order = Order(state.next_id(), coin, bool(is_buy), limit, amount, amount, state.now, tif="Gtc")
+            state.rest(user, order)
+            return order.oid
+
+    # Conditions
+
+    def set_fill(self, fraction: Amount, at_limit: bool = False) -> None:
+        """How much of each submitted limit leg fills, and whether at its limit instead of the mark."""
+        with self._lock:
+            self._conditions.fill_fraction, self._conditions.fill_at_limit = _fraction(fraction), at_limit
+
+    def queue_fills(self, fractions: Sequence[Amount]) -> None:
+        """Replaces the queue: one fraction for each of the next limit legs, after which `set_fill` applies."""
+        with self._lock:
+            self._conditions.queued_fills = tuple(map(_fraction, fractions))
+
+    def fail_next_triggers(self, n: int) -> None:
+        with self._lock:
+            self._conditions.failing_triggers = max(0, int(n))
+
+    def set_outage(self, types: Sequence[str] | str | None, mode: OutageMode = "error") -> None:
+        """Fails these `/info` types or action types, or "info", "exchange" or "all". None ends the outage."""
+        _check_choice("outage mode", mode, get_args(OutageMode))
+        with self._lock:
+            self._conditions.outage_types = frozenset([types] if isinstance(types, str) else types or ())
+            self._conditions.outage_mode = mode
+
+    def set_lag_ms(self, ms: int) -> None:
+        """Makes the reported `time` this much older. The state reported is still the latest."""
+        with self._lock:
+            self._conditions.lag_ms = int(ms)
+
+    def reset_meter(self) -> None:
+        with self._lock:
+            self._meter = Meter(self._meter.enforced)
+
+    # Readers, which cost no weight and ignore outages
+
+    def equity(self, user: str, dex: str = "") -> Decimal:
+        """Isolated margin included. For a unified account, the spot balance of the dex's collateral."""
+        with self._lock:
+            return self._pool(user, dex).equity
+
+    def margin_used(self, user: str, dex: str = "") -> Decimal:
+        with self._lock:
+            pool = self._pool(user, dex)
+            return pool.cross_margin + pool.isolated_margin
+
+    def position(self, user: str, coin: str) -> Decimal:
+        """The signed size; zero when flat."""
+        with self._lock:
+            return self._state.account(address(user)).size(self._state.markets.asset(coin).name)
+
+    def liquidation_price(self, user: str, coin: str) -> Decimal | None:
+        with self._lock:
+            asset = self._state.markets.asset(coin)
+            pool = self._pool(user, asset.dex)
+            return next((pool.liquidation_price(h) for h in pool.holdings if h.asset is asset), None)
+
+    def mark(self, coin: str) -> Decimal:
+        with self._lock:
+            return self._state.mark(self._state.markets.asset(coin))
+
+    def asset_id(self, coin: str) -> int:
+        return self._state.markets.asset(coin).id
+
+    def open_orders(self, user: str, dex: str = "") -> list[Json]:
+        """In the shape of `frontendOpenOrders`."""
+        with self._lock:
+            return list(ANSWERS["frontendOpenOrders"](Query(self._state, {"user": user, "dex": dex}, 0)))
+
+    def weight_used(self, kind: str | None = None) -> int:
+        """Since the start or `reset_meter`: in all, or for one `/info` type or "exchange"."""
+        with self._lock:
+            return self._meter.weights.total() if kind is None else self._meter.weights[kind]
+
+    def request_counts(self) -> dict[str, int]:
+        """By `/info` type or "exchange", rate-limited requests included."""
+        with self._lock:
+            return dict(self._meter.requests)
+
+    def _pool(self, user: str, dex: str) -> Pool:
+        return Pool(self._state, self._state.account(address(user)), self._state.markets.dex(dex).name)
+
+    @contextmanager
+    def _changing(self) -> Iterator[State]:
+        with self._lock:
+            state = self._state
+            state.now = self.clock_ms()
+            yield state
+            if self._store and state.changed:
+                self._store.save(state.changed)
+            state.changed.clear()
+
+
+def _suffer(outage: OutageMode) -> Json:
+    if outage == "nonsense":
+        return {"nonsense": ["NaN", None]}
+    if outage == "hang":
+        raise VenueHang("the simulated venue does not answer")
+    raise VenueHttpError(429 if outage == "rate_limited" else 500, f"simulated outage: {outage}")
+
+
+def _fraction(amount: Amount) -> Decimal:
+    if not 0 <= (fraction := number(amount)) <= 1:
+        raise ValueError(f"a fill fraction must be from 0 to 1, not {amount}")
+    return fraction
+
+
+def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise ValueError(f"unknown {what} {value!r}: use one of {', '.join(choices)}")
