@@ -81,7 +81,7 @@ class Dex:
     def _fee_multiplier(self, listing: Json) -> Decimal:
         if self.entry is None:
             return Decimal(1)
-        scale = number(listing.get("deployerFeeScale", self.entry.get("deployerFeeScale", 1)))
+        scale = number((self.entry | listing).get("deployerFeeScale", 1))
         multiplier = 1 + scale if scale < 1 else 2 * scale
         return multiplier / 10 if listing.get("growthMode") == "enabled" else multiplier
 
@@ -137,7 +137,7 @@ def context_at(mark: Decimal, delisted: bool = False) -> Json:
 
 
 def _tiers(listing: Json, tables: dict[int, Json]) -> tuple[Tier, ...]:
-    table_id = listing.get("marginTableId", listing["maxLeverage"])
+    table_id: int = listing.get("marginTableId") or listing["maxLeverage"]
     if table_id in tables:
         rows = tables[table_id]["marginTiers"]
     else:

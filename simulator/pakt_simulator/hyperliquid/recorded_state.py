@@ -178,7 +178,7 @@ def _load_orders(state: State, reply: list[Json]) -> None:
             is_buy=row["side"] == "B",
             price=number(row["limitPx"]),
             size=number(row["sz"]),
-            original_size=number(row.get("origSz", row["sz"])),
+            original_size=number(row.get("origSz") or row["sz"]),
             time=row.get("timestamp", 0),
             reduce_only=row["reduceOnly"],
             tif=row.get("tif"),

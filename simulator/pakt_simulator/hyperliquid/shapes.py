@@ -49,7 +49,8 @@ def frontend_order(order: Order, account: Account) -> Json:
         condition = (
             f"Price {'above' if order.fires_above else 'below'} {text(trigger.price).removesuffix('.0')}"
         )
-        kind = f"{'Stop' if trigger.tpsl == 'sl' else 'Take Profit'} {'Market' if trigger.is_market else 'Limit'}"
+        kind = "Stop" if trigger.tpsl == "sl" else "Take Profit"
+        kind += " Market" if trigger.is_market else " Limit"
     return _order_core(order) | {
         "triggerCondition": condition,
         "isTrigger": trigger is not None,

@@ -58,7 +58,7 @@ class Venue:
         self._lock = threading.RLock()
 
     def copy(self) -> "Venue":
-        """An independent venue on the same clock, with no state file. Accounts are copied when first changed."""
+        """An independent venue on the same clock, with no state file. Accounts are copied on write."""
         with self._lock:
             twin = copy.copy(self)
             twin._state, twin._meter = self._state.copy(), self._meter.copy()
@@ -195,7 +195,7 @@ class Venue:
             self._conditions.fill_fraction, self._conditions.fill_at_limit = _fraction(fraction), at_limit
 
     def queue_fills(self, fractions: Sequence[Amount]) -> None:
-        """Replaces the queue: one fraction for each of the next limit legs, after which `set_fill` applies."""
+        """Replaces the queue: a fraction for each of the next limit legs. Then `set_fill` applies again."""
         with self._lock:
             self._conditions.queued_fills = tuple(map(_fraction, fractions))
 
