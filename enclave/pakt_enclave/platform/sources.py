@@ -1,34 +1,33 @@
 """Which source files make up the enclave, and the hash that stands in for MRENCLAVE in simulation."""
 
 import hashlib
-from collections.abc import Iterable
-from pathlib import Path
-
-import pakt_enclave
-import pakt_proto
-
-_PACKAGE_FOLDERS = (Path(pakt_enclave.__path__[0]), Path(pakt_proto.__path__[0]))
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from importlib.resources.abc import Traversable
 
 
-def enclave_sources(folders: Iterable[Path] = _PACKAGE_FOLDERS) -> dict[str, Path]:
-    """The enclave's modules by import path, such as `pakt_proto/__init__.py`, in a fixed order."""
-    found = {}
-    for folder in folders:
-        for path in folder.rglob("*.py"):
-            name = path.relative_to(folder.parent).as_posix()
-            if not name.endswith("_grpc.py") and not name.startswith("pakt_proto/rpc/"):
-                found[name] = path
-    return dict(sorted(found.items()))
+def enclave_sources(folders: Iterable[Traversable] | None = None) -> dict[str, bytes]:
+    """Each module's text by import path, such as `pakt_proto/__init__.py`, in a fixed order.
+
+    By default the packages are the imported ones, which a Gramine build keeps in an archive.
+    """
+    if folders is None:
+        folders = (files("pakt_enclave"), files("pakt_proto"))
+    return dict(sorted(module for folder in folders for module in _modules(folder, folder.name)))
 
 
-def read_source(path: Path) -> bytes:
-    """A module's text, whichever line endings the checkout has."""
-    return path.read_bytes().replace(b"\r\n", b"\n")
-
-
-def source_measurement(folders: Iterable[Path] = _PACKAGE_FOLDERS) -> bytes:
+def source_measurement(folders: Iterable[Traversable] | None = None) -> bytes:
     """The same in every checkout, install and staged build of one version."""
     digest = hashlib.sha256(b"pakt/v1/source-measurement")
-    for name, path in enclave_sources(folders).items():
-        digest.update(name.encode() + b"\0" + hashlib.sha256(read_source(path)).digest())
+    for name, text in enclave_sources(folders).items():
+        digest.update(name.encode() + b"\0" + hashlib.sha256(text).digest())
     return digest.digest()
+
+
+def _modules(folder: Traversable, prefix: str) -> Iterator[tuple[str, bytes]]:
+    for entry in folder.iterdir():
+        name = f"{prefix}/{entry.name}"
+        if name.endswith(".py") and not name.endswith("_grpc.py"):
+            yield name, entry.read_bytes().replace(b"\r\n", b"\n")
+        elif entry.is_dir() and entry.name != "__pycache__" and name != "pakt_proto/rpc":
+            yield from _modules(entry, name)

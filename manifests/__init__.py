@@ -1,0 +1,1 @@
+"""Packages the enclave for Gramine. Run `python -m manifests.build` from the checkout's root."""
