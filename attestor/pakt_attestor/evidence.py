@@ -1,0 +1,199 @@
+"""The evidence service: asks each venue's source for facts, and signs them."""
+
+import itertools
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Collection, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Lock
+from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+
+from coincurve import PrivateKey
+from google.protobuf.message import Message
+
+from pakt_proto import domains
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.signing import sign_statement
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
+from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult
+from pakt_proto.wire import decode
+
+_log = logging.getLogger(__name__)
+_MAX_QUERY_BYTES = 2048
+_MAX_QUERIES = 20_000
+_MAX_REUSE_MS = 2**32 - 1
+
+K = TypeVar("K", bound=Hashable)
+V = TypeVar("V")
+
+# Orders calls and reads, which a clock that stands still or steps back cannot.
+next_ticket = itertools.count(1).__next__
+
+
+def unavailable(message: str) -> Fault:
+    return Fault(Code.EVIDENCE_UNAVAILABLE, message)
+
+
+class Call(NamedTuple):
+    """What the needs of one GetEvidence share."""
+
+    # A read with a later ticket began after this call arrived.
+    ticket: int
+    # On time.monotonic().
+    deadline: float
+
+
+class Answer(NamedTuple):
+    # The Evidence field named like the query's kind. Never changed once returned.
+    facts: Message
+    reuse_ms: int
+
+
+class Source(Protocol):
+    """One venue. Both methods take the message inside the EvidenceQuery, and raise Fault."""
+
+    @property
+    def kinds(self) -> Collection[str]:
+        """The fields of EvidenceQuery.kind that it answers."""
+
+    def cached(self, query: Any, need: EvidenceNeed, call: Call) -> Answer | None:
+        """Never blocks. None if it takes the venue to answer."""
+
+    def read(self, query: Any, need: EvidenceNeed, call: Call) -> Answer:
+        """Starts no request after the call's deadline."""
+
+
+class Recent(Generic[K, V]):
+    """Makes a value for each key, and keeps those used last."""
+
+    def __init__(self, capacity: int, make: Callable[[K], V]) -> None:
+        self._capacity = capacity
+        self._make = make
+        self._values: OrderedDict[K, V] = OrderedDict()
+        self._lock = Lock()
+
+    def __getitem__(self, key: K) -> V:
+        with self._lock:
+            value = self._values.get(key)
+            if value is None:
+                value = self._values[key] = self._make(key)
+                if len(self._values) > self._capacity:
+                    self._values.popitem(last=False)
+            else:
+                self._values.move_to_end(key)
+            return value
+
+
+class _Subject:
+    """A decoded query, and the last evidence signed for it."""
+
+    __slots__ = ("kind", "last", "query", "source")
+
+    def __init__(self, kind: str, query: Message, source: Source) -> None:
+        self.kind = kind
+        self.query = query
+        self.source = source
+        self.last: tuple[Message | None, bytes] = (None, b"")
+
+
+class EvidenceService:
+    """`workers` is the number of threads for each kind of query; with 0, needs are read in turn."""
+
+    def __init__(
+        self,
+        key: PrivateKey,
+        *,
+        state_source_id: int,
+        sources: Sequence[Source],
+        timeout_secs: float = 8,
+        workers: int = 32,
+    ) -> None:
+        self._key = key
+        self._state_source_id = state_source_id
+        self._sources = {kind: source for source in sources for kind in source.kinds}
+        self._timeout_secs = timeout_secs
+        self._subjects = Recent(_MAX_QUERIES, self._parse)
+        # A pool for each kind, so that marks never queue behind slow accounts.
+        self._pools = {kind: ThreadPoolExecutor(workers, kind) for kind in self._sources if workers}
+
+    def GetEvidence(self, request: GetEvidenceRequest) -> GetEvidenceResponse:
+        if len(request.needs) > MAX_LOOKUPS:
+            raise invalid(f"needs holds {len(request.needs)} entries, over the limit of {MAX_LOOKUPS}")
+        call = Call(next_ticket(), time.monotonic() + self._timeout_secs)
+        response = GetEvidenceResponse()
+        unanswered = []
+        for need in request.needs:
+            result = response.results.add()
+            try:
+                subject = self._subjects[need.query]
+                answer = subject.source.cached(subject.query, need, call)
+                if answer is None:
+                    unanswered.append((subject, need, result))
+                else:
+                    result.signed, result.reuse_ms = self._sign(subject, need, answer)
+            except Exception as error:
+                result.CopyFrom(_failure(error))
+        if len(unanswered) > 1 and self._pools:
+            self._read_together(unanswered, call)
+        else:
+            for subject, need, result in unanswered:
+                result.CopyFrom(self._read(subject, need, call))
+        return response
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _parse(self, encoded: bytes) -> _Subject:
+        if len(encoded) > _MAX_QUERY_BYTES:
+            raise invalid(f"query is {len(encoded)} bytes, over the limit of {_MAX_QUERY_BYTES}")
+        query = decode(EvidenceQuery, encoded)
+        # The signature echoes the query, so it must not vouch for a part that went unread.
+        size = query.ByteSize()
+        query.DiscardUnknownFields()
+        kind = query.WhichOneof("kind")
+        if kind is None or query.ByteSize() != size:
+            raise invalid("query is empty, or has a field that this attestor does not know")
+        if kind not in self._sources:
+            raise Fault(Code.EXECUTION_NOT_INTEGRATED, f"this attestor has no source for {kind} evidence")
+        return _Subject(kind, getattr(query, kind), self._sources[kind])
+
+    def _read_together(self, needs: list[tuple[_Subject, EvidenceNeed, EvidenceResult]], call: Call) -> None:
+        reads = {
+            self._pools[subject.kind].submit(self._read, subject, need, call): result
+            for subject, need, result in needs
+        }
+        done, _ = wait(reads, call.deadline - time.monotonic())
+        for read, result in reads.items():
+            if read in done:
+                result.CopyFrom(read.result())
+            else:
+                read.cancel()
+                late = unavailable(f"the venue did not answer within {self._timeout_secs:g} s")
+                result.CopyFrom(_failure(late))
+
+    def _read(self, subject: _Subject, need: EvidenceNeed, call: Call) -> EvidenceResult:
+        try:
+            signed, reuse_ms = self._sign(subject, need, subject.source.read(subject.query, need, call))
+        except Exception as error:
+            return _failure(error)
+        return EvidenceResult(signed=signed, reuse_ms=reuse_ms)
+
+    def _sign(self, subject: _Subject, need: EvidenceNeed, answer: Answer) -> tuple[bytes, int]:
+        facts, signed = subject.last
+        if facts is not answer.facts:
+            # Signatures are deterministic, so equal facts give equal bytes even once forgotten here.
+            evidence = Evidence(query=need.query, state_source_id=self._state_source_id)
+            getattr(evidence, subject.kind).CopyFrom(answer.facts)
+            signed = sign_statement(self._key, domains.EVIDENCE, evidence).SerializeToString()
+            subject.last = (answer.facts, signed)
+        return signed, min(max(answer.reuse_ms, 0), _MAX_REUSE_MS)
+
+
+def _failure(error: Exception) -> EvidenceResult:
+    if not isinstance(error, Fault):
+        _log.error("reading evidence failed", exc_info=error)
+        error = Fault(Code.INTERNAL, "reading evidence failed; the attestor's log says why")
+    return EvidenceResult(fault=error.to_message())
