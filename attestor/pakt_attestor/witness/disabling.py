@@ -1,0 +1,66 @@
+"""The owner's kill switch."""
+
+from datetime import UTC, datetime, timedelta
+
+from pakt_attestor.witness.accounts import Account, lock_accounts
+from pakt_attestor.witness.store import MAX_INTEGER, Scope
+from pakt_proto.clock import Clock
+from pakt_proto.limits import NEVER
+from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
+
+# An owner's clock that runs fast is believed this far, so that one far ahead cannot lock them out.
+_MAX_LEAD_MS = 60_000
+_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
+
+
+def disable(
+    scope: Scope, account_id: bytes, digest: bytes, signed_at_ms: int, clock: Clock
+) -> DisableAcknowledgement:
+    """The caller has checked that the owner signed the digest."""
+    account = lock_accounts(scope, [account_id], create=[account_id])[account_id]
+    now = clock()
+    # Only its first arrival counts, or a host could keep an old disable to void later activations.
+    if scope.sql.run(
+        "INSERT INTO disables VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING account", account.number, digest
+    ):
+        account.void_through_ms = max(
+            account.void_through_ms, now, min(signed_at_ms, now + _MAX_LEAD_MS), account.activation_ms
+        )
+        scope.sql.run(
+            "UPDATE accounts SET void_through_ms = ? WHERE number = ?",
+            account.void_through_ms,
+            account.number,
+        )
+    return DisableAcknowledgement(
+        deployment_id=scope.deployment,
+        account_id=account_id,
+        signed_at_ms=signed_at_ms,
+        void_through_ms=account.void_through_ms,
+        signatures_live_until_ms=NEVER if account.live_until_ms == MAX_INTEGER else account.live_until_ms,
+        notice=f"{_effect(account, scope.epoch)} {_released(account.live_until_ms, now)}",
+    )
+
+
+def _effect(account: Account, epoch: int) -> str:
+    if account.is_active(epoch):
+        return (
+            f"NOT disabled: this disable was used before, and a later activation, signed at "
+            f"{_utc(account.activation_ms)}, is in force. Sign a new disable to stop it."
+        )
+    return f"Disabled: every activation signed up to {_utc(account.void_through_ms)} is void."
+
+
+def _released(live_until_ms: int, now: int) -> str:
+    rule = "Signatures already released live until they expire"
+    if live_until_ms == MAX_INTEGER:
+        return f"{rule}, and Ethereum ones never expire: each stays valid until its nonce is used."
+    if not live_until_ms:
+        return f"{rule}; the witness has none on record."
+    return f"{rule}; the last {'expires' if live_until_ms >= now else 'expired'} at {_utc(live_until_ms)}."
+
+
+def _utc(time_ms: int) -> str:
+    try:
+        return (_UNIX_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds")[:-6] + "Z"
+    except OverflowError:
+        return f"{time_ms} ms"

@@ -1,0 +1,71 @@
+"""The store's tables. A change is a new entry in MIGRATIONS; released entries never change."""
+
+from pakt_attestor.witness.database import Connection
+from pakt_proto.faults import invalid
+
+MIGRATIONS: list[list[str]] = [
+    [
+        # One row. move_id pairs the two ends of a move.
+        """CREATE TABLE pakt_store (
+            version BIGINT NOT NULL, role TEXT NOT NULL, epoch BIGINT NOT NULL, move_id {bytes})""",
+        "INSERT INTO pakt_store VALUES (0, 'incoming', 0, NULL)",
+        "CREATE TABLE deployments (id {bytes} PRIMARY KEY, deployment {bytes} NOT NULL)",
+        """CREATE TABLE upgrades (
+            deployment {bytes} NOT NULL, to_measurement {bytes} NOT NULL, from_measurement {bytes} NOT NULL,
+            stage TEXT NOT NULL, usable_ms BIGINT NOT NULL, upgrade {bytes} NOT NULL,
+            PRIMARY KEY (deployment, to_measurement, from_measurement))""",
+        """CREATE TABLE retirements (
+            deployment {bytes} NOT NULL, measurement {bytes} NOT NULL,
+            PRIMARY KEY (deployment, measurement)) {compact}""",
+        # The number stands for deployment and id together in other tables, and keeps their indexes small.
+        """CREATE TABLE accounts (
+            number {serial}, deployment {bytes} NOT NULL, id {bytes} NOT NULL,
+            sequence BIGINT NOT NULL DEFAULT 0, receipt_hash {bytes},
+            activation_ms BIGINT NOT NULL DEFAULT 0, activation_sequence BIGINT NOT NULL DEFAULT 0,
+            void_through_ms BIGINT NOT NULL DEFAULT 0, live_until_ms BIGINT NOT NULL DEFAULT 0,
+            archived_through BIGINT NOT NULL DEFAULT 0, sealed_state {bytes},
+            UNIQUE (deployment, id))""",
+        # Never pruned. The id is the account's number, then the request hash.
+        """CREATE TABLE requests (
+            id {bytes} PRIMARY KEY, account BIGINT NOT NULL, sequence BIGINT NOT NULL) {compact}""",
+        """CREATE TABLE receipts (
+            account BIGINT NOT NULL, sequence BIGINT NOT NULL, time_ms BIGINT NOT NULL,
+            receipt_hash {bytes} NOT NULL, answer {bytes} NOT NULL, inputs {bytes} NOT NULL,
+            PRIMARY KEY (account, sequence))""",
+        """CREATE TABLE evidence (
+            deployment {bytes} NOT NULL, id {bytes} NOT NULL, body {bytes} NOT NULL,
+            PRIMARY KEY (deployment, id))""",
+        """CREATE TABLE annotations (
+            account BIGINT NOT NULL, sequence BIGINT NOT NULL, position BIGINT NOT NULL,
+            annotation {bytes} NOT NULL, PRIMARY KEY (account, sequence, position))""",
+        # By the digest that the owner signed, since one digest has many valid signatures.
+        """CREATE TABLE disables (
+            account BIGINT NOT NULL, digest {bytes} NOT NULL, PRIMARY KEY (account, digest)) {compact}""",
+    ],
+]
+
+
+def require_known(version: int) -> None:
+    if version > len(MIGRATIONS):
+        raise invalid(
+            f"the store has schema version {version}, and this program knows only up to {len(MIGRATIONS)}: "
+            "use a newer pakt"
+        )
+
+
+def version_of(connection: Connection) -> int:
+    """Zero where there is no store."""
+    if "pakt_store" not in connection.tables():
+        return 0
+    version: int = connection.run("SELECT version FROM pakt_store")[0][0]
+    require_known(version)
+    return version
+
+
+def migrate(connection: Connection, target: int | None = None) -> None:
+    """The caller holds the whole store's lock."""
+    current = version_of(connection)
+    for version, statements in enumerate(MIGRATIONS[current:target], current + 1):
+        for statement in statements:
+            connection.run(statement)
+        connection.run("UPDATE pakt_store SET version = ?", version)

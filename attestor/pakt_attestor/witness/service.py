@@ -1,0 +1,145 @@
+"""The witness's RPCs: who may ask for what, and what the witness signs."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+from coincurve import PrivateKey
+
+from pakt_attestor.witness import commits, disabling, records, upgrades
+from pakt_attestor.witness.accounts import read_accounts
+from pakt_attestor.witness.store import Store
+from pakt_proto import domains, identity, typed_data
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.governance import require_quorum
+from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.sealing import BrokenSeal, Sealer, commit_sealer
+from pakt_proto.signing import parse_public_key, require_signer, sign_statement
+from pakt_proto.v1 import witness_service_pb2 as rpc
+from pakt_proto.v1.commit_pb2 import CommitBatch
+from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, WitnessStatus
+from pakt_proto.v1.receipt_pb2 import ChainHead
+from pakt_proto.wire import decode
+
+_MAX_CONFIG_BYTES = 4096
+_MAX_CHALLENGE_BYTES = 64
+
+
+class _Registered(NamedTuple):
+    config: DeploymentConfig
+    sealer: Sealer
+
+
+class WitnessService:
+    """Safe to call from many threads, and to run in many processes over one store."""
+
+    def __init__(self, key: PrivateKey, store: Store, clock: Clock = wall_clock_ms) -> None:
+        self._key = key
+        self._store = store
+        self._clock = clock
+        # An id is the hash of its deployment, so an entry is never stale.
+        self._registered = lru_cache(maxsize=1024)(self._load)
+
+    def RegisterDeployment(self, request: rpc.RegisterDeploymentRequest) -> rpc.RegisterDeploymentResponse:
+        deployment = Deployment(config=request.deployment.config, public_key=request.deployment.public_key)
+        if len(deployment.config) > _MAX_CONFIG_BYTES:
+            raise invalid(f"deployment.config is over the limit of {_MAX_CONFIG_BYTES} bytes")
+        self._admit(deployment)
+        epoch = self._store.register(identity.deployment_id(deployment), deployment.SerializeToString())
+        return rpc.RegisterDeploymentResponse(epoch=epoch)
+
+    def OpenCommits(self, request: rpc.OpenCommitsRequest) -> rpc.OpenCommitsResponse:
+        try:
+            opened = self._registered(request.deployment_id).sealer.open(request.sealed_commits)
+        except BrokenSeal:
+            raise invalid("the commits were not sealed by this deployment for this witness") from None
+        return commits.open_batch(
+            self._store, request.deployment_id, decode(CommitBatch, opened), self._clock
+        )
+
+    def ReadAccounts(self, request: rpc.ReadAccountsRequest) -> rpc.ReadAccountsResponse:
+        if len(request.lookups) > MAX_LOOKUPS:
+            raise invalid(f"{len(request.lookups)} lookups are over the limit of {MAX_LOOKUPS}")
+        with self._store.read(request.deployment_id) as scope:
+            return records.look_up(scope, request.lookups)
+
+    def DisableAccount(self, request: rpc.DisableAccountRequest) -> rpc.DisableAccountResponse:
+        disable, deployment = request.disable, request.disable.deployment_id
+        environment = self._registered(deployment).config.environment
+        account_id = identity.account_id(deployment, disable.account)
+        digest = typed_data.disable(deployment, environment, account_id, disable.signed_at_ms).digest()
+        require_signer(digest, disable.owner_signature, disable.account.owner, "owner")
+        with self._store.write(deployment) as scope:
+            acknowledgement = disabling.disable(scope, account_id, digest, disable.signed_at_ms, self._clock)
+        return rpc.DisableAccountResponse(
+            acknowledgement=sign_statement(self._key, domains.DISABLED, acknowledgement)
+        )
+
+    def ReadReceipts(self, request: rpc.ReadReceiptsRequest) -> rpc.ReadReceiptsResponse:
+        selection = request.selection
+        account_id = require_length(selection.account_id, 32, "selection.account_id")
+        self._registered(request.deployment_id)
+        # Read before the snapshot: the head then holds everything stored by the time that it names.
+        now = self._clock()
+        with self._store.read(request.deployment_id) as scope:
+            account = read_accounts(scope, [account_id]).get(account_id)
+            if not account or not account.sequence:
+                raise Fault(Code.NOT_FOUND, f"account 0x{account_id.hex()} has no receipts")
+            sequences = records.select(account, selection)
+            page = records.read_page(
+                scope, account, sequences, selection.limit, with_evidence=selection.with_evidence
+            )
+        head = ChainHead(
+            deployment_id=scope.deployment,
+            account_id=account_id,
+            sequence=account.sequence,
+            receipt_hash=account.receipt_hash,
+            time_ms=now,
+            epoch=scope.epoch,
+            active=account.is_active(scope.epoch),
+        )
+        page.head.CopyFrom(sign_statement(self._key, domains.CHAIN_HEAD, head))
+        return rpc.ReadReceiptsResponse(page=page)
+
+    def Annotate(self, request: rpc.AnnotateRequest) -> rpc.AnnotateResponse:
+        account_id = require_length(request.account_id, 32, "account_id")
+        with self._store.write(request.deployment_id) as scope:
+            records.annotate(scope, account_id, request.receipt_id, request.annotation, self._clock())
+        return rpc.AnnotateResponse()
+
+    def GetStatus(self, request: rpc.GetStatusRequest) -> rpc.GetStatusResponse:
+        if len(request.challenge) > _MAX_CHALLENGE_BYTES:
+            raise invalid(f"challenge is over the limit of {_MAX_CHALLENGE_BYTES} bytes")
+        self._registered(request.deployment_id)
+        now = self._clock()
+        with self._store.read(request.deployment_id) as scope:
+            status = WitnessStatus(
+                deployment_id=scope.deployment,
+                challenge=request.challenge,
+                time_ms=now,
+                epoch=scope.epoch,
+                upgrades=upgrades.announced(scope),
+                retired_measurements=upgrades.retired(scope),
+            )
+        return rpc.GetStatusResponse(status=sign_statement(self._key, domains.WITNESS_STATUS, status))
+
+    def AnnounceUpgrade(self, request: rpc.AnnounceUpgradeRequest) -> rpc.AnnounceUpgradeResponse:
+        approval, deployment = request.approval, request.approval.deployment_id
+        governance = self._registered(deployment).config.governance
+        require_quorum(governance, deployment, approval)
+        with self._store.write(deployment, exclusive=True) as scope:
+            upgrade = upgrades.announce(scope, approval, self._clock(), governance.delay_secs)
+        return rpc.AnnounceUpgradeResponse(upgrade=upgrade)
+
+    def _load(self, deployment_id: bytes) -> _Registered:
+        with self._store.read(deployment_id) as scope:
+            [(encoded,)] = scope.sql.run("SELECT deployment FROM deployments WHERE id = ?", deployment_id)
+        return self._admit(Deployment.FromString(encoded))
+
+    def _admit(self, deployment: Deployment) -> _Registered:
+        public_key = parse_public_key(deployment.public_key, "deployment.public_key")
+        config = decode(DeploymentConfig, deployment.config)
+        own_key = self._key.public_key.format()
+        if config.witness_key != own_key:
+            raise invalid(f"the deployment names another witness than this one, 0x{own_key.hex()}")
+        return _Registered(config, commit_sealer(self._key, public_key, identity.deployment_id(deployment)))

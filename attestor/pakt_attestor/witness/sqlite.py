@@ -1,0 +1,105 @@
+"""The store in one SQLite file. It has a single writer, so every lock is the whole store's."""
+
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import chain
+from pathlib import Path
+from typing import Any, Literal
+
+from pakt_attestor.witness.database import WAIT_SECS, Connection, Database, Lock, Pool, Row
+from pakt_proto.faults import invalid
+from pakt_proto.files import write_secret
+
+MEMORY = ":memory:"
+Access = Literal["create", "write", "read"]
+
+_READERS = 8
+_WORDS = {"bytes": "BLOB", "serial": "INTEGER PRIMARY KEY", "compact": "WITHOUT ROWID", "for_update": ""}
+
+
+@cache
+def _adapt(sql: str) -> str:
+    return sql.format_map(_WORDS)
+
+
+class _Connection(Connection):
+    def __init__(self, uri: str, cache_mib: int) -> None:
+        self._raw = sqlite3.connect(
+            uri, WAIT_SECS, uri=True, isolation_level=None, check_same_thread=False, cached_statements=512
+        )
+        self._raw.execute("PRAGMA synchronous = FULL")
+        self._raw.execute("PRAGMA fullfsync = ON")  # on macOS, plain fsync does not reach the disk
+        self._raw.execute(f"PRAGMA cache_size = -{cache_mib * 1024}")
+        self._raw.execute(f"PRAGMA journal_size_limit = {64 << 20}")
+
+    def begin(self, lock: Lock | None) -> None:
+        self._raw.execute("BEGIN IMMEDIATE" if lock else "BEGIN")
+
+    def run(self, sql: str, *parameters: Any) -> list[Row]:
+        sql = _adapt(sql)
+        if "?*" in sql:
+            sql = sql.replace("?*", ",".join("?" * len(parameters[-1])))
+            parameters = (*parameters[:-1], *parameters[-1])
+        return self._raw.execute(sql, parameters).fetchall()
+
+    def run_many(self, sql: str, rows: Sequence[Row]) -> None:
+        if rows:
+            self._raw.executemany(_adapt(sql), rows)
+
+    def tables(self) -> set[str]:
+        return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
+
+    def dump(self, table: str) -> Iterator[Row]:
+        return self._raw.execute(f"SELECT * FROM {table}")
+
+    def load(self, table: str, rows: Iterable[Row]) -> None:
+        rows = iter(rows)
+        if first := next(rows, None):
+            marks = ",".join("?" * len(first))
+            self._raw.executemany(f"INSERT INTO {table} VALUES ({marks})", chain([first], rows))
+
+    def close(self) -> None:
+        self._raw.close()
+
+
+class Sqlite(Database):
+    error = sqlite3.Error
+
+    def __init__(self, location: str, access: Access) -> None:
+        self.name = location
+        if location == MEMORY:
+            self.readers = self.writers = Pool(lambda: _Connection("file::memory:", 64), 1)
+            return
+        path = Path(location).absolute()
+        if access == "create" and not path.exists():
+            if not path.parent.is_dir():
+                raise invalid(f"{path.parent} is not a directory")
+            # SQLite gives its log the mode of this file.
+            with suppress(FileExistsError):
+                write_secret(path, b"")
+        if not os.path.isfile(path):
+            raise invalid(f"{location}: no such file")
+        uri = f"{path.as_uri()}?mode={'ro' if access == 'read' else 'rw'}"
+        self.readers = Pool(lambda: _Connection(uri, 8), _READERS)
+        self.writers = Pool(lambda: _Connection(uri, 64), 1)
+
+    def prepare_to_serve(self) -> None:
+        if self.name == MEMORY:
+            return
+        with self.transaction() as connection:
+            # Neither pragma runs inside a transaction.
+            connection.run("COMMIT")
+            if connection.run("PRAGMA journal_mode = WAL") != [("wal",)]:
+                raise invalid(f"{self.name} is on a file system where SQLite cannot keep a write-ahead log")
+            # A witness killed before its fsync leaves a commit that can be read but is not yet durable.
+            connection.run("PRAGMA wal_checkpoint(PASSIVE)")
+            connection.begin(None)
+
+    def describe(self, error: Exception) -> str:
+        return str(error)
+
+    def is_spoiled(self, error: Exception) -> bool:
+        return self.name != MEMORY and getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY

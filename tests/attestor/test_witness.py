@@ -1,0 +1,351 @@
+"""What a witness must do, on every kind of store."""
+# ruff: noqa: F401, F811 - fixtures are imported
+
+import os
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from coincurve import PrivateKey
+from coincurve.utils import GROUP_ORDER_INT
+
+from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_LOOKUPS, NEVER
+from pakt_proto.v1 import witness_service_pb2 as rpc
+from pakt_proto.v1.commit_pb2 import Commit
+from tests.attestor.witness_kit import (
+    DELAY_MS,
+    NEW,
+    OLD,
+    OTHER,
+    START,
+    FakeAccount,
+    FakeDeployment,
+    fault_of,
+    new_location,
+    outcome,
+    postgres,
+    world,
+)
+
+
+def sequences(page):
+    return [int(record.receipt_id.split("-")[0]) for record in page.records]
+
+
+@pytest.mark.parametrize("world", ["memory", "sqlite", "postgres"], indirect=True)
+def test_a_commit_is_stored_and_then_opened(world):
+    commit = world.account.commit()
+    [result] = world.deployment.open(commit)
+    assert result == rpc.CommitResult(answer=commit.answer, sealed_state=commit.sealed_state)
+    stored = world.account.read(commit.request_hash)
+    assert (stored.sealed_state, stored.active, stored.archived) == (commit.sealed_state, True, False)
+    assert (stored.record.answer, stored.record.inputs) == (commit.answer, commit.inputs)
+    assert stored.record.receipt_id == f"2-{commit.receipt_hash[:16].hex()}"
+    assert stored.activation.signed_at_ms == commit.activation_ms
+    assert not world.account.read(bytes(32)).HasField("record")
+    assert FakeAccount(world.deployment).read(commit.request_hash) == rpc.StoredAccount()
+
+
+def test_a_stored_request_gets_its_answer_whatever_else_is_wrong(world):
+    first = world.account.step()
+    world.account.disable()
+    world.deployment.announce(OLD, NEW)
+    world.clock.now += DELAY_MS
+    world.deployment.open(measurement=NEW)
+    world.switch_to(world.location)
+    retry = Commit(account_id=first.account_id, request_hash=first.request_hash, answer=b"another")
+    assert world.deployment.open(retry, epoch=7) == [rpc.CommitResult(answer=first.answer, replayed=True)]
+    assert world.deployment.epoch == START
+
+
+def test_each_check_rejects_and_leaves_no_trace(world, caplog):
+    caplog.set_level("DEBUG")
+    account, now = world.account, world.clock()
+    for code, changes in [
+        ("state_conflict", {"starting_state_hash": bytes(32)}),
+        ("state_conflict", {"sequence": 1}),
+        ("state_conflict", {"sequence": 3}),
+        ("state_conflict", {"sequence": NEVER}),
+        ("state_conflict", {"account_id": os.urandom(5000)}),
+        ("pakt_not_active", {"activation_ms": START}),
+        ("clock_skew", {"time_ms": now + CLOCK_TOLERANCE_MS + 1}),
+        ("clock_skew", {"time_ms": now - CLOCK_TOLERANCE_MS - 1}),
+        ("clock_skew", {"time_ms": NEVER}),
+        ("invalid_request", {"activation_ms": NEVER}),
+        ("invalid_request", {"request_hash": os.urandom(5000)}),
+        ("invalid_request", {"sealed_state": b""}),
+    ]:
+        commit = account.commit(**changes)
+        assert account.send(commit) == code, changes
+        assert not account.read(commit.request_hash).HasField("record")
+        assert commit.answer.hex() not in caplog.text
+    assert account.send(account.commit(), epoch=START + 1) == "state_conflict"
+    assert world.deployment.outcomes(account.commit(inputs=b"\xff"), evidence=[]) == ["invalid_request"]
+    assert world.deployment.outcomes(account.commit(evidence=[b"e"]), evidence=[]) == ["invalid_request"]
+    assert account.head().sequence == 1
+    account.step(time_ms=now - CLOCK_TOLERANCE_MS)
+    account.step(time_ms=now + CLOCK_TOLERANCE_MS)
+
+
+def test_commits_in_one_batch_see_each_other(world):
+    account = FakeAccount(world.deployment)
+    first = account.activation()
+    second = account.commit(after=first)
+    fork = account.commit(after=first, evidence=[b"only the fork cites this"])
+    again = account.commit(after=second, request_hash=second.request_hash)
+    results = world.deployment.open(first, second, fork, again, world.account.commit())
+    assert [outcome(result) for result in results] == [
+        "stored",
+        "stored",
+        "state_conflict",
+        "replayed",
+        "stored",
+    ]
+    assert results[3].answer == second.answer
+    assert account.read().sealed_state == second.sealed_state
+    with world.stores[0].read(world.deployment.id) as scope:
+        assert scope.sql.run("SELECT * FROM evidence") == []
+
+
+def test_bad_calls_fail_whole(world):
+    witness, deployment = world.deployment.witness, world.deployment
+    sealed = deployment.sealer.seal(b"")
+    for code, deployment_id, sealed_commits in [
+        ("invalid_request", deployment.id, sealed[:-1] + bytes([sealed[-1] ^ 1])),
+        ("invalid_request", deployment.id, b""),
+        ("invalid_request", deployment.id, deployment.sealer.seal(b"\xff")),
+        ("invalid_request", b"", sealed),
+        ("not_found", bytes(32), sealed),
+    ]:
+        request = rpc.OpenCommitsRequest(deployment_id=deployment_id, sealed_commits=sealed_commits)
+        assert fault_of(witness.OpenCommits, request).code == code
+    assert fault_of(deployment.open, *[Commit()] * (MAX_BATCH + 1)).code == "invalid_request"
+    lookups = [
+        rpc.AccountLookup(account_id=os.urandom(32), request_hash=bytes(32)) for _ in range(MAX_LOOKUPS)
+    ]
+    request = rpc.ReadAccountsRequest(deployment_id=deployment.id, lookups=lookups)
+    assert len(witness.ReadAccounts(request).accounts) == MAX_LOOKUPS
+    request.lookups.add()
+    assert fault_of(witness.ReadAccounts, request).code == "invalid_request"
+    assert (
+        "another witness" in fault_of(FakeDeployment, witness, PrivateKey().public_key, world.clock).message
+    )
+    assert fault_of(deployment.status, bytes(65)).code == "invalid_request"
+
+
+def test_a_made_up_deployment_cannot_touch_another_ones_account(world):
+    real = world.account.step(evidence=[b"positions"])
+    other = FakeAccount(FakeDeployment(world.deployment.witness, world.key.public_key, world.clock))
+    other.id = world.account.id
+    assert other.read(real.request_hash) == rpc.StoredAccount()
+    other.activate().step(request_hash=real.request_hash, signature_expires_ms=NEVER)
+    other.deployment.announce(OLD, NEW)
+    world.clock.now += DELAY_MS
+    other.deployment.open(measurement=NEW)
+    assert world.account.read(real.request_hash).record.answer == real.answer
+    world.account.step()
+    assert world.account.disable().signatures_live_until_ms == 0
+
+
+def test_disable_voids_stored_and_withheld_activations(world):
+    account = world.account
+    account.step(signature_expires_ms=START + 30_000)
+    account.step(signature_expires_ms=START + 20_000)
+    world.clock.now += 10
+    withheld = account.activation()
+    acknowledgement = account.disable()
+    assert (acknowledgement.account_id, acknowledgement.void_through_ms) == (account.id, world.clock())
+    assert acknowledgement.signatures_live_until_ms == START + 30_000
+    assert "live until they expire; the last expires at 2027-01-15T08:00:30.000Z" in acknowledgement.notice
+    assert "disabled" in world.deployment.open(account.commit())[0].fault.message
+    assert account.send(withheld) == "pakt_not_active"
+    assert not account.read().active and not account.head().active
+    world.clock.now += 1
+    account.activate().step(signature_expires_ms=NEVER)
+    acknowledgement = account.disable()
+    assert acknowledgement.signatures_live_until_ms == NEVER and "never expire" in acknowledgement.notice
+
+
+@pytest.mark.parametrize(
+    ("signed_at", "activated_at", "void_through"),
+    [(0, None, 1000), (START + 9000, None, 9000), (NEVER, None, 61_000), (5, START + 90_000, 90_000)],
+)
+def test_disable_works_whatever_the_owners_clock_says(world, signed_at, activated_at, void_through):
+    account = FakeAccount(world.deployment)
+    if activated_at:
+        account.activate(activated_at)
+    acknowledgement = account.disable(account.signed_disable(signed_at))
+    assert (acknowledgement.signed_at_ms, acknowledgement.void_through_ms) == (
+        signed_at,
+        START + void_through,
+    )
+    assert account.send(account.activation(START + void_through)) == "pakt_not_active"
+    account.activate(START + void_through + 1)
+
+
+def test_an_old_disable_cannot_void_a_later_activation(world):
+    account = world.account
+    disable = account.signed_disable(NEVER)
+    first = account.disable(disable)
+    world.clock.now += 100_000
+    assert account.disable(disable) == first
+    account.activate()
+    r, s, v = disable.owner_signature[:32], disable.owner_signature[32:64], disable.owner_signature[64]
+    high_s = (GROUP_ORDER_INT - int.from_bytes(s, "big")).to_bytes(32, "big")
+    for signature in (r + s + bytes([v]), r + s + bytes([v - 27]), r + high_s + bytes([55 - v])):
+        disable.owner_signature = signature
+        again = account.disable(disable)
+        assert again.void_through_ms == first.void_through_ms
+        assert again.notice.startswith("NOT disabled") and "is in force" in again.notice
+    account.step()
+    assert account.disable().notice.startswith("Disabled")
+    assert not account.read().active
+
+
+def test_only_the_owner_disables(world):
+    account = world.account
+    for disable in (account.signed_disable(key=PrivateKey()), account.signed_disable(environment="sgx")):
+        assert fault_of(account.disable, disable).code == "invalid_signature"
+    assert account.read().active
+
+
+def test_pages(world):
+    account = world.account
+    for n in range(4):
+        account.step(evidence=[b"marks", b"positions %d" % n])
+    for selection, expected, following in [
+        ({}, [1, 2, 3, 4, 5], 0),
+        ({"limit": 2}, [1, 2], 3),
+        ({"start": 4, "limit": 2}, [4, 5], 0),
+        ({"start": NEVER}, [], 0),
+        ({"newest_first": True, "limit": 2}, [5, 4], 3),
+        ({"newest_first": True, "start": 2}, [2, 1], 0),
+        ({"newest_first": True, "start": NEVER, "limit": 1}, [5], 4),
+    ]:
+        page = account.page(**selection)
+        assert (sequences(page), page.next, page.evidence) == (expected, following, [])
+    assert sorted(account.page(start=4, with_evidence=True).evidence) == [
+        b"marks",
+        b"positions 2",
+        b"positions 3",
+    ]
+    head = account.head()
+    assert (head.deployment_id, head.account_id, head.sequence) == (world.deployment.id, account.id, 5)
+    assert (head.receipt_hash, head.epoch, head.active) == (account.chain[-1].receipt_hash, START, True)
+    disabled_only = FakeAccount(world.deployment)
+    disabled_only.disable()
+    assert (
+        fault_of(disabled_only.page).code == fault_of(FakeAccount(world.deployment).page).code == "not_found"
+    )
+
+
+def test_pages_end_at_their_limits(world):
+    account = world.account
+    for _ in range(3):
+        account.step(evidence=[os.urandom(1_100_000)])
+    page = account.page(with_evidence=True)
+    assert (sequences(page), page.next) == ([1, 2, 3], 4)
+    for _ in range(4):
+        for _ in range(MAX_BATCH):
+            account.chain.append(account.commit())
+        assert set(world.deployment.outcomes(*account.chain[-MAX_BATCH:])) == {"stored"}
+    assert sequences(account.page()) == list(range(1, 101))
+    assert sequences(account.page(limit=5000, newest_first=True)) == list(range(1028, 28, -1))
+
+
+def test_annotations(world):
+    account, commit = world.account, world.account.step()
+    for n in range(16):
+        account.annotate(commit, event="é" * 32, reason=f"'; -- \0{n}", recorded_ms=1)
+    world.clock.now += 5
+    account.annotate(commit, event="é" * 32, reason="'; -- \x000")
+    assert "16 annotations" in fault_of(account.annotate, commit, event="one more").message
+    stored = account.page().records[1].annotations
+    assert [(a.reason, a.recorded_ms) for a in stored] == [(f"'; -- \0{n}", START + 1000) for n in range(16)]
+    for field, text in (("event", "é" * 33), ("reason", "x" * 2001), ("result", "x" * 8001)):
+        assert f"annotation.{field}" in fault_of(account.annotate, account.chain[0], **{field: text}).message
+    assert fault_of(account.annotate, account.commit(sequence=1)).code == "not_found"
+    assert fault_of(account.annotate, account.commit()).code == "not_found"
+    assert fault_of(FakeAccount(world.deployment).annotate, commit).code == "not_found"
+
+
+def test_an_upgrade_waits_and_then_retires_the_old_code(world):
+    deployment, account = world.deployment, world.account
+    assert fault_of(deployment.announce, OLD, NEW, signers=1).code == "permission_denied"
+    upgrade = deployment.announce(OLD, NEW)
+    assert (upgrade.announced_ms, upgrade.usable_ms) == (world.clock(), world.clock() + DELAY_MS)
+    deployment.announce(OLD, OTHER)
+    world.clock.now += DELAY_MS - 1
+    assert deployment.announce(OLD, NEW, signers=3) == upgrade
+    assert account.send(account.commit(), measurement=NEW) == "measurement_retired"
+    assert "not usable before" in fault_of(deployment.open, measurement=NEW).message
+    world.clock.now += 1
+    account.step()
+    assert len(deployment.status().upgrades) == 2
+    assert deployment.open(measurement=NEW) == []
+    status = deployment.status(b"fresh")
+    assert (status.challenge, status.time_ms, status.epoch) == (b"fresh", world.clock(), START)
+    assert (status.upgrades, status.retired_measurements) == ([upgrade], [OLD])
+    for measurement in (OLD, OTHER):
+        assert account.send(account.commit(), measurement=measurement) == "measurement_retired"
+    for pair in ((OLD, OTHER), (NEW, OLD)):
+        assert fault_of(deployment.announce, *pair).code == "measurement_retired"
+    deployment.announce(NEW, OTHER)
+    assert account.send(account.commit(), measurement=NEW) == "stored"
+    assert account.send(account.commit(), measurement=OTHER) == "measurement_retired"
+    world.clock.now += DELAY_MS
+    assert account.send(account.commit(), measurement=OTHER) == "stored"
+    assert deployment.status().retired_measurements == [OLD, NEW]
+
+
+def test_racing_witnesses_store_one_commit_per_state(world):
+    witnesses = [world.witness() for _ in range(4)]
+    accounts = [FakeAccount(world.deployment) for _ in range(6)]
+    with ThreadPoolExecutor(4) as pool:
+        for turn in range(8):
+            evidence = [b"%d %d" % (turn, n) for n in range(4)]
+            batches = [
+                [a.commit(evidence=evidence) if turn else a.activation() for a in accounts[:: (-1) ** n]]
+                for n in range(4)
+            ]
+            results = pool.map(
+                lambda batch, via: world.deployment.outcomes(*batch, via=via), batches, witnesses
+            )
+            pairs = [pair for both in zip(batches, results, strict=True) for pair in zip(*both, strict=True)]
+            for account in accounts:
+                [winner] = [c for c, result in pairs if c.account_id == account.id and result == "stored"]
+                assert account.read().sealed_state == winner.sealed_state
+                account.chain.append(winner)
+
+
+@pytest.mark.parametrize("rival", ["disable", "disable of a new account", "retirement"])
+def test_a_commit_under_way_holds_back_its_rivals_but_not_readers(world, rival):
+    world.deployment.announce(OLD, NEW)
+    world.clock.now += DELAY_MS
+    account = FakeAccount(world.deployment) if "new" in rival else world.account
+    commit = account.activation(world.clock() + 2000)
+    locked, release = threading.Event(), threading.Event()
+
+    def stalling_clock():
+        locked.set()
+        release.wait(20)
+        return world.clock()
+
+    slow = world.witness(clock=stalling_clock)
+    with ThreadPoolExecutor(2) as pool:
+        committing = pool.submit(account.send, commit, via=slow)
+        assert locked.wait(20)
+        waiting = (
+            pool.submit(world.deployment.open, measurement=NEW)
+            if rival == "retirement"
+            else pool.submit(account.disable)
+        )
+        assert account.read().sealed_state != commit.sealed_state
+        with pytest.raises(TimeoutError):
+            waiting.result(0.1)
+        release.set()
+        assert committing.result() == "stored"
+        waiting.result()
+    assert account.send(account.commit()) == (
+        "measurement_retired" if rival == "retirement" else "pakt_not_active"
+    )

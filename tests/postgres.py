@@ -1,0 +1,95 @@
+"""A throwaway PostgreSQL server on loopback, from Debian's `postgresql` package."""
+
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+import uuid
+from contextlib import contextmanager
+from pathlib import Path
+
+import psycopg
+import pytest
+
+
+def _programs():
+    versions = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda p: float(p.parts[-3]))
+    initdb = versions[-1] if versions else shutil.which("initdb")
+    if not initdb:
+        pytest.skip("PostgreSQL's server is not installed (apt-get install postgresql)")
+    return Path(initdb).parent
+
+
+class PostgresServer:
+    def __init__(self, directory, programs):
+        self._directory = directory
+        self._programs = programs
+        self._password = uuid.uuid4().hex
+        # PostgreSQL refuses to run as root.
+        self._user = "nobody" if os.geteuid() == 0 else None
+        if self._user:
+            shutil.chown(directory, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        (directory / "password").write_text(self._password)
+        (directory / "password").chmod(0o644)  # the directory is private
+        self._run(
+            "initdb",
+            "-U",
+            "pakt",
+            "-A",
+            "password",
+            "--pwfile",
+            "password",
+            "--no-sync",
+            "-E",
+            "UTF8",
+            "--no-locale",
+        )
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k '' -c shared_buffers=32MB"
+        self._run("pg_ctl", "-w", "-l", "log", "-o", options, "start")
+
+    def stop(self):
+        """As a crash: no checkpoint, and every connection is cut."""
+        if (self._directory / "data/postmaster.pid").exists():
+            self._run("pg_ctl", "-w", "-m", "immediate", "stop")
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    def url(self, database="postgres"):
+        return f"postgresql://pakt:{self._password}@127.0.0.1:{self.port}/{database}"
+
+    def new_url(self):
+        """An empty place for a store. A schema is far quicker to make than a database."""
+        name = f"s{uuid.uuid4().hex}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"CREATE SCHEMA {name}")
+        return f"{self.url()}?options=-csearch_path%3D{name}"
+
+    def _run(self, program, *arguments):
+        done = subprocess.run(
+            [self._programs / program, "-D", "data", *arguments],
+            cwd=self._directory,
+            user=self._user,
+            capture_output=True,
+            text=True,
+        )
+        assert done.returncode == 0, done.stdout + done.stderr
+
+
+@contextmanager
+def running_postgres():
+    """Skips the test if the server is not installed."""
+    programs = _programs()
+    with tempfile.TemporaryDirectory(prefix="pakt-postgres-") as directory:
+        server = PostgresServer(Path(directory), programs)
+        try:
+            server.start()
+            yield server
+        finally:
+            server.stop()
