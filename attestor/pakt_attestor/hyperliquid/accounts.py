@@ -6,6 +6,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from pakt_attestor.evidence import unavailable
 from pakt_attestor.hyperliquid import account_replies as replies
+from pakt_attestor.hyperliquid.budget import weight_of
 from pakt_attestor.hyperliquid.fields import BadReply
 from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCoin, dex_of
 from pakt_attestor.hyperliquid.markets import Markets
@@ -105,6 +106,32 @@ class AccountReader:
         self._user = "0x" + query.user.hex()
         self._assets = sorted(set(query.assets))
         self._listings: dict[int, Listing] = {}
+
+    def weight(self) -> int:
+        """Roughly what `read` will cost, judged by the facts at hand."""
+        lifetimes, bounds, known = self._lifetimes, self._bounds, self._account.holdings
+        dexes = known.value.equities if known else (0,)
+        held = known.value.positions if known else {}
+        wanted: list[tuple[str, int | None, int, int]] = [
+            ("userAbstraction", None, lifetimes.mode_ms, bounds.mode_ms),
+            ("userFees", None, lifetimes.fees_ms, bounds.fees_ms),
+        ]
+        wanted += [
+            ("frontendOpenOrders", dex, lifetimes.orders_ms, bounds.orders_ms)
+            for dex in dexes
+            if dex == 0 or self._query.all_dexes or dex in self._query.dexes
+        ]
+        wanted += [
+            ("activeAssetData", asset, lifetimes.settings_ms, bounds.settings_ms.get(asset, 0))
+            for asset in self._assets
+            if asset not in held
+        ]
+        return weight_of("clearinghouseState") * (len(dexes) + 1) + sum(
+            weight_of(kind)
+            for kind, key, lifetime_ms, not_before_ms in wanted
+            if not (fact := self._account.facts.get((kind, key)))
+            or not self._reading.can_use(fact, lifetime_ms, not_before_ms)
+        )
 
     def read(self) -> HyperliquidAccount:
         try:

@@ -1,6 +1,8 @@
 """The venue's limit on request weight, over a sliding minute."""
 
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import Lock
 
 from pakt_attestor.evidence import unavailable
@@ -10,6 +12,8 @@ from pakt_proto.clock import Clock
 _WINDOW_MS = 61_000
 # At the default lifetimes and limit, what remains keeps one dex's marks current.
 _SHARE_OF_OTHER_READS = 0.6
+# Positions alone. Such a read is not turned away on account of what others may yet spend.
+_SMALL_READ = 20
 _LIGHT_REQUESTS = frozenset({"clearinghouseState", "spotClearinghouseState"})
 
 
@@ -28,6 +32,12 @@ class _Allowance:
         while self._entries and self._entries[0][0] <= now_ms - _WINDOW_MS:
             self._spent -= self._entries.popleft()[1]
         return self.limit - self._spent
+
+    def require(self, weight: int, now_ms: int) -> None:
+        if self.room(now_ms) < weight:
+            raise unavailable(
+                f"the attestor's Hyperliquid budget is spent: {self.limit} weight a minute for {self.name}"
+            )
 
     def add(self, entry: tuple[int, int]) -> None:
         self._entries.append(entry)
@@ -50,17 +60,30 @@ class Budget:
         self._other = _Allowance("reads other than marks", int(weight_per_minute * _SHARE_OF_OTHER_READS))
         self._clock = clock
         self._lock = Lock()
+        self._claimed = 0
+
+    @contextmanager
+    def claim(self, weight: int) -> Iterator[None]:
+        """Admits a read of many requests only if it can finish, lest a crowd each get halfway."""
+        # A read too big to admit whole goes as far as it can, and the next one resumes it.
+        weight = min(weight, self._other.limit // 2)
+        with self._lock:
+            now = self._clock()
+            for allowance in (self._all, self._other):
+                allowance.require(weight + (self._claimed if weight > _SMALL_READ else 0), now)
+            self._claimed += weight
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._claimed -= weight
 
     def spend(self, weight: int, *, for_marks: bool) -> Charge:
         allowances = (self._all,) if for_marks else (self._all, self._other)
         with self._lock:
             now = self._clock()
             for allowance in allowances:
-                if allowance.room(now) < weight:
-                    raise unavailable(
-                        f"the attestor's Hyperliquid budget is spent: "
-                        f"{allowance.limit} weight a minute for {allowance.name}"
-                    )
+                allowance.require(weight, now)
             for allowance in allowances:
                 allowance.add((now, weight))
         return (now, weight), allowances

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable, Mapping
+from contextlib import nullcontext
 
 from pakt_attestor.evidence import Answer, Call, Recent
 from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
@@ -94,11 +95,8 @@ class _Network:
         return None if market is None else Answer(market, reading.lapses_ms - self._link.clock())
 
     def cached_account(self, query: AccountQuery, need: EvidenceNeed) -> Answer | None:
-        now = self._link.clock()
-        document = self._accounts[query.user].document(query, need.hyperliquid, now)
-        if document is None or self._refreshes(query, need):
-            return None
-        return Answer(document.facts, document.lapses_ms - now)
+        account = self._accounts[query.user]
+        return None if self._refreshes(query, need) else self._from_document(account, query, need)
 
     def read_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
         account, bounds = self._accounts[query.user], need.hyperliquid
@@ -114,15 +112,24 @@ class _Network:
         )
 
         def read() -> Answer:
-            after = call.ticket if self._refreshes(query, need) else 0
-            facts = AccountReader(
-                account, self._markets, self._lifetimes, reading, query, bounds, after
-            ).read()
+            refresh = self._refreshes(query, need)
+            # Whoever held the gate before may have read the same thing.
+            if not refresh and (answer := self._from_document(account, query, need)):
+                return answer
+            after, budget = call.ticket if refresh else 0, self._link.budget
+            reader = AccountReader(account, self._markets, self._lifetimes, reading, query, bounds, after)
+            with budget.claim(reader.weight()) if budget else nullcontext():
+                facts = reader.read()
             now = self._link.clock()
             account.publish(Document(query, facts, now, reading.lapses_ms))
             return Answer(facts, reading.lapses_ms - now)
 
         return account.gate.run(call, read)
+
+    def _from_document(self, account: Account, query: AccountQuery, need: EvidenceNeed) -> Answer | None:
+        now = self._link.clock()
+        document = account.document(query, need.hyperliquid, now)
+        return document and Answer(document.facts, document.lapses_ms - now)
 
     def _refreshes(self, query: AccountQuery, need: EvidenceNeed) -> bool:
         if not need.refresh:
