@@ -248,6 +248,21 @@ def test_a_burst_of_accounts_does_not_spend_the_budget_on_half_reads(rig):
     assert sum(bool(result.signed) for result in results) >= 5
 
 
+@pytest.mark.parametrize(("period_secs", "accounts"), [(60, 7), (300, 39), (900, 118)])
+def test_one_budget_serves_the_documented_number_of_accounts(period_secs, accounts):
+    def serves(count):
+        rig = Rig()
+        for turn in range(count * 1800 // period_secs):
+            rig.now = START + turn * period_secs * 1000 // count
+            needs = market(), account(user(turn % count + 1), assets=[BTC])
+            if not all(rig.ask(need)[0].signed for need in needs):
+                return False
+        return True
+
+    assert serves(accounts)
+    assert not serves(accounts + 1)
+
+
 def test_networks_behind_one_url_share_a_budget():
     venue = Venue(lambda: START)
     transports = {MAINNET: lambda request: venue.info(request), TESTNET: lambda request: venue.info(request)}
