@@ -9,9 +9,12 @@ from pakt_attestor.witness.records import cited_evidence
 from pakt_attestor.witness.store import MAX_INTEGER, Scope, Store
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH
+from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_FRAME_BYTES, MAX_LOOKUPS
 from pakt_proto.v1.commit_pb2 import Commit, CommitBatch
 from pakt_proto.v1.witness_service_pb2 import OpenCommitsResponse
+
+# With its evidence. Whatever is stored must fit a page, to be read and archived.
+_MAX_RECEIPT_BYTES = MAX_FRAME_BYTES // 2
 
 
 def open_batch(store: Store, deployment: bytes, batch: CommitBatch, clock: Clock) -> OpenCommitsResponse:
@@ -130,8 +133,14 @@ class _Opening:
         ):
             raise invalid("the commit is malformed")
         cited = cited_evidence(commit.inputs)
-        if any(evidence_id not in self._evidence for evidence_id in cited):
-            raise invalid("the commit cites evidence that its batch lacks")
+        try:
+            size = len(commit.answer) + len(commit.inputs) + sum(len(self._evidence[key]) for key in cited)
+        except KeyError:
+            raise invalid("the commit cites evidence that its batch lacks") from None
+        if size > _MAX_RECEIPT_BYTES or len(cited) > MAX_LOOKUPS:
+            raise invalid(
+                f"a receipt is limited to {MAX_LOOKUPS} pieces of evidence and {_MAX_RECEIPT_BYTES} bytes"
+            )
         return cited
 
     def _advance(self, commit: Commit, account: Account, request_id: bytes, answer: bytes) -> None:

@@ -7,7 +7,7 @@ Statements are written once, in the SQL that SQLite and PostgreSQL share. `?` is
 import logging
 import queue
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
@@ -44,7 +44,7 @@ class Connection(ABC):
     def tables(self) -> set[str]: ...
 
     @abstractmethod
-    def dump(self, table: str) -> Iterator[Row]: ...
+    def dump(self, table: str) -> Generator[Row, None, None]: ...
 
     @abstractmethod
     def load(self, table: str, rows: Iterable[Row]) -> None: ...

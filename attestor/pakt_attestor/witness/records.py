@@ -27,7 +27,7 @@ def look_up(scope: Scope, lookups: Sequence[AccountLookup]) -> ReadAccountsRespo
     found = read_accounts(scope, {lookup.account_id for lookup in lookups})
     pairs = [(found.get(lookup.account_id) or Account(), lookup) for lookup in lookups]
     asked = [account.request_id(lookup.request_hash) for account, lookup in pairs if lookup.request_hash]
-    answered = (
+    answered: dict[bytes, int] = (
         dict(scope.sql.run("SELECT id, sequence FROM requests WHERE id IN (?*)", asked)) if asked else {}
     )
     response = ReadAccountsResponse(epoch=scope.epoch)

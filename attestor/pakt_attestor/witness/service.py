@@ -78,7 +78,6 @@ class WitnessService:
     def ReadReceipts(self, request: rpc.ReadReceiptsRequest) -> rpc.ReadReceiptsResponse:
         selection = request.selection
         account_id = require_length(selection.account_id, 32, "selection.account_id")
-        self._registered(request.deployment_id)
         # Read before the snapshot: the head then holds everything stored by the time that it names.
         now = self._clock()
         with self._store.read(request.deployment_id) as scope:
@@ -93,7 +92,7 @@ class WitnessService:
             deployment_id=scope.deployment,
             account_id=account_id,
             sequence=account.sequence,
-            receipt_hash=account.receipt_hash,
+            receipt_hash=account.receipt_hash or b"",
             time_ms=now,
             epoch=scope.epoch,
             active=account.is_active(scope.epoch),
@@ -110,7 +109,6 @@ class WitnessService:
     def GetStatus(self, request: rpc.GetStatusRequest) -> rpc.GetStatusResponse:
         if len(request.challenge) > _MAX_CHALLENGE_BYTES:
             raise invalid(f"challenge is over the limit of {_MAX_CHALLENGE_BYTES} bytes")
-        self._registered(request.deployment_id)
         now = self._clock()
         with self._store.read(request.deployment_id) as scope:
             status = WitnessStatus(

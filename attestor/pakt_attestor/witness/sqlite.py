@@ -1,16 +1,15 @@
 """The store in one SQLite file. It has a single writer, so every lock is the whole store's."""
 
-import os
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterable, Sequence
+from contextlib import closing, suppress
 from functools import cache
 from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from pakt_attestor.witness.database import WAIT_SECS, Connection, Database, Lock, Pool, Row
-from pakt_proto.faults import invalid
+from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
 
 MEMORY = ":memory:"
@@ -23,6 +22,10 @@ _WORDS = {"bytes": "BLOB", "serial": "INTEGER PRIMARY KEY", "compact": "WITHOUT 
 @cache
 def _adapt(sql: str) -> str:
     return sql.format_map(_WORDS)
+
+
+def _code(error: Exception) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
 
 
 class _Connection(Connection):
@@ -52,8 +55,8 @@ class _Connection(Connection):
     def tables(self) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
 
-    def dump(self, table: str) -> Iterator[Row]:
-        return self._raw.execute(f"SELECT * FROM {table}")
+    def dump(self, table: str) -> Generator[Row, None, None]:
+        yield from self._raw.execute(f"SELECT * FROM {table}")
 
     def load(self, table: str, rows: Iterable[Row]) -> None:
         rows = iter(rows)
@@ -80,9 +83,17 @@ class Sqlite(Database):
             # SQLite gives its log the mode of this file.
             with suppress(FileExistsError):
                 write_secret(path, b"")
-        if not os.path.isfile(path):
+        if not path.is_file():
             raise invalid(f"{location}: no such file")
         uri = f"{path.as_uri()}?mode={'ro' if access == 'read' else 'rw'}"
+        try:
+            with closing(sqlite3.connect(uri, WAIT_SECS, uri=True)) as probe:
+                probe.execute("SELECT 1 FROM sqlite_master LIMIT 0")
+        except sqlite3.Error as error:
+            damaged = _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)
+            raise Fault(
+                Code.INVALID_REQUEST if damaged else Code.UNAVAILABLE, f"{location}: {error}"
+            ) from None
         self.readers = Pool(lambda: _Connection(uri, 8), _READERS)
         self.writers = Pool(lambda: _Connection(uri, 64), 1)
 
@@ -102,4 +113,4 @@ class Sqlite(Database):
         return str(error)
 
     def is_spoiled(self, error: Exception) -> bool:
-        return self.name != MEMORY and getattr(error, "sqlite_errorcode", 0) & 0xFF != sqlite3.SQLITE_BUSY
+        return self.name != MEMORY and _code(error) != sqlite3.SQLITE_BUSY

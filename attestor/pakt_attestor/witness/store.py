@@ -58,6 +58,11 @@ class Store:
             sql.run("INSERT INTO deployments VALUES (?, ?) ON CONFLICT DO NOTHING", deployment, encoded)
             return _enter(sql, deployment).epoch
 
+    def epoch(self) -> int:
+        with self.database.transaction() as sql:
+            epoch: int = sql.run("SELECT epoch FROM pakt_store")[0][0]
+        return epoch
+
     def close(self) -> None:
         self.database.close()
 
@@ -96,6 +101,11 @@ def connect(location: str | Path, access: Access) -> Database:
     return Sqlite(location, access)
 
 
+def require_store(sql: Connection, name: str) -> None:
+    if not schema.version_of(sql):
+        raise invalid(f"{name} holds no witness store")
+
+
 def require_serving(sql: Connection, name: str) -> None:
     [(role,)] = sql.run("SELECT role FROM pakt_store")
     if role != Role.SERVING:
@@ -113,12 +123,11 @@ def open_store(location: str | Path, clock: Clock = wall_clock_ms, *, create: bo
     try:
         with database.transaction() as sql:
             version = schema.version_of(sql)
-            if version:
+            if version or not create:
+                require_store(sql, database.name)
                 require_serving(sql, database.name)
-            elif create:
-                require_empty(sql, database.name)
             else:
-                raise invalid(f"{database.name} holds no witness store")
+                require_empty(sql, database.name)
         database.prepare_to_serve()
         if version < len(schema.MIGRATIONS):
             with database.transaction(WHOLE_STORE) as sql:
