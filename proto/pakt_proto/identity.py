@@ -2,10 +2,11 @@
 
 from hashlib import sha256, sha512
 
-from pakt_proto import domains
+from pakt_proto import domains, typed_data
 from pakt_proto.faults import invalid, require_length
 from pakt_proto.limits import MAX_LABEL_BYTES
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, ACCOUNT_KIND_WALLET, Account
+from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.deployment_pb2 import Deployment
 
 
@@ -31,3 +32,10 @@ def request_hash(deployment: bytes, account: bytes, pakt_root: bytes, intent: by
 
 def attestation_report_data(deployment: bytes, challenge: bytes) -> bytes:
     return sha512(domains.ATTESTATION + deployment + require_length(challenge, 32, "challenge")).digest()
+
+
+def activation_request_hash(
+    deployment: bytes, environment: str, account: bytes, activation: Activation
+) -> bytes:
+    digest = typed_data.activation(deployment, environment, account, activation).digest()
+    return sha256(domains.ACTIVATION_REQUEST + digest).digest()

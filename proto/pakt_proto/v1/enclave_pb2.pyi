@@ -121,7 +121,7 @@ class OpenedDeployment(_message.Message):
     SEALED_SEED_FIELD_NUMBER: _builtins.int
     measurement: _builtins.bytes
     sealed_seed: _builtins.bytes
-    """Set when the seed is new to this enclave. The host must keep it."""
+    """The host must keep it, if the seed is new to this machine."""
     @_builtins.property
     def deployment(self) -> _deployment_pb2.Deployment: ...
     def __init__(

@@ -1,0 +1,88 @@
+"""Reading JSON that people and agents write: strictly, and with one line about what is wrong."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Annotated, Any, NoReturn, TypeVar
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from pakt_proto.faults import invalid
+from pakt_proto.limits import MAX_REQUEST_BYTES
+
+ModelT = TypeVar("ModelT", bound=BaseModel)
+_MAX_DEPTH = 32
+
+
+class Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True, frozen=True, defer_build=True)
+
+
+def _integer_or_digits(value: Any) -> Any:
+    is_digits = isinstance(value, str) and value.isascii() and value.isdigit() and len(value) <= 20
+    return int(value) if is_digits else value
+
+
+# JavaScript corrupts large numbers, so these may be written as decimal strings.
+BigInteger = Annotated[int, Field(ge=0, lt=2**64), BeforeValidator(_integer_or_digits)]
+
+
+def read_json(source: str | Path) -> Any:
+    """Reads a file, or stdin for "-"."""
+    name = "stdin" if source == "-" else str(source)
+    try:
+        with open(sys.stdin.fileno() if source == "-" else source, "rb", closefd=source != "-") as file:
+            data = file.read(MAX_REQUEST_BYTES + 1)
+    except OSError as error:
+        raise invalid(f"cannot read {name}: {error.strerror}") from None
+    return parse_json(data, name)
+
+
+def parse_json(data: bytes | str, name: str) -> Any:
+    """No duplicate keys and no NaN. Bytes may start with a byte-order mark."""
+    if len(data) > MAX_REQUEST_BYTES:
+        raise invalid(f"{name} is over the limit of {MAX_REQUEST_BYTES} bytes")
+
+    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in fields:
+                raise invalid(f"{name} has the key {json.dumps(key)} twice")
+            fields[key] = value
+        return fields
+
+    def no_constant(word: str) -> NoReturn:
+        raise ValueError(f"{word} is not a number")
+
+    try:
+        value = json.loads(data, object_pairs_hook=without_duplicates, parse_constant=no_constant)
+    except RecursionError:
+        raise invalid(f"{name} is nested more than {_MAX_DEPTH} deep") from None
+    except ValueError as error:
+        raise invalid(f"{name} is not valid JSON: {error}") from None
+    level = [value]
+    for _ in range(_MAX_DEPTH + 1):
+        level = [child for item in level for child in _children(item)]
+    if level:
+        raise invalid(f"{name} is nested more than {_MAX_DEPTH} deep")
+    return value
+
+
+def _children(value: Any) -> list[Any]:
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+
+
+def validate(model: type[ModelT], value: Any, where: str = "") -> ModelT:
+    """Raises invalid_request, naming the first field at fault by its path below `where`."""
+    try:
+        return model.model_validate(value)
+    except ValidationError as errors:
+        # A misspelt field is both unknown and missing, and the unknown one says more.
+        error = min(errors.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        path = where + "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in error["loc"])
+        problem = {
+            "extra_forbidden": "unknown field",
+            "missing": "required",
+            "model_type": "must be a JSON object",
+        }.get(error["type"], error["msg"].removeprefix("Value error, "))
+        raise invalid(f"{path.lstrip('.') or 'the input'}: {problem}") from None

@@ -1,0 +1,1 @@
+"""A Pakt as bytes: its field types, SSZ encoding and root."""

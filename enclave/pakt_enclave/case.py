@@ -1,0 +1,122 @@
+"""One proposed action as the constraints see it. Each venue extends Case with its own facts."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import IntEnum, auto
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from pakt_enclave import windows
+from pakt_enclave.artifact.fields import AssetId
+
+if TYPE_CHECKING:
+    from pakt_enclave.evidence import EvidenceReader
+    from pakt_enclave.policy import Policy
+    from pakt_proto.v1.common_pb2 import Window
+    from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+    from pakt_proto.v1.state_pb2 import Usage
+
+
+class Action(IntEnum):
+    OPEN = auto()
+    EXIT = auto()
+    PROTECT = auto()
+    CANCEL = auto()
+    LEVERAGE = auto()
+    APPROVAL = auto()
+    SWAP = auto()
+    # On an asset that the Pakt does not allow and that has no price to judge the rest by.
+    UNPRICED = auto()
+
+
+@dataclass(slots=True)
+class Situation:
+    """All that a decision depends on, besides the intent."""
+
+    policy: Policy
+    key_address: bytes
+    # The address that holds the funds.
+    venue_account: bytes
+    usage: Usage
+    evidence: EvidenceReader
+    now_ms: int
+
+
+@dataclass(slots=True)
+class Trade:
+    asset: AssetId
+    name: str
+    is_buy: bool
+    opens: bool
+    # In 10^-16 dollars.
+    notional: int
+    # The effective rate is offered ÷ fair: on Hyperliquid, limit price ÷ mark.
+    offered: int
+    fair: int
+
+
+class Breach(NamedTuple):
+    kind: str
+    limit: object
+    actual: object
+    message: str
+    # How long until a window has room; zero if waiting does not help.
+    wait_ms: int
+    # Whether newer evidence could change it.
+    on_evidence: bool
+
+
+class Case:
+    submission_type: ClassVar[str]
+    # False where the chain gives a signature no deadline, so that `expires_ms` may be NEVER.
+    signatures_expire: ClassVar[bool] = True
+
+    action: Action
+    assets: tuple[AssetId, ...]
+    trades: list[Trade]
+    # What it counts for in the rate limit.
+    legs: int
+    # When the signature stops working.
+    expires_ms: int
+    digest: bytes
+    # When the last reservation that weighs on it can be released; zero if there is none.
+    reserved_until_ms = 0
+
+    def __init__(self, situation: Situation) -> None:
+        self.situation = situation
+        self.policy = situation.policy
+        self.now_ms = situation.now_ms
+        self.breaches: list[Breach] = []
+
+    def refuse(
+        self,
+        kind: str,
+        limit: object,
+        actual: object,
+        message: str,
+        *,
+        wait_ms: int = 0,
+        on_evidence: bool = True,
+    ) -> None:
+        self.breaches.append(Breach(kind, limit, actual, message, wait_ms, on_evidence))
+
+    def rate_window(self) -> Window:
+        usage = self.situation.usage
+        return usage.exits if self.action is Action.EXIT and self.policy.has_exit_allowance else usage.actions
+
+    def record(self) -> None:
+        """Adds the action, which is about to be signed, to the account's usage."""
+        windows.spend(self.rate_window(), self.policy.rate_window_ms, self.now_ms, self.legs)
+
+    def check_venue_rules(self) -> None:
+        raise NotImplementedError
+
+    def without_reservations(self) -> Self:
+        raise NotImplementedError
+
+    def refresh_needs(self) -> list[EvidenceNeed]:
+        """The evidence to read again before a refusal is final."""
+        raise NotImplementedError
+
+    def submission(self, signature: bytes) -> str:
+        raise NotImplementedError

@@ -1,0 +1,181 @@
+"""Stops and take-profits: which may be placed, when one is required, and when it may be cancelled."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
+
+from pakt_enclave.artifact.fields import HYPERLIQUID, Uint
+from pakt_enclave.case import Action
+from pakt_enclave.constraints.base import Constraint, Lines, Reader
+from pakt_enclave.constraints.guards import RateLimit
+from pakt_enclave.constraints.samples import Example, Sample
+from pakt_enclave.hyperliquid.actions import Leg, Trigger
+from pakt_enclave.hyperliquid.case import PerpCase
+from pakt_enclave.units import BPS, ceil_div, decimal, percent, price
+
+if TYPE_CHECKING:
+    from pakt_enclave.policy import Policy
+
+
+class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"):
+    chains = HYPERLIQUID
+    actions = frozenset({Action.OPEN, Action.PROTECT, Action.CANCEL})
+    grants_permission = True
+
+    max_slippage_bps: Annotated[int, Uint(16, 1, BPS - 1)]
+
+    def check(self, case: PerpCase) -> None:
+        for leg, trigger in case.request.triggers:
+            self._check_shape(case, leg, trigger)
+            self._check_prices(case, leg, trigger)
+        for asset, oid in case.request.cancels:
+            order = case.account.triggers.get(oid)
+            if order is None or order.asset != asset:
+                message = f"order {oid} is not an attested stop or take-profit in {case.markets[asset].name}"
+                case.refuse(self.kind, "an attested trigger", oid, message)
+
+    def _check_shape(self, case: PerpCase, leg: Leg, trigger: Trigger) -> None:
+        # One trigger filling cancels its sibling, so a small or unfillable one could remove a stop.
+        parent = case.request.legs[0] if case.request.legs else None
+        full_size = parent.size if parent else 0
+        if not trigger.is_market:
+            case.refuse(
+                self.kind,
+                "market",
+                "limit",
+                f"the {trigger.name} must be a market trigger",
+                on_evidence=False,
+            )
+        if leg.size != full_size:
+            wanted, actual = decimal(full_size, 8), decimal(leg.size, 8)
+            message = f'the {trigger.name} must be for the whole {"order" if parent else "position"}: size "{wanted}"'
+            case.refuse(self.kind, wanted, actual, message, on_evidence=False)
+
+    def _check_prices(self, case: PerpCase, leg: Leg, trigger: Trigger) -> None:
+        mark = case.markets[leg.asset].mark
+        above = leg.is_buy == trigger.is_stop
+        if not (trigger.price > mark if above else trigger.price < mark):
+            side = "above" if above else "below"
+            message = f"the {trigger.name} at {price(trigger.price)} must be {side} the mark of {price(mark)}"
+            case.refuse(self.kind, decimal(mark, 8), decimal(trigger.price, 8), message)
+        adverse = leg.price - trigger.price if leg.is_buy else trigger.price - leg.price
+        slippage = ceil_div(abs(adverse) * BPS, trigger.price)
+        if slippage > self.max_slippage_bps:
+            message = (
+                f"the {trigger.name}'s limit is {percent(slippage)} from its trigger,"
+                f" and the cap is {percent(self.max_slippage_bps)}"
+            )
+            case.refuse(self.kind, self.max_slippage_bps, slippage, message, on_evidence=False)
+        if trigger.is_stop and adverse < 0:
+            message = "the stop's limit is better than its trigger, so it could not fill"
+            case.refuse(
+                self.kind, decimal(trigger.price, 8), decimal(leg.price, 8), message, on_evidence=False
+            )
+
+    @classmethod
+    def check_absent(cls, case: PerpCase) -> None:
+        if case.request.triggers or case.request.cancels:
+            message = "the Pakt does not let the agent place or cancel stops and take-profits"
+            case.refuse(
+                cls.kind,
+                "absent",
+                "cancel" if case.request.cancels else "trigger",
+                message,
+                on_evidence=False,
+            )
+
+    def review(self, reader: Reader) -> Lines:
+        slippage = percent(self.max_slippage_bps)
+        return Lines(
+            f"Placing and cancelling stops and take-profits, yours included, that fill within {slippage} of their trigger",
+            "A stop or take-profit that could add to a position, or any other resting order",
+        )
+
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        return Lines(not_allowed="Stops, take-profits, resting orders and cancels")
+
+    def examples(self, base: Sample) -> Iterable[Example]:
+        bps = self.max_slippage_bps
+        stop = {"action": Action.PROTECT, "stop_distance_bps": 1}
+        yield base.at_limit(f"A stop that may slip by {percent(bps)}", stop_slippage_bps=bps, **stop)
+        yield base.past_limit("A stop that may slip just further", stop_slippage_bps=bps + 2, **stop)
+
+
+class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss"):
+    chains = HYPERLIQUID
+    actions = frozenset({Action.OPEN, Action.CANCEL})
+
+    def contradiction(self, policy: "Policy") -> str:
+        rate_limit = policy.find(RateLimit)
+        if rate_limit and rate_limit.max_actions < 2:
+            return "an open and its stop are two actions, but rate_limit allows one"
+        return "" if policy.find(ProtectiveOrders) else "it needs protective_orders, or no stop can be placed"
+
+    def check(self, case: PerpCase) -> None:
+        if case.action is Action.CANCEL:
+            self._check_cancels(case)
+        else:
+            self._check_own_stop(case)
+            self._check_positions(case)
+
+    def _check_own_stop(self, case: PerpCase) -> None:
+        stop = next((trigger for _, trigger in case.request.triggers if trigger.is_stop), None)
+        if stop is None:
+            case.refuse(self.kind, "a stop", "none", "the open carries no stop-loss", on_evidence=False)
+            return
+        parent = case.request.legs[0]
+        liquidation = case.liquidation_price(parent.asset, long=parent.is_buy)
+        if stop.price <= liquidation if parent.is_buy else stop.price >= liquidation:
+            message = f"the stop at {price(stop.price)} is beyond liquidation, at {price(liquidation)}"
+            case.refuse(self.kind, decimal(liquidation, 8), decimal(stop.price, 8), message)
+
+    def _check_positions(self, case: PerpCase) -> None:
+        for asset, position in case.account.positions.items():
+            if case.policy.allows(asset):
+                size = abs(position.size)
+                covered = _covered(case, asset, size, long=position.size > 0)
+                if covered < size:
+                    message = f"the {case.markets[asset].name} position lacks a live stop between mark and liquidation"
+                    case.refuse(self.kind, decimal(size, 8), decimal(covered, 8), message)
+
+    def _check_cancels(self, case: PerpCase) -> None:
+        for asset, oid in case.request.cancels:
+            order = case.account.triggers.get(oid)
+            if order is None or order.asset != asset:
+                continue
+            long = not order.is_buy
+            size = abs(case.worst_size(asset, long=long))
+            loosest = order.trigger_price if order.is_live_stop else None
+            covered = _covered(case, asset, size, long=long, loosest=loosest) if size else 0
+            if covered < size:
+                message = (
+                    f"cancelling order {oid} would leave the {case.markets[asset].name} position"
+                    " without a stop that is at least as tight"
+                )
+                case.refuse(self.kind, decimal(size, 8), decimal(covered, 8), message)
+
+    def review(self, reader: Reader) -> Lines:
+        return Lines(
+            not_allowed="An open without a full-size stop before liquidation, opening while a position lacks one,"
+            " or removing or loosening one. A stop can still fail to fill"
+        )
+
+    def examples(self, base: Sample) -> Iterable[Example]:
+        yield base.at_limit("An open with a stop")
+        yield base.past_limit("An open without one", stop_distance_bps=None)
+
+
+def _covered(case: PerpCase, asset: int, size: int, *, long: bool, loosest: int | None = None) -> int:
+    """How much of `size` is protected by attested stops that no live or proposed cancel names."""
+    direction = 1 if long else -1
+    mark = direction * case.markets[asset].mark
+    bound = direction * case.liquidation_price(asset, long=long) + 1
+    if loosest is not None:
+        bound = max(bound, direction * loosest)
+    return sum(
+        stop.size or size
+        for stop in case.account.live_stops.get(asset, ())
+        if stop.is_buy != long
+        and bound <= direction * stop.trigger_price < mark
+        and not case.is_cancelled(stop.oid)
+    )

@@ -1,0 +1,94 @@
+"""From an intent to a verdict. The enclave, receipt verification and drafting all run this."""
+
+from typing import NamedTuple
+
+from pakt_enclave.case import Case, Situation
+from pakt_enclave.venues import venue_of
+from pakt_proto.faults import invalid
+from pakt_proto.limits import MAX_INTENT_BYTES
+from pakt_proto.v1.proposal_pb2 import Intent
+from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, SIGNED_NOT_SUBMITTED, Outcome, Violation
+from pakt_proto.wire import decode
+
+
+class Verdict(NamedTuple):
+    case: Case
+    # None when the action may be signed.
+    refusal: Outcome | None
+
+    @property
+    def hangs_on_evidence(self) -> bool:
+        """Whether newer evidence could turn the refusal into a signature."""
+        return all(breach.on_evidence for breach in self.case.breaches)
+
+
+def evaluate(intent_bytes: bytes, situation: Situation) -> Verdict:
+    """Updates `situation.usage`, adding the action if it is allowed. Raises Fault or EvidenceNeeded."""
+    intent = _decode_intent(intent_bytes)
+    case = venue_of(situation.policy.chain).prepare(intent, situation)
+    claimed = intent.digest
+    if claimed and claimed != case.digest:
+        raise invalid(
+            f"digest 0x{claimed[:32].hex()} is not that of the action, which is 0x{case.digest.hex()}"
+        )
+    if _passes(case):
+        case.record()
+        return Verdict(case, None)
+    return Verdict(case, _refusal(case))
+
+
+def signed_outcome(case: Case, signature: bytes) -> Outcome:
+    return Outcome(
+        status=SIGNED_NOT_SUBMITTED,
+        submission_type=case.submission_type,
+        submission=case.submission(signature),
+        digest=case.digest,
+        signature=signature,
+    )
+
+
+def _decode_intent(data: bytes) -> Intent:
+    if len(data) > MAX_INTENT_BYTES:
+        raise invalid(f"intent is {len(data)} bytes, over the limit of {MAX_INTENT_BYTES}")
+    intent = decode(Intent, data)
+    size = intent.ByteSize()
+    intent.DiscardUnknownFields()
+    if intent.ByteSize() != size:
+        raise invalid("intent has a field that this enclave does not know")
+    if intent.WhichOneof("kind") is None:
+        if intent.digest:
+            raise invalid("a bare digest cannot be checked against the Pakt: send the venue action with it")
+        raise invalid("intent is empty")
+    return intent
+
+
+def _passes(case: Case) -> bool:
+    for check in case.policy.checks(case.action):
+        check(case)
+    case.check_venue_rules()
+    return not case.breaches
+
+
+def _refusal(case: Case) -> Outcome:
+    reason = "; ".join(breach.message for breach in case.breaches)
+    return Outcome(
+        status=REFUSED_NOT_SIGNED,
+        reason=reason[0].upper() + reason[1:] + ".",
+        violations=[
+            Violation(
+                kind=breach.kind, limit=str(breach.limit), actual=str(breach.actual), message=breach.message
+            )
+            for breach in case.breaches
+        ],
+        retry_after_ms=_retry_after_ms(case),
+    )
+
+
+def _retry_after_ms(case: Case) -> int:
+    wait_ms = 0
+    if case.reserved_until_ms and not all(breach.wait_ms for breach in case.breaches):
+        wait_ms = max(1, case.reserved_until_ms - case.now_ms)
+        case = case.without_reservations()
+        _passes(case)
+    waits = [breach.wait_ms for breach in case.breaches]
+    return max([wait_ms, *waits]) if all(waits) else 0

@@ -1,0 +1,112 @@
+"""A venue account's attested facts."""
+
+from typing import NamedTuple
+
+from pakt_enclave.units import VALUE_PER_MICRO
+from pakt_proto.faults import Code, Fault
+from pakt_proto.v1.evidence_pb2 import Evidence
+from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, OpenOrder
+
+_STANDARD_MODES = ("default", "disabled")
+_UNIFIED_MODE = "unifiedAccount"
+
+# Something that may yet add to a position: asset, is_buy, size, limit price, builder fee.
+PendingLeg = tuple[int, bool, int, int, int]
+
+
+class Position(NamedTuple):
+    size: int
+    # What the venue valued it at, in the equity that it reported.
+    value: int
+    # Its own equity; None when it is cross.
+    isolated_margin: int | None
+
+
+class Setting(NamedTuple):
+    leverage: int
+    isolated: bool
+    time_ms: int
+
+
+class TriggerOrder(NamedTuple):
+    asset: int
+    oid: int
+    is_buy: bool
+    # Zero for the whole position.
+    size: int
+    trigger_price: int
+    # Active, reduce-only, at market, and able to fill at its trigger.
+    is_live_stop: bool
+
+
+class Account:
+    """Prices and sizes are in units of 10^-8, and values in 10^-16 dollars."""
+
+    def __init__(self, evidence: Evidence) -> None:
+        facts = evidence.hyperliquid_account
+        self.mode = facts.mode
+        self.unified = self.mode == _UNIFIED_MODE
+        self.taker_rate_e8 = facts.taker_rate_e8
+        # In the order of FACTS.
+        self.times_ms = (
+            facts.mode_time_ms,
+            facts.fees_time_ms,
+            facts.orders_time_ms,
+            facts.positions_time_ms,
+        )
+        self.settings = {s.asset: Setting(s.leverage, s.isolated, s.time_ms) for s in facts.settings}
+
+        self.positions: dict[int, Position] = {}
+        self.isolated: list[int] = []
+        for position in facts.positions:
+            margin = position.isolated_margin_usd_micro * VALUE_PER_MICRO if position.isolated else None
+            value = position.value_usd_micro * VALUE_PER_MICRO
+            self.positions[position.asset] = Position(position.size_e8, value, margin)
+            self.settings[position.asset] = Setting(
+                position.leverage, position.isolated, facts.positions_time_ms
+            )
+            if margin is not None:
+                self.isolated.append(position.asset)
+
+        # Cross equity by pool. The perp figures of a unified account are not its equity.
+        if self.unified:
+            isolated_margin = sum(
+                max(0, self.positions[asset].isolated_margin or 0) for asset in self.isolated
+            )
+            self.equity = {0: facts.spot_usdc_micro * VALUE_PER_MICRO - isolated_margin}
+        else:
+            self.equity = {dex.dex: dex.cross_equity_usd_micro * VALUE_PER_MICRO for dex in facts.dexes}
+
+        self.resting: list[PendingLeg] = []
+        self.triggers: dict[int, TriggerOrder] = {}
+        self.live_stops: dict[int, list[TriggerOrder]] = {}
+        for order in facts.orders:
+            self._add_order(order)
+
+    def _add_order(self, order: OpenOrder) -> None:
+        if not order.reduce_only:
+            self.resting.append((order.asset, order.is_buy, order.size_e8, order.limit_price_e8, 0))
+        if order.trigger:
+            room = order.limit_price_e8 - order.trigger_price_e8
+            can_fill = room >= 0 if order.is_buy else room <= 0
+            is_live_stop = (
+                order.trigger == TRIGGER_STOP_MARKET and order.reduce_only and can_fill and not order.inactive
+            )
+            trigger = TriggerOrder(
+                order.asset, order.oid, order.is_buy, order.size_e8, order.trigger_price_e8, is_live_stop
+            )
+            self.triggers[order.oid] = trigger
+            if is_live_stop:
+                self.live_stops.setdefault(order.asset, []).append(trigger)
+
+    def require_supported(self) -> None:
+        if not self.unified and self.mode not in _STANDARD_MODES:
+            raise Fault(
+                Code.UNSUPPORTED_ACCOUNT_MODE,
+                f"the account is in {self.mode or 'an unknown'} mode; only standard and unified accounts can open",
+            )
+
+
+FACTS = ("the account mode", "fees", "open orders", "positions")
+MODE, FEES, ORDERS, POSITIONS = range(4)
+NO_ACCOUNT = Account(Evidence())

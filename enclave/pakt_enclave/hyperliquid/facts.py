@@ -1,0 +1,146 @@
+"""Reading the evidence for a decision: is it there, is it fresh, and is it no older than last time."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+
+from pakt_enclave.case import Situation
+from pakt_enclave.evidence import age_problem
+from pakt_enclave.hyperliquid.account import FACTS, ORDERS, POSITIONS, Account
+from pakt_enclave.hyperliquid.ledger import Ledger
+from pakt_enclave.hyperliquid.market import Market, dex_of
+from pakt_enclave.windows import DAY_MS
+from pakt_proto.faults import Code, Fault
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceQuery
+from pakt_proto.v1.hyperliquid_pb2 import AccountQuery, HyperliquidFreshness, MarketQuery
+
+_SETTINGS_REMEMBERED = 32
+
+
+@lru_cache(maxsize=2048)
+def market_query(chain: int, asset: int) -> bytes:
+    return EvidenceQuery(hyperliquid_market=MarketQuery(chain=chain, asset=asset)).SerializeToString()  # type: ignore[arg-type]
+
+
+@lru_cache(maxsize=8192)
+def account_query(chain: int, user: bytes, dexes: frozenset[int] | None, assets: frozenset[int]) -> bytes:
+    """Covers `dexes`, or all if None, and the dexes of `assets`."""
+    covered = [] if dexes is None else sorted({0, *dexes, *map(dex_of, assets)})
+    query = AccountQuery(user=user, dexes=covered, all_dexes=dexes is None, assets=sorted(assets))
+    query.chain = chain  # type: ignore[assignment]
+    return EvidenceQuery(hyperliquid_account=query).SerializeToString()
+
+
+@lru_cache(maxsize=256)
+def dexes_of(assets: frozenset[int] | None) -> frozenset[int] | None:
+    return None if assets is None else frozenset(map(dex_of, assets))
+
+
+class Facts:
+    """What cannot be used is added to the situation's needs, so that the host can fetch it all at once."""
+
+    __slots__ = ("_account_query", "_ledger", "_situation", "markets")
+
+    def __init__(self, situation: Situation, ledger: Ledger) -> None:
+        self._situation = situation
+        self._ledger = ledger
+        self._account_query = b""
+        self.markets: dict[int, Market] = {}
+
+    def read_markets(self, assets: Iterable[int]) -> None:
+        situation, markets = self._situation, self.markets
+        policy, evidence, now_ms = situation.policy, situation.evidence, situation.now_ms
+        last_marks = self._ledger.usage.last_marks_ms
+        floors: dict[int, int] = {}
+        for asset in assets:
+            if asset in markets:
+                continue
+            query, dex = market_query(policy.chain, asset), dex_of(asset)
+            if dex not in floors:
+                floors[dex] = last_marks.get(dex, 0)
+            market = evidence.read(query, policy.oracle_key, Market)
+            problem = (
+                age_problem("the mark", market.time_ms, floors[dex], policy.max_staleness_ms, now_ms)
+                if market
+                else ""
+            )
+            if market and not problem:
+                markets[asset] = market
+            else:
+                freshness = HyperliquidFreshness(marks_ms=self._at_least(floors[dex]))
+                evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
+
+    def read_account(self, assets: frozenset[int]) -> Account | None:
+        """With the leverage settings of `assets`."""
+        situation = self._situation
+        policy, source = situation.policy, situation.policy.state_source
+        query = account_query(policy.chain, situation.venue_account, dexes_of(policy.assets), assets)
+        self._account_query = query
+        account = situation.evidence.read(query, source.pubkey, Account, source.state_source_id)
+        last = self._ledger.usage.last_used
+        floors = (last.mode_ms, last.fees_ms, last.orders_ms, last.positions_ms)
+        problem = self._account_problem(account, assets, floors) if account else ""
+        if account and not problem:
+            return account
+        mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, floors)
+        freshness = HyperliquidFreshness(
+            mode_ms=mode_ms,
+            fees_ms=fees_ms,
+            orders_ms=orders_ms,
+            positions_ms=positions_ms,
+            settings_ms={asset: self._at_least(last.settings_ms.get(asset, 0)) for asset in assets},
+        )
+        situation.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
+        return None
+
+    def _account_problem(self, account: Account, assets: frozenset[int], floors: tuple[int, ...]) -> str:
+        max_age_ms, now_ms = self._situation.policy.max_staleness_ms, self._situation.now_ms
+        for fact, time_ms, floor in zip(FACTS, account.times_ms, floors, strict=True):
+            if problem := age_problem(fact, time_ms, floor, max_age_ms, now_ms):
+                return problem
+        if account.times_ms[ORDERS] > account.times_ms[POSITIONS]:
+            return "evidence of positions is older than that of open orders"
+        last_settings = self._ledger.usage.last_used.settings_ms
+        for asset in assets:
+            if setting := account.settings.get(asset):
+                floor = last_settings.get(asset, 0)
+                if problem := age_problem("the leverage setting", setting.time_ms, floor, max_age_ms, now_ms):
+                    return problem
+        return ""
+
+    def _at_least(self, last_used_ms: int) -> int:
+        # A tenth is kept in hand, so that the fact is still fresh when it gets here.
+        return max(last_used_ms, self._situation.now_ms - self._situation.policy.max_staleness_ms * 9 // 10)
+
+    def remember_marks(self) -> None:
+        last_marks = self._ledger.usage.last_marks_ms
+        newest: dict[int, int] = {}
+        for asset, market in self.markets.items():
+            dex = dex_of(asset)
+            if market.mark and market.time_ms > newest.get(dex, 0):
+                newest[dex] = last_marks[dex] = market.time_ms
+
+    def remember_account(self, account: Account, assets: frozenset[int]) -> None:
+        last = self._ledger.usage.last_used
+        last.mode_ms, last.fees_ms, last.orders_ms, last.positions_ms = account.times_ms
+        settings = last.settings_ms
+        for asset in assets:
+            if setting := account.settings.get(asset):
+                settings[asset] = setting.time_ms
+        if len(settings) > _SETTINGS_REMEMBERED:
+            # No heartbeat is longer than a day, so anything older is stale whatever was last used.
+            for asset in [
+                asset for asset, time_ms in settings.items() if time_ms + DAY_MS < self._situation.now_ms
+            ]:
+                del settings[asset]
+
+    def refresh_needs(self) -> list[EvidenceNeed]:
+        chain = self._situation.policy.chain
+        needs = [EvidenceNeed(query=market_query(chain, asset), refresh=True) for asset in self.markets]
+        if self._account_query:
+            freshness = self._ledger.freshness_to_release(self._situation.now_ms)
+            needs.append(EvidenceNeed(query=self._account_query, hyperliquid=freshness, refresh=True))
+        return needs
+
+
+def unsupported(market: Market, asset: int) -> Fault:
+    return Fault(Code.UNSUPPORTED_MARKET_METADATA, f"{market.name} ({asset}) {market.unsupported}")

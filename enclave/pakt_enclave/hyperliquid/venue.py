@@ -1,0 +1,125 @@
+"""From a Hyperliquid intent, or a request for context, to a case."""
+
+from pakt_enclave.artifact.fields import chain_name
+from pakt_enclave.case import Action, Situation
+from pakt_enclave.constraints.guards import EffectiveRateCollar, ExitAllowance
+from pakt_enclave.hyperliquid import actions
+from pakt_enclave.hyperliquid.actions import Request
+from pakt_enclave.hyperliquid.case import PerpCase
+from pakt_enclave.hyperliquid.encoding import action_digest
+from pakt_enclave.hyperliquid.facts import Facts, unsupported
+from pakt_enclave.hyperliquid.ledger import Ledger
+from pakt_enclave.hyperliquid.market import Market, price_tick
+from pakt_enclave.policy import Policy
+from pakt_enclave.units import MICRO, ceil_div, decimal
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.v1.context_pb2 import ContextSelection, ExecutionContext, MarketContext
+from pakt_proto.v1.proposal_pb2 import Intent
+
+MAX_CONTEXT_ASSETS = 100
+# The way out of a position must not depend on reading the account.
+_ON_MARKS_ALONE = (Action.EXIT, Action.PROTECT)
+
+
+def prepare(intent: Intent, situation: Situation) -> PerpCase:
+    chain, kind = situation.policy.chain, intent.WhichOneof("kind")
+    if kind == "prepared_hyperliquid_order":
+        request = actions.from_prepared(intent.prepared_hyperliquid_order)
+    elif kind == "hyperliquid_action":
+        request = actions.from_json(intent.hyperliquid_action)
+    else:
+        raise invalid(f"{kind} is not a Hyperliquid intent, and the active Pakt is for {chain_name(chain)}")
+    case = _case(request, situation)
+    case.digest = action_digest(chain, request.wire, request.nonce, request.expires_ms)
+    return case
+
+
+def _case(request: Request, situation: Situation) -> PerpCase:
+    ledger = Ledger(situation.usage, situation.policy.chain)
+    facts = Facts(situation, ledger)
+    facts.read_markets(request.assets)
+    for asset, market in facts.markets.items():
+        if market.unsupported:
+            if situation.policy.allows(asset):
+                raise unsupported(market, asset)
+            situation.evidence.require_all()
+            request.action = Action.UNPRICED
+    if request.action is Action.UNPRICED or request.action in _ON_MARKS_ALONE:
+        situation.evidence.require_all()
+        facts.remember_marks()
+        return PerpCase(situation, request, ledger, facts)
+    return _case_with_account(request, situation, ledger, facts, request.assets)
+
+
+def _case_with_account(
+    request: Request, situation: Situation, ledger: Ledger, facts: Facts, traded: tuple[int, ...]
+) -> PerpCase:
+    assets = frozenset(ledger.reserved_assets().union(traded))
+    account = facts.read_account(assets)
+    situation.evidence.require_all()
+    assert account is not None
+    account.require_supported()
+    reserved = ledger.release(account)
+
+    at_stake = {*account.positions, *[leg[0] for leg in account.resting + reserved.legs]}
+    facts.read_markets(sorted(at_stake))
+    situation.evidence.require_all()
+    for asset in at_stake:
+        if not facts.markets[asset].mark:
+            raise unsupported(facts.markets[asset], asset)
+    for asset in traded:
+        if asset not in account.settings:
+            raise Fault(
+                Code.EVIDENCE_UNAVAILABLE,
+                f"the account's evidence lacks the leverage setting of asset {asset}",
+            )
+
+    facts.remember_marks()
+    facts.remember_account(account, assets)
+    return PerpCase(situation, request, ledger, facts, account, reserved)
+
+
+def describe(selection: ContextSelection, situation: Situation, context: ExecutionContext) -> PerpCase:
+    policy = situation.policy
+    if len(selection.assets) > MAX_CONTEXT_ASSETS:
+        raise invalid(f"selection.assets holds at most {MAX_CONTEXT_ASSETS} assets")
+    allowed = sorted(asset for asset in policy.assets or () if isinstance(asset, int))
+    assets = list(dict.fromkeys(selection.assets)) or allowed[:MAX_CONTEXT_ASSETS]
+    ledger = Ledger(situation.usage, policy.chain)
+    facts = Facts(situation, ledger)
+    facts.read_markets(assets)
+    situation.evidence.require_all()
+    context.markets.extend(_describe_market(policy, asset, facts.markets[asset]) for asset in assets)
+
+    nothing = Request()
+    if selection.marks_only:
+        return PerpCase(situation, nothing, ledger, facts)
+    nothing.assets = tuple(asset for asset in assets if not facts.markets[asset].unsupported) or (0,)
+    case = _case_with_account(nothing, situation, ledger, facts, ())
+    context.live_reservations = case.reserved.count
+    return case
+
+
+def _describe_market(policy: Policy, asset: int, market: Market) -> MarketContext:
+    described = MarketContext(
+        asset=asset, name=market.name, mark_time_ms=market.time_ms, unsupported=market.unsupported
+    )
+    if market.unsupported:
+        return described
+    described.mark = decimal(market.mark, 8)
+    described.size_decimals, described.max_leverage = market.size_decimals, market.max_leverage
+    collars = policy.applying_to(EffectiveRateCollar, asset)
+    band = max(collar.min_rate_micro for collar in collars), min(collar.max_rate_micro for collar in collars)
+    allowance = policy.find(ExitAllowance)
+    described.min_price, described.max_price = _valid_prices(market, *band)
+    described.exit_min_price, described.exit_max_price = _valid_prices(
+        market, *(allowance.band() if allowance else band)
+    )
+    return described
+
+
+def _valid_prices(market: Market, low_micro: int, high_micro: int) -> tuple[str, str]:
+    low, high = ceil_div(market.mark * low_micro, MICRO), market.mark * high_micro // MICRO
+    low += -low % price_tick(low, market.size_decimals)
+    high -= high % price_tick(high, market.size_decimals)
+    return decimal(low, 8), decimal(high, 8)
