@@ -1,0 +1,61 @@
+"""Fitting a draft to one owner: their keys, and the size of their deposit."""
+
+import math
+from copy import deepcopy
+from decimal import Decimal
+from fractions import Fraction
+
+from pakt.drafting.drafts import parse_draft
+from pakt.drafting.templates import TEMPLATE_DEPOSIT_USD
+from pakt.drafting.values import Json, json_integer
+from pakt_enclave.units import CENT
+from pakt_proto.faults import invalid
+
+Number = int | float | str | Decimal
+
+
+def with_keys(
+    draft: Json, *, agent_key: bytes, master_key: bytes | None, attestor_key: bytes, state_source_id: int
+) -> Json:
+    """A copy that names this account and this attestor."""
+    pubkey = f"0x{attestor_key.hex()}"
+    keys: dict[str, Json] = {
+        "identity_config": {
+            "agent_key": f"0x{agent_key.hex()}",
+            "master_key": None if master_key is None else f"0x{master_key.hex()}",
+        },
+        "oracle_config": {"pubkey": pubkey},
+        "state_source_config": {"pubkey": pubkey, "state_source_id": json_integer(state_source_id)},
+    }
+    parse_draft(draft)
+    return draft | {
+        "constraints": [entry | keys.get(entry["kind"], {}) for entry in deepcopy(draft["constraints"])]
+    }
+
+
+def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | None = None) -> Json:
+    """A copy with every dollar limit multiplied, to whole cents: caps rounded down and floors up."""
+    if factor is not None and deposit_usd is None:
+        ratio = positive(factor, "factor")
+    elif deposit_usd is not None and factor is None:
+        ratio = positive(deposit_usd, "deposit") / TEMPLATE_DEPOSIT_USD
+    else:
+        raise TypeError("scaled() takes either factor or deposit_usd")
+    parse_draft(draft)
+    copy = deepcopy(draft)
+    for entry in copy["constraints"]:
+        for name in entry:
+            if name.endswith("_usd_micro"):
+                rounded = math.floor if name.startswith("max_") else math.ceil
+                entry[name] = json_integer(rounded(int(entry[name]) * ratio / CENT) * CENT)
+    return copy
+
+
+def positive(number: Number, name: str) -> Fraction:
+    try:
+        value = Decimal(str(number))
+        if Decimal("1e-6") <= value <= 10**12:
+            return Fraction(value)
+    except ArithmeticError:
+        pass
+    raise invalid(f"{name}: must be a number from 0.000001 to 1000000000000")

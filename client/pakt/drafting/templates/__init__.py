@@ -1,0 +1,18 @@
+"""The drafts that come with Pakt. Their keys are placeholders, and their dollar limits suit $1,000."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+TEMPLATES = {
+    "cautious": "BTC and ETH, $75 an order, $300 in all, no borrowing; opens stop under $800 of equity",
+    "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; opens stop under $50 of equity",
+    "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity, stops allowed; opens stop under $25",
+    "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; no equity floor",
+}
+TEMPLATE_DEPOSIT_USD = 1_000
+
+
+def template(name: str) -> dict[str, Any]:
+    draft: dict[str, Any] = json.loads(Path(__file__).with_name(f"{name}.json").read_bytes())
+    return draft
