@@ -65,6 +65,20 @@ def test_witnesses_that_start_together_agree_on_the_epoch(new_location, target):
             store.close()
 
 
+def test_a_new_store_waits_for_a_rival_that_holds_its_file(tmp_path):
+    with (
+        closing(sqlite3.connect(tmp_path / "db", isolation_level=None)) as rival,
+        ThreadPoolExecutor(1) as pool,
+    ):
+        rival.execute("BEGIN IMMEDIATE")
+        opening = pool.submit(open_store, tmp_path / "db", lambda: START)
+        with pytest.raises(TimeoutError):
+            opening.result(0.2)
+        rival.execute("ROLLBACK")
+        with closing(opening.result()) as store:
+            assert store.epoch() == START
+
+
 def test_migrations_run_once_and_a_newer_schema_is_refused(world, monkeypatch, tmp_path, new_location):
     backup(world.stores[0], tmp_path / "old")
     with monkeypatch.context() as patch:

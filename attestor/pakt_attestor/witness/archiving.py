@@ -39,7 +39,10 @@ def archive(store: Store, directory: Path, before_ms: int) -> list[Archived]:
     directory.mkdir(mode=0o700, exist_ok=True)
     sync_directory(directory.absolute().parent)
     with store.database.transaction() as sql:
-        deployments = sql.run("SELECT id, deployment FROM deployments ORDER BY id")
+        deployments = sql.run(
+            """SELECT id, deployment FROM deployments
+            WHERE id IN (SELECT deployment FROM accounts WHERE sequence > 0) ORDER BY id"""
+        )
     files = []
     for deployment, encoded in deployments:
         spans: list[_Span] = []

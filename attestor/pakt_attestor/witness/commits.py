@@ -92,7 +92,9 @@ class _Opening:
         return response
 
     def _stored_answers(self, request_ids: list[bytes]) -> dict[bytes, bytes | None]:
-        sql = "SELECT id, answer FROM requests LEFT JOIN receipts USING (account, sequence) WHERE id IN (?*)"
+        sql = """SELECT id,
+            (SELECT answer FROM receipts r WHERE r.account = q.account AND r.sequence = q.sequence)
+            FROM requests q WHERE id IN (?*)"""
         return dict(self._scope.sql.run(sql, request_ids))
 
     def _check(self, commit: Commit, account: Account) -> None:

@@ -18,13 +18,14 @@ MIGRATIONS: list[list[str]] = [
             deployment {bytes} NOT NULL, measurement {bytes} NOT NULL,
             PRIMARY KEY (deployment, measurement)) {compact}""",
         # The number stands for deployment and id together in other tables, and keeps their indexes small.
+        # The id leads the index, or PostgreSQL may plan to scan a whole deployment for a list of ids.
         """CREATE TABLE accounts (
             number {serial}, deployment {bytes} NOT NULL, id {bytes} NOT NULL,
             sequence BIGINT NOT NULL DEFAULT 0, receipt_hash {bytes},
             activation_ms BIGINT NOT NULL DEFAULT 0, activation_sequence BIGINT NOT NULL DEFAULT 0,
             void_through_ms BIGINT NOT NULL DEFAULT 0, live_until_ms BIGINT NOT NULL DEFAULT 0,
             archived_through BIGINT NOT NULL DEFAULT 0, sealed_state {bytes},
-            UNIQUE (deployment, id))""",
+            UNIQUE (id, deployment))""",
         # Never pruned. The id is the account's number, then the request hash.
         """CREATE TABLE requests (
             id {bytes} PRIMARY KEY, account BIGINT NOT NULL, sequence BIGINT NOT NULL) {compact}""",
@@ -34,7 +35,7 @@ MIGRATIONS: list[list[str]] = [
             PRIMARY KEY (account, sequence))""",
         """CREATE TABLE evidence (
             deployment {bytes} NOT NULL, id {bytes} NOT NULL, body {bytes} NOT NULL,
-            PRIMARY KEY (deployment, id))""",
+            PRIMARY KEY (id, deployment))""",
         """CREATE TABLE annotations (
             account BIGINT NOT NULL, sequence BIGINT NOT NULL, position BIGINT NOT NULL,
             annotation {bytes} NOT NULL, PRIMARY KEY (account, sequence, position))""",

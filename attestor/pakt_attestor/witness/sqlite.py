@@ -1,6 +1,7 @@
 """The store in one SQLite file. It has a single writer, so every lock is the whole store's."""
 
 import sqlite3
+import time
 from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing, suppress
 from functools import cache
@@ -68,6 +69,18 @@ class _Connection(Connection):
         self._raw.close()
 
 
+def _switch_to_wal(connection: Connection) -> bool:
+    deadline = time.monotonic() + WAIT_SECS
+    while True:
+        try:
+            return connection.run("PRAGMA journal_mode = WAL") == [("wal",)]
+        except sqlite3.OperationalError as error:
+            # When two witnesses start together, this statement fails instead of waiting for the lock.
+            if _code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+
+
 class Sqlite(Database):
     error = sqlite3.Error
 
@@ -103,7 +116,7 @@ class Sqlite(Database):
         with self.transaction() as connection:
             # Neither pragma runs inside a transaction.
             connection.run("COMMIT")
-            if connection.run("PRAGMA journal_mode = WAL") != [("wal",)]:
+            if not _switch_to_wal(connection):
                 raise invalid(f"{self.name} is on a file system where SQLite cannot keep a write-ahead log")
             # A witness killed before its fsync leaves a commit that can be read but is not yet durable.
             connection.run("PRAGMA wal_checkpoint(PASSIVE)")
