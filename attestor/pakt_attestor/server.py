@@ -1,6 +1,7 @@
 """The attestor program: the evidence service and the witness, on one port."""
 
 import json
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -16,8 +17,8 @@ from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
 from pakt_proto.files import write_secret
 from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.rpc import services
 from pakt_proto.rpc.server import Server
-from pakt_proto.v1 import attestor_service_pb2, witness_service_pb2
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 
 _KEY_FILE_VERSION = 1
@@ -64,13 +65,8 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         store = stack.enter_context(closing(open_store(settings.store or default_store, clock)))
         evidence = EvidenceService(attestor_key, state_source_id=settings.state_source_id, sources=[source])
         stack.callback(evidence.close)
-        services = {
-            attestor_service_pb2.DESCRIPTOR.services_by_name["AttestorService"]: evidence,
-            witness_service_pb2.DESCRIPTOR.services_by_name["WitnessService"]: WitnessService(
-                witness_key, store, clock
-            ),
-        }
-        server = Server(settings.listen, services, max_request_bytes=MAX_FRAME_BYTES)
+        served = {services.ATTESTOR: evidence, services.WITNESS: WitnessService(witness_key, store, clock)}
+        server = Server(settings.listen, served, max_request_bytes=MAX_FRAME_BYTES)
         server.start()
         stack.callback(server.stop)
         yield Attestor(server, attestor_key.public_key.format(), witness_key.public_key.format())
@@ -112,6 +108,7 @@ def _hyperliquid_source(settings: Settings, clock: Clock, stack: ExitStack) -> H
             if url is not None
         },
         clock=clock,
+        sleep=time.sleep,
         weight_per_minute=settings.weight_per_minute or None,
         lifetimes=Lifetimes() if lifetime_ms is None else Lifetimes.uniform(lifetime_ms),
     )

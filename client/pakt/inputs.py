@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 from typing import Annotated, Any, NoReturn, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from pakt_proto.faults import invalid
 from pakt_proto.limits import MAX_REQUEST_BYTES
@@ -86,3 +86,19 @@ def validate(model: type[ModelT], value: Any, where: str = "") -> ModelT:
             "model_type": "must be a JSON object",
         }.get(error["type"], error["msg"].removeprefix("Value error, "))
         raise invalid(f"{path.lstrip('.') or 'the input'}: {problem}") from None
+
+
+def _from_hex(value: Any) -> Any:
+    try:
+        return bytes.fromhex(value.removeprefix("0x")) if isinstance(value, str) else value
+    except ValueError:
+        raise ValueError("must be hex, with two digits to a byte") from None
+
+
+# Hex in JSON, with or without 0x, and bytes in Python.
+Hex = Annotated[
+    bytes, BeforeValidator(_from_hex), PlainSerializer(lambda value: "0x" + value.hex(), when_used="json")
+]
+Address = Annotated[Hex, Field(min_length=20, max_length=20)]
+Bytes32 = Annotated[Hex, Field(min_length=32, max_length=32)]
+PublicKey = Annotated[Hex, Field(min_length=33, max_length=33)]

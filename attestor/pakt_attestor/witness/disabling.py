@@ -38,6 +38,7 @@ def disable(
         void_through_ms=account.void_through_ms,
         signatures_live_until_ms=NEVER if account.live_until_ms == MAX_INTEGER else account.live_until_ms,
         notice=f"{_effect(account, scope.epoch)} {_released(account.live_until_ms, now)}",
+        later_activation_in_force=account.is_active(scope.epoch),
     )
 
 

@@ -8,6 +8,8 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from pakt_proto.clock import Clock, wall_clock_ms
+
 # Listed here so that `pakt --help` imports none of them.
 COMMANDS = {
     "draft": "compile a draft, agent config or template into a Pakt and its review",
@@ -42,9 +44,9 @@ class _Parser(argparse.ArgumentParser):
         raise invalid(f"{message} (see `{self.prog} --help`)")
 
 
-def main() -> None:
+def main(clock: Clock = wall_clock_ms) -> None:
     try:
-        status = _run(sys.argv[1:])
+        status = _run(sys.argv[1:], clock)
         sys.stdout.flush()
     except KeyboardInterrupt:
         status = 130
@@ -56,7 +58,7 @@ def main() -> None:
     sys.exit(status)
 
 
-def _run(argv: list[str]) -> int:
+def _run(argv: list[str], clock: Clock) -> int:
     listing = "\n".join(f"  {name:<12}{summary}" for name, summary in COMMANDS.items())
     parser = _Parser(
         prog="pakt",
@@ -74,7 +76,7 @@ def _run(argv: list[str]) -> int:
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    args = parser.parse_args(argv)
+    args = parser.parse_args(argv, argparse.Namespace(clock=clock))
 
     module = importlib.import_module(f"pakt.cli.{args.command}")
     command = _Parser(prog=f"pakt {args.command}", description=COMMANDS[args.command])

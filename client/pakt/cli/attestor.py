@@ -66,7 +66,7 @@ def run(args: argparse.Namespace) -> int:
         for field in fields(Settings)
         if (value := getattr(args, field.name, None)) is not None
     }
-    with serve(Settings(**given)) as attestor:
+    with serve(Settings(**given), args.clock) as attestor:
         # Only now, so that a failure to start is one line.
         logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
         ready = {

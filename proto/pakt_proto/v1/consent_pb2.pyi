@@ -103,6 +103,7 @@ class DisableAcknowledgement(_message.Message):
     VOID_THROUGH_MS_FIELD_NUMBER: _builtins.int
     SIGNATURES_LIVE_UNTIL_MS_FIELD_NUMBER: _builtins.int
     NOTICE_FIELD_NUMBER: _builtins.int
+    LATER_ACTIVATION_IN_FORCE_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     account_id: _builtins.bytes
     signed_at_ms: _builtins.int
@@ -112,6 +113,8 @@ class DisableAcknowledgement(_message.Message):
     signatures_live_until_ms: _builtins.int
     """When the last signature already released expires; 2^64 - 1 if one never does."""
     notice: _builtins.str
+    later_activation_in_force: _builtins.bool
+    """This disable was used before, and the owner has activated a Pakt since."""
     def __init__(
         self,
         *,
@@ -121,10 +124,11 @@ class DisableAcknowledgement(_message.Message):
         void_through_ms: _builtins.int = ...,
         signatures_live_until_ms: _builtins.int = ...,
         notice: _builtins.str = ...,
+        later_activation_in_force: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "notice", b"notice", "signatures_live_until_ms", b"signatures_live_until_ms", "signed_at_ms", b"signed_at_ms", "void_through_ms", b"void_through_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "later_activation_in_force", b"later_activation_in_force", "notice", b"notice", "signatures_live_until_ms", b"signatures_live_until_ms", "signed_at_ms", b"signed_at_ms", "void_through_ms", b"void_through_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

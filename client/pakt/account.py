@@ -1,0 +1,158 @@
+"""What an agent does with one account."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from coincurve import PrivateKey
+
+from pakt.intents import parse_intent
+from pakt.results import Result
+from pakt_proto import identity, typed_data
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.receipts import receipt_id
+from pakt_proto.signing import sign_digest
+from pakt_proto.v1 import common_pb2
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1.context_pb2 import ContextSelection
+from pakt_proto.v1.proposal_pb2 import Intent, Proposal
+from pakt_proto.v1.receipt_pb2 import (
+    Annotation,
+    Receipt,
+    ReceiptPage,
+    ReceiptRecord,
+    ReceiptSelection,
+    SignedReceipt,
+)
+from pakt_proto.wire import decode
+
+if TYPE_CHECKING:
+    from pakt.connection import Connection
+
+# A reservation lasts as long as its signature, so a short life frees headroom sooner.
+DEFAULT_LIFETIME_MS = 15_000
+_DEADLINE_MS = 60_000
+
+IntentLike = Intent | Mapping[str, Any]
+
+
+class Entry(NamedTuple):
+    """A receipt whose signature has been checked, and the witness's record of it."""
+
+    receipt: Receipt
+    result: Result
+    record: ReceiptRecord
+
+
+class Account:
+    """Get one from `Connection.account`. An intent is a dict, as in `pakt propose`, or an Intent message."""
+
+    def __init__(self, connection: Connection, name: common_pb2.Account, proposer_key: bytes | None) -> None:
+        self.connection, self.name = connection, name
+        self.id = identity.account_id(connection.deployment_id, name)
+        try:
+            self._proposer = PrivateKey(proposer_key) if proposer_key else None
+        except ValueError:
+            raise invalid("proposer_key is not a secp256k1 private key") from None
+        self._last_nonce = 0
+        self._nonce_lock = threading.Lock()
+
+    def next_nonce(self) -> int:
+        """The time in milliseconds, never the same twice."""
+        with self._nonce_lock:
+            self._last_nonce = max(self._last_nonce + 1, self.connection.clock())
+            return self._last_nonce
+
+    def context(
+        self, assets: Iterable[int] = (), *, marks_only: bool = False
+    ) -> rpc.GetExecutionContextResponse:
+        """Advisory: it comes through the host unsigned, and the enclave checks everything again."""
+        selection = ContextSelection(assets=assets, marks_only=marks_only)
+        request = rpc.GetExecutionContextRequest(account_id=self.id, selection=selection)
+        response: rpc.GetExecutionContextResponse = self.connection.host.GetExecutionContext(request)
+        return response
+
+    def proposal(self, pakt_root: bytes, intent: IntentLike) -> Proposal:
+        """Signed by the proposer key, and good for a minute."""
+        proposal = Proposal(
+            account_id=self.id,
+            pakt_root=pakt_root,
+            intent=_message(intent).SerializeToString(),
+            deadline_ms=self.connection.clock() + _DEADLINE_MS,
+        )
+        if self._proposer:
+            digest = typed_data.proposal(self.connection.deployment_id, proposal).digest()
+            proposal.proposer_signature = sign_digest(self._proposer, digest)
+        return proposal
+
+    def propose(self, pakt_root: bytes, intent: IntentLike) -> Result:
+        """Submits nothing. The same root and intent always get the same answer."""
+        connection, proposal = self.connection, self.proposal(pakt_root, intent)
+        request = rpc.ProposeExecutionRequest(proposal=proposal)
+        return connection.open_answer(
+            proposal, connection.call_until_known(connection.host.ProposeExecution, request).decision
+        )
+
+    def sign_digest(self, pakt_root: bytes, digest: bytes, intent: IntentLike) -> Result:
+        """Like `propose`, but a fault unless the enclave derives the same digest from the intent."""
+        claimed = Intent()
+        claimed.CopyFrom(_message(intent))
+        claimed.digest = digest
+        connection, proposal = self.connection, self.proposal(pakt_root, claimed)
+        request = rpc.SignDigestRequest(proposal=proposal)
+        return connection.open_answer(
+            proposal, connection.call_until_known(connection.host.SignDigest, request).decision
+        )
+
+    def check(self, pakt_root: bytes, intent: IntentLike) -> Result:
+        """A dry run. It carries no proposer signature, so a host cannot turn it into a real request."""
+        proposal = Proposal(
+            account_id=self.id, pakt_root=pakt_root, intent=_message(intent).SerializeToString()
+        )
+        outcome = self.connection.host.CheckExecution(rpc.CheckExecutionRequest(proposal=proposal)).outcome
+        if outcome.signature or outcome.submission:
+            raise Fault(Code.VERIFICATION_FAILED, "the host answered a dry run with a signature")
+        return Result(outcome)
+
+    def receipt(self, identifier: str) -> Entry:
+        request = rpc.GetReceiptRequest(account_id=self.id, receipt_id=identifier)
+        entry = self._entry(self.connection.host.GetReceipt(request).record)
+        if entry.result.receipt_id != identifier:
+            raise Fault(Code.VERIFICATION_FAILED, "the host returned another receipt")
+        return entry
+
+    def receipts(self, *, newest_first: bool = False) -> Iterator[Entry]:
+        for page in self.receipt_pages(newest_first=newest_first):
+            yield from map(self._entry, page.records)
+
+    def receipt_pages(
+        self, *, newest_first: bool = False, with_evidence: bool = False, page_size: int = 200
+    ) -> Iterator[ReceiptPage]:
+        selection = ReceiptSelection(
+            account_id=self.id, newest_first=newest_first, with_evidence=with_evidence, limit=page_size
+        )
+        while True:
+            page = self.connection.host.ListReceipts(rpc.ListReceiptsRequest(selection=selection)).page
+            yield page
+            if not page.next:
+                return
+            selection.start = page.next
+
+    def record_completion(self, identifier: str, *, event: str, reason: str = "", result: str = "") -> None:
+        """Notes what became of a signature. It releases nothing: only evidence does."""
+        annotation = Annotation(event=event, reason=reason, result=result)
+        self.connection.host.RecordCompletion(
+            rpc.RecordCompletionRequest(account_id=self.id, receipt_id=identifier, annotation=annotation)
+        )
+
+    def _entry(self, record: ReceiptRecord) -> Entry:
+        receipt, hashed = self.connection.receipt_opener.open(decode(SignedReceipt, record.answer))
+        if receipt.account_id != self.id:
+            raise Fault(Code.VERIFICATION_FAILED, "the host returned another account's receipt")
+        return Entry(receipt, Result(receipt.outcome, receipt_id(receipt.sequence, hashed)), record)
+
+
+def _message(intent: IntentLike) -> Intent:
+    return intent if isinstance(intent, Intent) else parse_intent(intent)

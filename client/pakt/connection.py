@@ -1,0 +1,103 @@
+"""A connection to one verified enclave."""
+
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from pakt.account import Account
+from pakt.profile import Kind, Profile, account_name
+from pakt.results import Result
+from pakt_attestation.enclave import attest
+from pakt_proto import identity
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault
+from pakt_proto.receipts import ReceiptOpener, receipt_id
+from pakt_proto.rpc import services
+from pakt_proto.rpc.client import Remote
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1.proposal_pb2 import Proposal
+from pakt_proto.v1.receipt_pb2 import SignedReceipt
+
+_TIMEOUT_SECS = 60
+_PAUSES_SECS = (0.1, 0.5, 1.0)
+
+
+class Connection:
+    """Verifies the enclave against the profile's pins, or raises. Threads may share it."""
+
+    def __init__(self, profile: Profile, clock: Clock = wall_clock_ms) -> None:
+        self.profile, self.clock = profile, clock
+        self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
+        try:
+            self.enclave = attest(self.host.GetAttestation, profile.pins, clock())
+        except Fault:
+            self.close()
+            raise
+        self.deployment_id = self.enclave.deployment_id
+        self.receipt_opener = ReceiptOpener(self.enclave.key)
+
+    def account(
+        self,
+        owner: bytes | None = None,
+        label: str = "default",
+        kind: Kind = "delegated",
+        proposer_key: bytes | None = None,
+    ) -> Account:
+        """The named account or, without an owner, the profile's."""
+        if owner is None:
+            return Account(self, self.profile.account, self.profile.proposer_key)
+        return Account(self, account_name(owner, label, kind), proposer_key)
+
+    def propose_batch(self, proposals: Sequence[Proposal]) -> list[Result | Fault]:
+        """Up to 256 from `Account.proposal`, in one call. Each has its own result or fault."""
+        response = self.call_until_known(self.host.ProposeBatch, rpc.ProposeBatchRequest(proposals=proposals))
+        if len(response.results) != len(proposals):
+            raise Fault(Code.VERIFICATION_FAILED, "the host did not answer each proposal once")
+        return [
+            Fault.from_message(result.fault)
+            if result.HasField("fault")
+            else self.open_answer(proposal, result.decision)
+            for proposal, result in zip(proposals, response.results, strict=True)
+        ]
+
+    def call_until_known(self, method: Callable[[Any], Any], request: Any) -> Any:
+        """For calls that commit. Sending one again is safe: it gets the stored answer, if there is one."""
+        for pause_secs in (*_PAUSES_SECS, None):
+            try:
+                return method(request)
+            except Fault as fault:
+                # A call that broke may have been committed first.
+                if fault.retry != "unchanged" and fault.code != Code.UNAVAILABLE:
+                    raise
+                if pause_secs is None:
+                    advice = "retry unchanged to learn the answer: "
+                    raise Fault(Code.RECOVERY_REQUIRED, advice + fault.message.removeprefix(advice)) from None
+                time.sleep(pause_secs)
+        raise AssertionError
+
+    def open_answer(self, proposal: Proposal, decision: rpc.Decision) -> Result:
+        asked = identity.request_hash(
+            self.deployment_id, proposal.account_id, proposal.pakt_root, proposal.intent
+        )
+        return self.open_receipt(decision.receipt, asked)
+
+    def open_receipt(self, signed: SignedReceipt, request_hash: bytes) -> Result:
+        """Takes the outcome from the signed receipt, not from the host's copy of it."""
+        receipt, hashed = self.receipt_opener.open(signed)
+        if receipt.request_hash != request_hash:
+            raise Fault(Code.VERIFICATION_FAILED, "the host returned the receipt of another request")
+        return Result(receipt.outcome, receipt_id(receipt.sequence, hashed))
+
+    def close(self) -> None:
+        self.host.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def connect(profile: Profile | Path | str | None, clock: Clock = wall_clock_ms) -> Connection:
+    return Connection(profile if isinstance(profile, Profile) else Profile.load(profile), clock)

@@ -1,0 +1,113 @@
+"""Intents as JSON, the form that agents write, and their protobuf form, which the proposer signs."""
+
+import json
+from typing import Annotated, Any, Literal, get_args
+
+from pydantic import Field, JsonValue
+
+from pakt.inputs import Strict, validate
+from pakt_enclave.hyperliquid import actions
+from pakt_proto.faults import invalid
+from pakt_proto.v1.proposal_pb2 import Intent
+
+Positive = Annotated[int, Field(ge=1, le=2**64 - 1)]
+# The enclave's own parser checks these, and says what to write instead.
+Decimal = Annotated[
+    str,
+    Field(json_schema_extra={"pattern": r"^(?:[1-9][0-9]{0,29}(?:\.[0-9]{0,7}[1-9])?|0\.[0-9]{0,7}[1-9])$"}),
+]
+
+
+class IntentModel(Strict):
+    def to_message(self) -> Intent:
+        raise NotImplementedError
+
+
+class _Ioc(Strict):
+    tif: Literal["ioc"]
+
+
+class _OrderType(Strict):
+    limit: _Ioc
+
+
+class _Leg(Strict):
+    asset: int = Field(ge=0, le=2**32 - 1)
+    is_buy: bool
+    limit_px: Decimal
+    sz: Decimal
+    reduce_only: bool
+    order_type: _OrderType
+
+
+class _Order(Strict):
+    legs: list[_Leg] = Field(min_length=1, max_length=actions.MAX_LEGS)
+    grouping: Literal["na"]
+    nonce: Positive
+    vault_address: None
+    expires_after_ms: Positive
+
+
+class PreparedHyperliquidOrder(IntentModel):
+    kind: Literal["prepared_hyperliquid_order"]
+    order: _Order
+
+    def to_message(self) -> Intent:
+        intent = Intent()
+        order = intent.prepared_hyperliquid_order
+        order.nonce, order.expires_after_ms = self.order.nonce, self.order.expires_after_ms
+        for leg in self.order.legs:
+            order.legs.add(
+                asset=leg.asset,
+                is_buy=leg.is_buy,
+                limit_px=leg.limit_px,
+                sz=leg.sz,
+                reduce_only=leg.reduce_only,
+            )
+        actions.from_prepared(order)
+        return intent
+
+
+class HyperliquidAction(IntentModel):
+    kind: Literal["hyperliquid_action"]
+    action: dict[str, JsonValue] = Field(
+        description="An order, cancel or updateLeverage in the venue's own JSON"
+    )
+    nonce: Positive
+    expires_after_ms: Positive
+
+    def to_message(self) -> Intent:
+        intent = Intent()
+        message = intent.hyperliquid_action
+        message.nonce, message.expires_after_ms = self.nonce, self.expires_after_ms
+        # Sorted, so that a retry in another key order is the same request.
+        message.action_json = json.dumps(self.action, sort_keys=True, separators=(",", ":"))
+        actions.from_json(message)
+        return intent
+
+
+MODELS: dict[str, type[IntentModel]] = {
+    get_args(model.model_fields["kind"].annotation)[0]: model
+    for model in (PreparedHyperliquidOrder, HyperliquidAction)
+}
+
+
+class _Request(Strict):
+    pakt_root: str = Field(pattern="^[0-9a-f]{64}$")
+    intent: dict[str, Any]
+
+
+def parse_intent(document: Any) -> Intent:
+    kind = document.get("kind") if isinstance(document, dict) else None
+    if not isinstance(kind, str) or kind not in MODELS:
+        raise invalid(f"intent.kind: must be one of {', '.join(MODELS)}")
+    try:
+        return validate(MODELS[kind], document, "intent").to_message()
+    except UnicodeEncodeError:
+        raise invalid("intent: holds text that is not valid Unicode") from None
+
+
+def parse_request(document: Any) -> tuple[bytes, Intent]:
+    """From `{pakt_root, intent}`."""
+    request = validate(_Request, document)
+    return bytes.fromhex(request.pakt_root), parse_intent(request.intent)

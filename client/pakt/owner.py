@@ -1,0 +1,160 @@
+"""What only an account's owner can do. Each takes a signer, so that the owner's key can stay in a wallet."""
+
+from collections.abc import Callable
+from contextlib import closing
+
+from coincurve import PrivateKey
+from cryptography.exceptions import InvalidTag
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
+from pakt.account import Account
+from pakt.profile import Profile
+from pakt.results import Result
+from pakt_proto import domains, identity, typed_data
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.hpke import SUITE
+from pakt_proto.rpc import services
+from pakt_proto.rpc.client import Remote
+from pakt_proto.signing import address_of, open_statement, parse_public_key, sign_digest
+from pakt_proto.typed_data import TypedData
+from pakt_proto.v1 import common_pb2
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1.consent_pb2 import Activation, Disable, DisableAcknowledgement
+from pakt_proto.v1.deployment_pb2 import KeyExport, KeyStatement
+from pakt_proto.v1.witness_service_pb2 import DisableAccountRequest
+
+# Returns the owner's 65-byte EIP-712 signature.
+Signer = Callable[[TypedData], bytes]
+
+
+def key_signer(private_key: bytes) -> Signer:
+    key = PrivateKey(private_key)
+    return lambda message: sign_digest(key, message.digest())
+
+
+def create_account(account: Account) -> bytes:
+    """The verified address of a delegated account's key. A wallet account starts with `export_key`."""
+    return _key_statement(account, None).key_address
+
+
+def export_key(account: Account, sign: Signer) -> PrivateKey:
+    """The account's key, which travels encrypted to a one-time key that the owner's signature names."""
+    enclave, recipient = account.connection.enclave, X25519PrivateKey.generate()
+    public = recipient.public_key().public_bytes_raw()
+    signature = sign(typed_data.key_export(enclave.deployment_id, enclave.environment, account.id, public))
+    statement = _key_statement(account, KeyExport(recipient_key=public, owner_signature=signature))
+    try:
+        key = PrivateKey(
+            SUITE.decrypt(statement.encrypted_key, recipient, info=domains.KEY_EXPORT + account.id)
+        )
+    except (InvalidTag, ValueError):
+        raise Fault(
+            Code.VERIFICATION_FAILED, "the host returned a key statement that answers another request"
+        ) from None
+    if address_of(key.public_key) != statement.key_address:
+        raise Fault(Code.VERIFICATION_FAILED, "the exported key is not that of the stated address")
+    return key
+
+
+def _key_statement(account: Account, export: KeyExport | None) -> KeyStatement:
+    connection = account.connection
+    response = connection.host.CreateAccount(rpc.CreateAccountRequest(account=account.name, export=export))
+    return connection.enclave.open_key_statement(account.name, response.key_statement)
+
+
+def prepare_activation(
+    account: Account, canonical_ssz: bytes, proposer: bytes | None
+) -> tuple[Activation, TypedData]:
+    """The unsigned activation, and what the owner signs for it. Without a proposer the host can trade too."""
+    from pakt_enclave.artifact import ssz
+
+    pakt, root = ssz.decode(canonical_ssz)
+    enclave = account.connection.enclave
+    activation = Activation(
+        account=account.name,
+        canonical_ssz=canonical_ssz,
+        pakt_root=root,
+        key_address=pakt.identity.agent_key,
+        proposer=proposer,
+        signed_at_ms=account.connection.clock(),
+    )
+    return activation, typed_data.activation(
+        enclave.deployment_id, enclave.environment, account.id, activation
+    )
+
+
+def submit_activation(account: Account, activation: Activation) -> Result:
+    connection = account.connection
+    request = rpc.ActivatePaktRequest(activation=activation)
+    decision = connection.call_until_known(connection.host.ActivatePakt, request).decision
+    environment = connection.enclave.environment
+    asked = identity.activation_request_hash(connection.deployment_id, environment, account.id, activation)
+    return connection.open_receipt(decision.receipt, asked)
+
+
+def activate(account: Account, canonical_ssz: bytes, proposer: bytes | None, sign: Signer) -> Result:
+    activation, message = prepare_activation(account, canonical_ssz, proposer)
+    activation.owner_signature = sign(message)
+    return submit_activation(account, activation)
+
+
+def prepare_disable(
+    profile: Profile, account: common_pb2.Account | None = None, clock: Clock = wall_clock_ms
+) -> tuple[Disable, TypedData]:
+    """The unsigned disable, of the profile's account by default. It asks nothing of the host."""
+    if profile.deployment_id is None:
+        raise invalid("the profile has no deployment_id, which a disable must name")
+    request = Disable(
+        deployment_id=profile.deployment_id, account=account or profile.account, signed_at_ms=clock()
+    )
+    account_id = identity.account_id(request.deployment_id, request.account)
+    return request, typed_data.disable(
+        request.deployment_id, profile.environment, account_id, request.signed_at_ms
+    )
+
+
+def submit_disable(profile: Profile, request: Disable) -> DisableAcknowledgement:
+    """Goes straight to the witness, and through the host only if that fails. The witness signs the answer."""
+    try:
+        signed = _disable_at_witness(profile, request)
+    except Fault as fault:
+        if fault.code != Code.UNAVAILABLE:
+            raise
+        try:
+            with closing(Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=15)) as host:
+                signed = host.DisablePakt(rpc.DisablePaktRequest(disable=request)).acknowledgement
+        except Fault as second:
+            raise Fault(second.code, f"not disabled: {fault.message}; {second.message}") from None
+    witness_key = parse_public_key(profile.witness_key, "witness_key")
+    answer = open_statement(DisableAcknowledgement, witness_key, domains.DISABLED, signed)
+    asked = (
+        request.deployment_id,
+        identity.account_id(request.deployment_id, request.account),
+        request.signed_at_ms,
+    )
+    if (answer.deployment_id, answer.account_id, answer.signed_at_ms) != asked:
+        raise Fault(Code.VERIFICATION_FAILED, "not disabled: the acknowledgement answers another request")
+    if answer.later_activation_in_force:
+        raise invalid(answer.notice)
+    return answer
+
+
+def _disable_at_witness(profile: Profile, request: Disable) -> common_pb2.Signed:
+    if profile.witness_endpoint is None:
+        raise Fault(Code.UNAVAILABLE, "the profile has no witness address")
+    with closing(
+        Remote(services.WITNESS, profile.witness_endpoint, peer="witness", timeout_secs=10)
+    ) as witness:
+        signed: common_pb2.Signed = witness.DisableAccount(
+            DisableAccountRequest(disable=request)
+        ).acknowledgement
+        return signed
+
+
+def disable(
+    profile: Profile, sign: Signer, account: common_pb2.Account | None = None, clock: Clock = wall_clock_ms
+) -> DisableAcknowledgement:
+    request, message = prepare_disable(profile, account, clock)
+    request.owner_signature = sign(message)
+    return submit_disable(profile, request)

@@ -1,0 +1,119 @@
+"""A profile: which enclave a client trusts, where to find it, and which account it acts for."""
+
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from pakt.inputs import Address, Bytes32, Hex, PublicKey, Strict, read_json, validate
+from pakt_attestation.enclave import Pins
+from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES
+from pakt_proto.faults import Fault, invalid
+from pakt_proto.files import write_secret
+from pakt_proto.rpc.client import Endpoint
+from pakt_proto.v1 import deployment_pb2
+from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, ACCOUNT_KIND_WALLET, Account
+
+Kind = Literal["delegated", "wallet"]
+
+
+def account_name(owner: bytes, label: str, kind: Kind) -> Account:
+    return Account(
+        owner=owner, label=label, kind=ACCOUNT_KIND_WALLET if kind == "wallet" else ACCOUNT_KIND_DELEGATED
+    )
+
+
+class Governance(Strict):
+    keys: list[Address]
+    threshold: int = Field(ge=1, lt=2**32)
+    delay_secs: int = Field(ge=1, lt=2**32)
+
+    def to_message(self) -> deployment_pb2.Governance:
+        return deployment_pb2.Governance(
+            keys=sorted(self.keys), threshold=self.threshold, delay_secs=self.delay_secs
+        )
+
+
+class Profile(Strict):
+    version: Literal[1] = 1
+
+    # Pins. Get these from somewhere other than the host.
+    environment: Literal["sgx", "simulated"] = "sgx"
+    mrenclave: list[Bytes32] = Field(min_length=1)
+    witness_key: PublicKey
+    attestor_key: PublicKey
+    state_source_id: int = Field(default=1, ge=0, lt=2**64)
+    governance: Governance | None = None
+    deployment_id: Bytes32 | None = None
+    simulated_root: Hex | None = None
+    allow_tcb: list[str] = list(DEFAULT_ALLOWED_TCB)
+
+    # Where things are.
+    host: str
+    witness: str | None = None
+    pccs_url: str | None = None
+    hyperliquid_url: str | None = None
+    network: Literal["mainnet", "testnet"] = "mainnet"
+
+    # The account.
+    owner: Address | None = None
+    label: str = "default"
+    kind: Kind = "delegated"
+    key_address: Address | None = None
+    proposer_key: Bytes32 | None = Field(default=None, repr=False)
+    # Only a sandbox's throwaway owner is kept in a file.
+    owner_key: Bytes32 | None = Field(default=None, repr=False)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if (self.environment == "simulated") != bool(self.simulated_root):
+            raise ValueError('simulated_root goes with "environment": "simulated", and only with it')
+        if self.owner_key and self.environment != "simulated":
+            raise ValueError("owner_key is for simulated profiles only: a real owner signs in their wallet")
+        if unknown := set(self.allow_tcb).difference(TCB_STATUSES):
+            raise ValueError(f"allow_tcb: {unknown.pop()} is not one of {', '.join(TCB_STATUSES)}")
+        return self
+
+    @staticmethod
+    def load(path: Path | str | None) -> "Profile":
+        if path is None:
+            raise invalid("this command needs a profile: pakt --profile FILE ...")
+        document = read_json(Path(path))
+        try:
+            return validate(Profile, document)
+        except Fault as fault:
+            raise invalid(f"{path}: {fault.message}") from None
+
+    def save(self, path: Path, *, replace: bool = False) -> None:
+        write_secret(
+            path, self.model_dump_json(indent=2, exclude_none=True).encode() + b"\n", replace=replace
+        )
+
+    def changed(self, **fields: Any) -> "Profile":
+        return validate(Profile, {**dict(self), **fields})
+
+    @property
+    def pins(self) -> Pins:
+        return Pins(
+            measurements=self.mrenclave,
+            witness_key=self.witness_key,
+            governance=self.governance.to_message() if self.governance else deployment_pb2.Governance(),
+            deployment_id=self.deployment_id,
+            simulated_root=self.simulated_root,
+            allowed_tcb=self.allow_tcb,
+            pccs_url=self.pccs_url,
+        )
+
+    @property
+    def account(self) -> Account:
+        if self.owner is None:
+            raise invalid("the profile names no account: run `pakt onboard`, or set its owner")
+        return account_name(self.owner, self.label, self.kind)
+
+    @property
+    def host_endpoint(self) -> Endpoint:
+        return Endpoint(self.host)
+
+    @property
+    def witness_endpoint(self) -> Endpoint | None:
+        return Endpoint(self.witness) if self.witness else None

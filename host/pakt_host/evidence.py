@@ -1,0 +1,92 @@
+"""The host's brief cache of evidence. Queries are opaque here: the enclave writes them for the attestor."""
+
+from itertools import count
+from typing import Any, NamedTuple
+
+from pakt_host.job import Job
+from pakt_host.recent import Recent
+from pakt_proto.clock import Clock
+from pakt_proto.faults import Code, Fault
+from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+
+_CAPACITY = 50_000
+
+
+class _Entry(NamedTuple):
+    signed: bytes
+    reusable_until_ms: int
+    # Orders fetches by when they began, so that a slow one does not replace a newer answer.
+    serial: int
+
+
+class EvidenceCache:
+    def __init__(self, attestor: Any, clock: Clock) -> None:
+        self._attestor = attestor
+        self._clock = clock
+        self._entries: Recent[_Entry] = Recent(_CAPACITY)
+        # What each account's recent decisions asked for.
+        self._queries: Recent[frozenset[bytes]] = Recent(_CAPACITY)
+        self._serials = count()
+
+    def for_batch(self, jobs: list[Job], now_ms: int) -> dict[bytes, bytes]:
+        """Signed evidence by query."""
+        at_hand = {}
+        for job in jobs:
+            queries = self._queries.get(job.account_id, frozenset())
+            lapsed = []
+            for query in queries | job.fetched:
+                entry = self._entries.get(query)
+                if entry and (entry.reusable_until_ms > now_ms or query in job.fetched):
+                    at_hand[query] = entry.signed
+                else:
+                    lapsed.append(query)
+            if lapsed:
+                self._queries.put(job.account_id, queries.difference(lapsed))
+        return at_hand
+
+    def offer_cached(self, job: Job) -> None:
+        """Meets the needs that another account's evidence already does, and leaves the rest in `job.needs`."""
+        now_ms, unmet = self._clock(), []
+        for need in job.needs:
+            entry = self._entries.get(need.query)
+            if need.problem or need.refresh or not entry or entry.reusable_until_ms <= now_ms:
+                unmet.append(need)
+        queries = {need.query for need in job.needs}
+        self._queries.put(job.account_id, self._queries.get(job.account_id, frozenset()) | queries)
+        job.fetched |= queries
+        job.needs = unmet
+
+    def fetch(self, jobs: list[Job]) -> None:
+        """Asks the attestor for the jobs' needs, and faults each job whose needs it cannot meet."""
+        wanted = {need.SerializeToString(): need for job in jobs for need in job.needs}
+        encoded = list(wanted)
+        faults: dict[bytes, Fault | None] = {}
+        for start in range(0, len(encoded), MAX_LOOKUPS):
+            chunk = encoded[start : start + MAX_LOOKUPS]
+            faults.update(zip(chunk, self._fetch([wanted[each] for each in chunk]), strict=True))
+        for job in jobs:
+            job.fault = next(filter(None, (faults[need.SerializeToString()] for need in job.needs)), None)
+            job.step.refreshed |= any(need.refresh for need in job.needs)
+
+    def forget(self, job: Job) -> None:
+        """The enclave would not take this job's evidence."""
+        for query in self._queries.pop(job.account_id, frozenset()):
+            self._entries.pop(query, None)
+
+    def _fetch(self, needs: list[EvidenceNeed]) -> list[Fault | None]:
+        serial, asked_ms = next(self._serials), self._clock()
+        try:
+            results = self._attestor.GetEvidence(GetEvidenceRequest(needs=needs)).results
+        except Fault as fault:
+            return [Fault(Code.EVIDENCE_UNAVAILABLE, fault.message)] * len(needs)
+        if len(results) != len(needs):
+            return [Fault(Code.EVIDENCE_UNAVAILABLE, "the attestor did not answer what was asked")] * len(
+                needs
+            )
+        for need, result in zip(needs, results, strict=True):
+            known = self._entries.get(need.query)
+            if result.signed and (not known or known.serial <= serial):
+                self._entries.put(need.query, _Entry(result.signed, asked_ms + result.reuse_ms, serial))
+        return [Fault.from_message(result.fault) if result.HasField("fault") else None for result in results]

@@ -1,0 +1,203 @@
+"""PaktService: each RPC becomes a job for the relay, or a call to the enclave or the witness."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from pakt_host.job import Job
+from pakt_host.relay import Relay
+from pakt_host.supervisor import EnclaveLink
+from pakt_proto import identity
+from pakt_proto.clock import Clock
+from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
+from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1 import witness_service_pb2 as witness_rpc
+from pakt_proto.v1.context_pb2 import ContextSelection
+from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
+from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step, StepResult
+from pakt_proto.v1.proposal_pb2 import Intent, Proposal
+from pakt_proto.v1.receipt_pb2 import Receipt, ReceiptPage, ReceiptSelection
+from pakt_proto.wire import decode
+
+_ACCOUNT_UNREADABLE = (
+    Code.EVIDENCE_UNAVAILABLE,
+    Code.UNSUPPORTED_ACCOUNT_MODE,
+    Code.UNSUPPORTED_MARKET_METADATA,
+)
+
+
+class PaktService:
+    def __init__(
+        self, enclave: EnclaveLink, deployment: Deployment, attestor: Any, witness: Any, clock: Clock
+    ) -> None:
+        self._enclave, self._witness = enclave, witness
+        self._relay = Relay(enclave, deployment, attestor, witness, clock)
+        self.deployment_id = self._relay.deployment_id
+        self._environment = DeploymentConfig.FromString(deployment.config).environment
+
+    def GetAttestation(self, request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
+        attestation = self._enclave.call(EnclaveRequest(attest=request.challenge)).attestation
+        status = self.witness_status(request.challenge).status
+        return rpc.GetAttestationResponse(attestation=attestation, witness_status=status)
+
+    def witness_status(self, challenge: bytes = b"") -> witness_rpc.GetStatusResponse:
+        request = witness_rpc.GetStatusRequest(deployment_id=self.deployment_id, challenge=challenge)
+        response: witness_rpc.GetStatusResponse = self._relay.ask_witness(self._witness.GetStatus, request)
+        return response
+
+    def CreateAccount(self, request: rpc.CreateAccountRequest) -> rpc.CreateAccountResponse:
+        creation = AccountCreation(
+            account=request.account, export=request.export if request.HasField("export") else None
+        )
+        statement = self._enclave.call(EnclaveRequest(create_account=creation)).key_statement
+        return rpc.CreateAccountResponse(
+            account_id=identity.account_id(self.deployment_id, request.account),
+            key_address=KeyStatement.FromString(statement.payload).key_address,
+            key_statement=statement,
+        )
+
+    def ActivatePakt(self, request: rpc.ActivatePaktRequest) -> rpc.ActivatePaktResponse:
+        activation = request.activation
+        account_id = identity.account_id(self.deployment_id, activation.account)
+        request_hash = identity.activation_request_hash(
+            self.deployment_id, self._environment, account_id, activation
+        )
+        job = Job(Step(account_id=account_id, activation=activation), request_hash)
+        response = rpc.ActivatePaktResponse()
+        self._decide(job, response.decision)
+        if job.replayed:
+            # Its old receipt would read as "active", which may no longer be so.
+            lookup = witness_rpc.AccountLookup(account_id=account_id, with_activation=True)
+            read = witness_rpc.ReadAccountsRequest(deployment_id=self.deployment_id, lookups=[lookup])
+            [stored] = self._witness.ReadAccounts(read).accounts
+            if not stored.active or stored.activation.signed_at_ms != activation.signed_at_ms:
+                raise Fault(
+                    Code.PAKT_NOT_ACTIVE,
+                    "this activation has since been disabled or replaced; sign a new one",
+                )
+        return response
+
+    def DisablePakt(self, request: rpc.DisablePaktRequest) -> rpc.DisablePaktResponse:
+        relayed = witness_rpc.DisableAccountRequest(disable=request.disable)
+        response = self._relay.ask_witness(self._witness.DisableAccount, relayed)
+        return rpc.DisablePaktResponse(acknowledgement=response.acknowledgement)
+
+    def GetExecutionContext(self, request: rpc.GetExecutionContextRequest) -> rpc.GetExecutionContextResponse:
+        selection, account_unavailable = request.selection, ""
+        try:
+            job, reply = self._inspect(Step(account_id=request.account_id, context=selection))
+        except Fault as fault:
+            if selection.marks_only or fault.code not in _ACCOUNT_UNREADABLE:
+                raise
+            # Marks are all that an exit needs.
+            selection, account_unavailable = (
+                ContextSelection(assets=selection.assets, marks_only=True),
+                str(fault),
+            )
+            job, reply = self._inspect(Step(account_id=request.account_id, context=selection))
+        reply.context.account_unavailable = account_unavailable
+        return rpc.GetExecutionContextResponse(context=reply.context, activation=job.activation)
+
+    def ProposeExecution(self, request: rpc.ProposeExecutionRequest) -> rpc.ProposeExecutionResponse:
+        response = rpc.ProposeExecutionResponse()
+        self._decide(self._job(request.proposal), response.decision)
+        return response
+
+    def ProposeBatch(self, request: rpc.ProposeBatchRequest) -> rpc.ProposeBatchResponse:
+        if len(request.proposals) > MAX_BATCH:
+            raise invalid(f"proposals holds {len(request.proposals)} entries, over the limit of {MAX_BATCH}")
+        jobs = self._jobs(request.proposals)
+        self._relay.commit([job for job in jobs if not job.fault])
+        response = rpc.ProposeBatchResponse()
+        for job in jobs:
+            if job.fault:
+                response.results.add(fault=job.fault.to_message())
+            else:
+                _fill(response.results.add().decision, job.answer)
+        return response
+
+    def CheckExecution(self, request: rpc.CheckExecutionRequest) -> rpc.CheckExecutionResponse:
+        _, reply = self._inspect(Step(account_id=request.proposal.account_id, dry_run=request.proposal))
+        return rpc.CheckExecutionResponse(outcome=reply.dry_run)
+
+    def SignDigest(self, request: rpc.SignDigestRequest) -> rpc.SignDigestResponse:
+        require_length(decode(Intent, request.proposal.intent).digest, 32, "intent.digest")
+        response = rpc.SignDigestResponse()
+        self._decide(self._job(request.proposal), response.decision)
+        response.signature = response.decision.outcome.signature
+        return response
+
+    def GetReceipt(self, request: rpc.GetReceiptRequest) -> rpc.GetReceiptResponse:
+        start = sequence_of(request.receipt_id)
+        page = self._receipts(
+            ReceiptSelection(account_id=request.account_id, start=start, limit=1, with_evidence=True)
+        )
+        if not page.records or page.records[0].receipt_id != request.receipt_id:
+            raise Fault(
+                Code.NOT_FOUND, f"this account has no receipt {request.receipt_id}, or it has been archived"
+            )
+        return rpc.GetReceiptResponse(record=page.records[0], evidence=page.evidence)
+
+    def ListReceipts(self, request: rpc.ListReceiptsRequest) -> rpc.ListReceiptsResponse:
+        return rpc.ListReceiptsResponse(page=self._receipts(request.selection))
+
+    def RecordCompletion(self, request: rpc.RecordCompletionRequest) -> rpc.RecordCompletionResponse:
+        self._witness.Annotate(
+            witness_rpc.AnnotateRequest(
+                deployment_id=self.deployment_id,
+                account_id=request.account_id,
+                receipt_id=request.receipt_id,
+                annotation=request.annotation,
+            )
+        )
+        return rpc.RecordCompletionResponse()
+
+    def _receipts(self, selection: ReceiptSelection) -> ReceiptPage:
+        request = witness_rpc.ReadReceiptsRequest(deployment_id=self.deployment_id, selection=selection)
+        page: ReceiptPage = self._witness.ReadReceipts(request).page
+        return page
+
+    def _job(self, proposal: Proposal) -> Job:
+        account_id = require_length(proposal.account_id, 32, "proposal.account_id")
+        root, intent = require_length(proposal.pakt_root, 32, "proposal.pakt_root"), proposal.intent
+        if len(intent) > MAX_INTENT_BYTES:
+            raise invalid(f"proposal.intent is {len(intent)} bytes, over the limit of {MAX_INTENT_BYTES}")
+        if len(proposal.proposer_signature) not in (0, 65):
+            raise invalid("proposal.proposer_signature must be 65 bytes: r, s and v")
+        request_hash = identity.request_hash(self.deployment_id, account_id, root, intent)
+        return Job(Step(account_id=account_id, proposal=proposal), request_hash)
+
+    def _jobs(self, proposals: Sequence[Proposal]) -> list[Job]:
+        """A malformed proposal faults alone."""
+        jobs = []
+        for proposal in proposals:
+            try:
+                jobs.append(self._job(proposal))
+            except Fault as fault:
+                jobs.append(Job(Step()))
+                jobs[-1].fault = fault
+        return jobs
+
+    def _decide(self, job: Job, decision: rpc.Decision) -> None:
+        self._relay.commit([job])
+        if job.fault:
+            raise job.fault
+        _fill(decision, job.answer)
+
+    def _inspect(self, step: Step) -> tuple[Job, StepResult]:
+        require_length(step.account_id, 32, "account_id")
+        job = Job(step)
+        self._relay.inspect(job)
+        if job.fault:
+            raise job.fault
+        assert job.reply
+        return job, job.reply
+
+
+def _fill(decision: rpc.Decision, answer: bytes) -> None:
+    decision.receipt.ParseFromString(answer)
+    encoded = decision.receipt.receipt
+    receipt = Receipt.FromString(encoded)
+    decision.receipt_id = receipt_id(receipt.sequence, receipt_hash(encoded))
+    decision.outcome.CopyFrom(receipt.outcome)

@@ -1,0 +1,65 @@
+"""One request at a time on each account. This only saves work: the witness is what orders them."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator
+
+from pakt_host.job import Job
+from pakt_proto.faults import Code, Fault
+
+_PATIENCE_SECS = 1.0
+# A retry of the request under way waits for its answer.
+_RETRY_PATIENCE_SECS = 30.0
+
+
+class Turns:
+    def __init__(self) -> None:
+        self._under_way: dict[bytes, bytes] = {}
+        self._changed = threading.Condition(threading.Lock())
+
+    def run(self, jobs: list[Job], work: Callable[[list[Job]], None]) -> None:
+        """Calls `work` on rounds of jobs, no two of a round on one account, each account's in order."""
+        while jobs:
+            with self._changed:
+                taken, jobs = self._take(jobs)
+                if not taken:
+                    jobs = self._wait(jobs)
+                    continue
+            try:
+                work(taken)
+            finally:
+                with self._changed:
+                    for job in taken:
+                        del self._under_way[job.account_id]
+                    self._changed.notify_all()
+
+    def _take(self, jobs: list[Job]) -> tuple[list[Job], list[Job]]:
+        taken, left = [], []
+        for job in jobs:
+            if job.account_id in self._under_way:
+                left.append(job)
+            else:
+                self._under_way[job.account_id] = job.request_hash
+                taken.append(job)
+        return taken, left
+
+    def _wait(self, jobs: list[Job]) -> list[Job]:
+        self._changed.wait(_PATIENCE_SECS / 4)
+        return list(self._still_patient(jobs, time.monotonic()))
+
+    def _still_patient(self, jobs: list[Job], now: float) -> Iterator[Job]:
+        for job in jobs:
+            job.waiting_since = job.waiting_since or now
+            holder = self._under_way.get(job.account_id)
+            patience = _RETRY_PATIENCE_SECS if holder == job.request_hash else _PATIENCE_SECS
+            if holder is None or now - job.waiting_since < patience:
+                yield job
+            elif holder == job.request_hash:
+                job.fault = Fault(
+                    Code.RECOVERY_REQUIRED, "the same request is still under way; retry it unchanged"
+                )
+            else:
+                job.fault = Fault(
+                    Code.ACCOUNT_PROOF_IN_PROGRESS,
+                    "another request is under way on this account; this one started nothing",
+                )

@@ -1,0 +1,97 @@
+"""One sandbox account, with its owner's and its agent's keys to hand."""
+
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+
+from pakt import drafting, owner
+from pakt.account import DEFAULT_LIFETIME_MS, Account
+from pakt.profile import Profile
+from pakt.results import Result
+from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
+
+if TYPE_CHECKING:
+    from pakt_simulator.sandbox import Sandbox
+
+Number = str | int | Decimal
+
+
+@dataclass
+class Trader:
+    sandbox: "Sandbox"
+    profile: Profile
+    account: Account
+    proposer: bytes
+    # Of the Pakt last activated.
+    root: bytes = b""
+
+    @property
+    def user(self) -> str:
+        """The address that holds the funds."""
+        address = self.profile.key_address if self.profile.kind == "wallet" else self.profile.owner
+        assert address
+        return "0x" + address.hex()
+
+    @property
+    def sign(self) -> owner.Signer:
+        assert self.profile.owner_key
+        return owner.key_signer(self.profile.owner_key)
+
+    def with_own_keys(self, draft: dict[str, Any]) -> dict[str, Any]:
+        profile = self.profile
+        assert profile.key_address
+        return drafting.with_keys(
+            draft,
+            agent_key=profile.key_address,
+            master_key=None if profile.kind == "wallet" else profile.owner,
+            attestor_key=profile.attestor_key,
+            state_source_id=profile.state_source_id,
+        )
+
+    def activate(self, draft: dict[str, Any]) -> Result:
+        _, artifact = drafting.compile_draft(self.with_own_keys(draft))
+        result = owner.activate(self.account, artifact.canonical_ssz, self.proposer, self.sign)
+        self.root = artifact.root
+        return result
+
+    def disable(self) -> DisableAcknowledgement:
+        return owner.disable(self.profile, self.sign, clock=self.sandbox.clock)
+
+    def order(self, *legs: dict[str, Any], lifetime_ms: int = DEFAULT_LIFETIME_MS) -> dict[str, Any]:
+        """A prepared_hyperliquid_order intent, of legs from `leg`."""
+        nonce = self.account.next_nonce()
+        order = {"legs": list(legs), "grouping": "na", "vault_address": None}
+        return {
+            "kind": "prepared_hyperliquid_order",
+            "order": {**order, "nonce": nonce, "expires_after_ms": nonce + lifetime_ms},
+        }
+
+    def action(self, action: dict[str, Any], lifetime_ms: int = DEFAULT_LIFETIME_MS) -> dict[str, Any]:
+        """A hyperliquid_action intent."""
+        nonce = self.account.next_nonce()
+        return {
+            "kind": "hyperliquid_action",
+            "action": action,
+            "nonce": nonce,
+            "expires_after_ms": nonce + lifetime_ms,
+        }
+
+    def propose(self, intent: dict[str, Any]) -> Result:
+        return self.account.propose(self.root, intent)
+
+    def submit(self, result: Result) -> dict[str, Any]:
+        """Sends a signed Hyperliquid action to the venue, and returns its reply."""
+        return self.sandbox.venue.exchange(result.submission)
+
+
+def leg(
+    asset: int, size: Number, price: Number, *, is_buy: bool = True, reduce_only: bool = False
+) -> dict[str, Any]:
+    return {
+        "asset": asset,
+        "is_buy": is_buy,
+        "limit_px": str(price),
+        "sz": str(size),
+        "reduce_only": reduce_only,
+        "order_type": {"limit": {"tif": "ioc"}},
+    }
