@@ -72,7 +72,7 @@ def _constraint(entry: Any, where: str) -> Constraint[Any]:
         return AllowedAssets(CHAINS[anywhere.chain.kind], ())
     if "scope" in entry and not kind.scopable:
         raise invalid(f"{where}.scope: {kind.kind} cannot be scoped to an asset")
-    parsed = validate(_model(kind), entry, where)
+    parsed = validate(_model(kind.number), entry, where)
     values = {
         name: _checked(field, getattr(parsed, name), f"{where}.{name}")
         for name, field in _written(kind).items()
@@ -101,7 +101,8 @@ def _written(kind: Kind) -> dict[str, fields.Field]:
 
 
 @cache
-def _model(kind: Kind) -> type[Strict]:
+def _model(number: int) -> type[Strict]:
+    kind = BY_NUMBER[number]
     defaults = {
         field.name: field.default
         for field in dataclasses.fields(kind)

@@ -36,11 +36,13 @@ def with_keys(
 def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | None = None) -> Json:
     """A copy with every dollar limit multiplied, to whole cents: caps rounded down and floors up."""
     if factor is not None and deposit_usd is None:
-        ratio = positive(factor, "factor")
+        ratio = exact(factor, "factor")
     elif deposit_usd is not None and factor is None:
-        ratio = positive(deposit_usd, "deposit") / TEMPLATE_DEPOSIT_USD
+        ratio = exact(deposit_usd, "deposit") / TEMPLATE_DEPOSIT_USD
     else:
         raise TypeError("scaled() takes either factor or deposit_usd")
+    if not ratio:
+        raise invalid("limits cannot be scaled to a deposit or factor of 0")
     parse_draft(draft)
     copy = deepcopy(draft)
     for entry in copy["constraints"]:
@@ -51,11 +53,11 @@ def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | N
     return copy
 
 
-def positive(number: Number, name: str) -> Fraction:
+def exact(number: Number, name: str) -> Fraction:
     try:
         value = Decimal(str(number))
-        if Decimal("1e-6") <= value <= 10**12:
-            return Fraction(value)
+        if 0 <= value <= 10**12:
+            return Fraction(round(value, 12))
     except ArithmeticError:
         pass
-    raise invalid(f"{name}: must be a number from 0.000001 to 1000000000000")
+    raise invalid(f"{name}: must be a number from 0 to 1000000000000")

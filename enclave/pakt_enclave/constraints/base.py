@@ -33,6 +33,10 @@ class Reader(NamedTuple):
     policy: "Policy"
     name_of: Callable[[AssetId], str]
 
+    def but_exits(self) -> str:
+        """Ends a line about a limit that an exit_allowance waives."""
+        return ", other than for exits" if self.policy.has_exit_allowance else ""
+
 
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 class _Declarative:
@@ -99,6 +103,12 @@ class Constraint(_Declarative, Generic[CaseT]):
 
     def where(self, reader: Reader) -> str:
         return f" in {reader.name_of(self.scope.id)}" if self.scope else ""
+
+    @classmethod
+    def elsewhere(cls, reader: Reader) -> str:
+        """Ends a line about the kind's absence, which a scoped one makes partial."""
+        scoped = any(isinstance(constraint, cls) for constraint in reader.policy.constraints)
+        return f" in assets with no {cls.kind} of their own" if scoped else ""
 
 
 class Bound(Constraint[CaseT]):

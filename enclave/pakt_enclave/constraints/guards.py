@@ -1,6 +1,7 @@
 """Guards: limits on the action itself, which need no account state and apply on every venue."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import (
@@ -74,7 +75,12 @@ class AllowedAssets(Constraint[Case], number=10, kind="allowed_assets"):
     def examples(self, base: Sample) -> Iterable[Example]:
         if not self.any_on_chain:
             listed = {asset for _, asset in self.assets}
-            other = next(index for index in range(len(listed) + 1) if index not in listed)
+            candidates: Iterable[AssetId] = (
+                range(len(listed) + 1)
+                if isinstance(base.asset, int)
+                else (number.to_bytes(20, "big") for number in range(1, len(listed) + 2))
+            )
+            other = next(asset for asset in candidates if asset not in listed)
             yield base.at_limit(f"An order in {asset_label(base.asset)}")
             yield base.past_limit(f"An order in {asset_label(other)}", asset=other)
 
@@ -96,8 +102,8 @@ class SizeCap(Bound[Case]):
 
     def examples(self, base: Sample) -> Iterable[Example]:
         size = whole_cents(self.limit())
-        yield base.at_limit(f"An order of {dollars(size)}", notional=size)
-        yield base.past_limit(f"An order of {dollars(size + CENT)}", notional=size + CENT)
+        yield base.at_limit(f"An order of {dollars(size)}", notional=size, position=0)
+        yield base.past_limit(f"An order of {dollars(size + CENT)}", notional=size + CENT, position=0)
 
 
 class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
@@ -117,8 +123,17 @@ class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
 
     def review(self, reader: Reader) -> Lines:
         size, where = dollars(self.max_usd_micro), self.where(reader)
-        exits = ", other than an exit" if reader.policy.has_exit_allowance else ""
-        return Lines(f"Orders of up to {size} each{where}", f"An order of more than {size}{where}{exits}")
+        return Lines(
+            f"Orders of up to {size} each{where}", f"An order of more than {size}{where}{reader.but_exits()}"
+        )
+
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        acting = Action.SWAP if reader.policy.chain in ETHEREUM else Action.OPEN
+        caps = [c for c in reader.policy.constraints if isinstance(c, SizeCap) and acting in c.actions]
+        if any(cap.scope is None for cap in caps):
+            return Lines()
+        return Lines("Orders with no size cap" + ", in assets without one of their own" * bool(caps))
 
 
 class RateLimit(Constraint[Case], number=12, kind="rate_limit"):
@@ -143,7 +158,11 @@ class RateLimit(Constraint[Case], number=12, kind="rate_limit"):
 
     def review(self, reader: Reader) -> Lines:
         rate = f"{counted(self.max_actions, 'action')} in any {duration(self.window_secs)}"
-        return Lines(f"Up to {rate}, counting each leg", f"More than {rate}")
+        return Lines(f"Up to {rate}, counting each leg", f"More than {rate}{reader.but_exits()}")
+
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        return Lines("Actions with no rate limit")
 
     def examples(self, base: Sample) -> Iterable[Example]:
         earlier = self.max_actions - (1 if base.stop_distance_bps is None else 2)
@@ -198,7 +217,7 @@ class EffectiveRateCollar(Constraint[Case], number=13, kind="effective_rate_coll
         where = self.where(reader)
         return Lines(
             f"Prices from {below} below to {above} above the attested price{where}",
-            f"A price more than {below} below or {above} above it{where}",
+            f"A price more than {below} below or {above} above the attested one{where}{reader.but_exits()}",
         )
 
     def examples(self, base: Sample) -> Iterable[Example]:
@@ -277,6 +296,7 @@ class ExitAllowance(Constraint[Case], number=15, kind="exit_allowance"):
         )
 
     def examples(self, base: Sample) -> Iterable[Example]:
+        base = replace(base, is_buy=True)
         exit_, bps, count = Action.EXIT, self.max_slippage_bps, self.max_actions
         yield base.at_limit(
             f"An exit {percent(bps)} above the attested price", action=exit_, rate_bps=BPS + bps

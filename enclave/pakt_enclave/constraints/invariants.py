@@ -45,7 +45,7 @@ class MarginMode(Constraint[PerpCase], number=6, kind="margin_mode"):
 
     def examples(self, base: Sample) -> Iterable[Example]:
         yield base.at_limit("An open on cross margin")
-        yield base.past_limit("An open on isolated margin", isolated=True)
+        yield base.past_limit("An open on isolated margin", isolated=True, position=0)
 
 
 class Invariant(Bound[PerpCase]):
@@ -98,6 +98,10 @@ class LeverageCap(Invariant, number=20, kind="leverage_cap"):
             f"Exposure of up to {times} equity ({dollars(self.max_centi_x * CENT * 100)} for every $100)",
             f"Opening past {times} equity",
         )
+
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        return Lines("Exposure with no cap on its ratio to equity")
 
     def examples(self, base: Sample) -> Iterable[Example]:
         return equity_examples(base, ceil_div(base.exposure * 100, self.max_centi_x))

@@ -50,6 +50,10 @@ class AllowedSides(Constraint[Case], number=30, kind="allowed_sides"):
             "".join(f"Opening {side}{where}" for side in forbidden),
         )
 
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        return Lines(f"Opening long or short{cls.elsewhere(reader)}")
+
     def examples(self, base: Sample) -> Iterable[Example]:
         for side in ("long", "short"):
             example = base.at_limit if side in self.sides else base.past_limit
@@ -101,7 +105,7 @@ class TotalExposureCap(Bound[PerpCase], number=32, kind="total_exposure_cap"):
 
     def examples(self, base: Sample) -> Iterable[Example]:
         total = whole_cents(self.max_usd_micro)
-        position = max(0, total - base.notional)
+        position = total - base.notional
         yield base.at_limit(f"Opening up to {dollars(total)} of exposure", position=position)
         yield base.past_limit(f"Opening up to {dollars(total + CENT)}", position=position + CENT)
 
@@ -132,7 +136,7 @@ class DailyOpenVolumeCap(Constraint[PerpCase], number=33, kind="daily_open_volum
         )
 
     def examples(self, base: Sample) -> Iterable[Example]:
-        earlier = max(0, self.max_usd_micro - base.notional)
+        earlier = self.max_usd_micro - base.notional
         total = earlier + base.notional
         yield base.at_limit(f"Opens of {dollars(total)} in 24 hours", recent_open_volume=earlier)
         yield base.past_limit(
@@ -164,13 +168,12 @@ class LeverageSettingCap(Constraint[PerpCase], number=34, kind="leverage_setting
         where = self.where(reader)
         return Lines(
             f"Changing the venue's cross leverage setting{where}, up to {self.max_x}×",
-            f"Opening while that setting is above {self.max_x}×{where}",
+            f"Setting the venue's leverage above {self.max_x}×{where}, or opening while it is",
         )
 
     @classmethod
     def review_absent(cls, reader: Reader) -> Lines:
-        scoped = any(isinstance(constraint, cls) for constraint in reader.policy.constraints)
-        return Lines(not_allowed="Changing the venue's leverage setting" + " of any other asset" * scoped)
+        return Lines(not_allowed=f"Changing the venue's leverage setting{cls.elsewhere(reader)}")
 
     def examples(self, base: Sample) -> Iterable[Example]:
         yield base.at_limit(f"Setting leverage to {self.max_x}×", action=Action.LEVERAGE, leverage=self.max_x)

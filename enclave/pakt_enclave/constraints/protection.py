@@ -86,7 +86,8 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
     def review(self, reader: Reader) -> Lines:
         slippage = percent(self.max_slippage_bps)
         return Lines(
-            f"Placing and cancelling stops and take-profits, yours included, that fill within {slippage} of their trigger",
+            f"Placing and cancelling stops and take-profits, yours included, for a whole order or position,"
+            f" at any trigger price and with a limit within {slippage} of it",
             "A stop or take-profit that could add to a position, or any other resting order",
         )
 
@@ -98,7 +99,9 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
         bps = self.max_slippage_bps
         stop = {"action": Action.PROTECT, "stop_distance_bps": 1}
         yield base.at_limit(f"A stop that may slip by {percent(bps)}", stop_slippage_bps=bps, **stop)
-        yield base.past_limit("A stop that may slip just further", stop_slippage_bps=bps + 2, **stop)
+        yield base.past_limit(
+            f"A stop that may slip by {percent(bps + 1)}", stop_slippage_bps=bps + 1, **stop
+        )
 
 
 class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss"):
@@ -159,6 +162,10 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
             not_allowed="An open without a full-size stop before liquidation, opening while a position lacks one,"
             " or removing or loosening one. A stop can still fail to fill"
         )
+
+    @classmethod
+    def review_absent(cls, reader: Reader) -> Lines:
+        return Lines("Opening without a stop")
 
     def examples(self, base: Sample) -> Iterable[Example]:
         yield base.at_limit("An open with a stop")

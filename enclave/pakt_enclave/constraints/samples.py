@@ -14,7 +14,7 @@ MARKET_MAX_LEVERAGE = 50
 
 @dataclass(frozen=True)
 class Sample:
-    """Amounts are in micro-dollars and whole cents."""
+    """Amounts are in micro-dollars and whole cents. One that cannot exist, such as a $0 order, is dropped."""
 
     asset: AssetId
     action: Action

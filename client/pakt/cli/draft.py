@@ -1,0 +1,81 @@
+"""pakt draft: a template, draft or agent config to its review."""
+
+import argparse
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from pakt.cli import DONE
+from pakt.drafting import TEMPLATES, load_source, render, review, scaled, with_keys
+from pakt_proto.faults import invalid
+
+if TYPE_CHECKING:
+    from pakt.drafting.registry import Registry
+    from pakt.profile import Profile
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.formatter_class = argparse.RawDescriptionHelpFormatter
+    parser.epilog = "templates:\n" + "\n".join(f"  {name:<13}{text}" for name, text in TEMPLATES.items())
+    parser.add_argument(
+        "source", metavar="FILE_OR_TEMPLATE", help="a draft, an agent config, a template, or - for stdin"
+    )
+    parser.add_argument(
+        "--profile",
+        type=Path,
+        default=argparse.SUPPRESS,
+        metavar="FILE",
+        help="gives a template or config its keys, network and venue URL",
+    )
+    parser.add_argument("--hyperliquid-url", metavar="URL", help="the /info API that resolves market names")
+    parser.add_argument("--testnet", action="store_true", help="that URL serves Hyperliquid's testnet")
+    parser.add_argument(
+        "--deposit",
+        metavar="USD",
+        help="the account's equity: scales a template's dollar limits, and prices the worst loss",
+    )
+    parser.add_argument("--output", type=Path, metavar="FILE", help="also write the draft to this new file")
+
+
+def run(args: argparse.Namespace) -> int:
+    profile = _profile(args.profile)
+    registry = _registry(args, profile)
+    draft, origin = load_source(args.source, registry)
+    if origin == "template" and args.deposit is not None:
+        draft = scaled(draft, deposit_usd=args.deposit)
+    if origin != "draft" and profile:
+        draft = with_keys(
+            draft,
+            agent_key=profile.key_address,
+            master_key=profile.owner if profile.kind == "delegated" else None,
+            attestor_key=profile.attestor_key,
+            state_source_id=profile.state_source_id,
+        )
+    bundle = review(draft, equity_usd=args.deposit, registry=registry)
+    if args.output:
+        with args.output.open("x") as file:
+            print(json.dumps(draft, indent=2), file=file)
+    print(json.dumps(bundle) if args.json else render(bundle))
+    return DONE
+
+
+def _profile(path: Path | None) -> "Profile | None":
+    if not path:
+        return None
+    from pakt.profile import Profile
+
+    return Profile.load(path)
+
+
+def _registry(args: argparse.Namespace, profile: "Profile | None") -> "Registry | None":
+    if args.testnet and profile and profile.network != "testnet":
+        raise invalid("--testnet contradicts the profile, which is for mainnet")
+    testnet = args.testnet or (profile is not None and profile.network == "testnet")
+    url = args.hyperliquid_url or (profile.hyperliquid_url if profile else None)
+    if not url:
+        if testnet:
+            raise invalid("testnet's asset ids are read from the venue, so give --hyperliquid-url")
+        return None
+    from pakt.drafting.registry import Registry
+
+    return Registry(url, testnet=testnet)

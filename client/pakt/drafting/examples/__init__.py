@@ -1,0 +1,114 @@
+"""Sample actions at and just past each limit. Every verdict is the enclave's evaluator's."""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any
+
+from coincurve import PrivateKey
+
+from pakt.drafting.examples import hyperliquid
+from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, VENUE_ACCOUNT, Builder, Scene
+from pakt.drafting.values import Json, asset_ref
+from pakt_enclave.artifact.fields import HYPERLIQUID, AssetId, PublicKeyField
+from pakt_enclave.case import Situation
+from pakt_enclave.constraints import Constraint
+from pakt_enclave.constraints.config import HeartbeatConfig
+from pakt_enclave.evaluator import Verdict, evaluate
+from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
+from pakt_enclave.policy import Policy
+from pakt_proto import domains
+from pakt_proto.faults import Code
+from pakt_proto.signing import sign_statement
+
+SIGNED, REFUSED, FAULT = "SIGNED_NOT_SUBMITTED", "REFUSED_NOT_SIGNED", "FAULT"
+_BUILDERS: dict[int, Builder] = dict.fromkeys(HYPERLIQUID, hyperliquid)
+
+
+def examples(real_policy: Policy) -> list[Json]:
+    builder = _BUILDERS.get(real_policy.chain)
+    if builder is None:
+        return []
+    key = PrivateKey()
+    policy = _trusting(real_policy, key.public_key.format())
+    usual_asset, rows = _least_scoped_asset(policy), []
+    for constraint in policy.constraints:
+        scope = constraint.scope
+        base = builder.base(policy, scope.id if scope else usual_asset)
+        for description, within_limit, sample in constraint.examples(base):
+            if scene := builder.scene(policy, sample):
+                row = {
+                    "constraint": constraint.kind,
+                    "scope": asset_ref(*scope) if scope else None,
+                    "description": description,
+                    "within_limit": within_limit,
+                    "action": scene.action,
+                }
+                rows.append(row | _outcome(constraint, policy, scene, key))
+    return rows
+
+
+def _trusting(policy: Policy, pubkey: bytes) -> Policy:
+    """The same limits, on evidence that we can sign."""
+    constraints = []
+    for constraint in policy.constraints:
+        keys: Json = {
+            n: pubkey for n, field in constraint.layout.items() if isinstance(field, PublicKeyField)
+        }
+        constraints.append(replace(constraint, **keys))  # type: ignore[type-var,unused-ignore]
+    return Policy(policy.valid_until, constraints)
+
+
+def _least_scoped_asset(policy: Policy) -> AssetId:
+    """Where the unscoped limits are most likely to be the ones that bind."""
+    scopes = [constraint.scope.id for constraint in policy.constraints if constraint.scope]
+    if policy.assets is None:
+        return next(asset for asset in count() if asset not in scopes)
+    return min(policy.assets, key=lambda asset: (scopes.count(asset), asset))
+
+
+def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: PrivateKey) -> Json:
+    signed = {}
+    for evidence in scene.evidence:
+        evidence.state_source_id = policy.state_source.state_source_id
+        signed[evidence.query] = sign_statement(key, domains.EVIDENCE, evidence).SerializeToString()
+    situation = Situation(policy, KEY_ADDRESS, VENUE_ACCOUNT, scene.usage, EvidenceReader(signed), NOW_MS)
+    outcome: Json = {
+        "verdict": SIGNED,
+        "fault": None,
+        "reason": "",
+        "violations": [],
+        "stopped_by_own_limit": False,
+        "binds_first": [],
+    }
+    try:
+        verdict = evaluate(scene.intent.SerializeToString(), situation)
+    except EvidenceNeeded as needed:
+        problem = needed.needs[0].problem
+        if not problem:
+            raise
+        return outcome | {
+            "verdict": FAULT,
+            "fault": Code.EVIDENCE_UNAVAILABLE.value,
+            "reason": f"{problem[0].upper()}{problem[1:]}.",
+            "stopped_by_own_limit": isinstance(constraint, HeartbeatConfig),
+        }
+    if verdict.refusal is None:
+        return outcome
+    violations = list(dict.fromkeys(violation.kind for violation in verdict.refusal.violations))
+    own = _breaks(constraint, verdict)
+    return outcome | {
+        "verdict": REFUSED,
+        "reason": verdict.refusal.reason,
+        "violations": violations,
+        "stopped_by_own_limit": own,
+        "binds_first": [] if own else violations,
+    }
+
+
+def _breaks(constraint: Constraint[Any], verdict: Verdict) -> bool:
+    """A violation names only a kind, which a scoped constraint shares with the unscoped one."""
+    case = verdict.case
+    case.breaches = []
+    if constraint.check in case.policy.checks(case.action):
+        constraint.check(case)
+    return bool(case.breaches)

@@ -1,0 +1,173 @@
+"""Samples as Hyperliquid evidence, usage and actions, on the market that `samples` describes."""
+
+import json
+
+from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene
+from pakt.drafting.values import Json
+from pakt_enclave import windows
+from pakt_enclave.artifact.fields import AssetId, asset_label
+from pakt_enclave.case import Action
+from pakt_enclave.constraints.config import ExpiryConfig
+from pakt_enclave.constraints.guards import TradeSizeCap
+from pakt_enclave.constraints.invariants import EquityFloor
+from pakt_enclave.constraints.perpetuals import (
+    AllowedSides,
+    DailyOpenVolumeCap,
+    LeverageSettingCap,
+    OpenSizeCap,
+    TotalExposureCap,
+)
+from pakt_enclave.constraints.protection import RequireStopLoss
+from pakt_enclave.constraints.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
+from pakt_enclave.hyperliquid.facts import account_query, dexes_of, market_query
+from pakt_enclave.hyperliquid.ledger import Ledger
+from pakt_enclave.hyperliquid.market import dex_of
+from pakt_enclave.policy import Policy
+from pakt_enclave.units import BPS, CENT, MICRO, decimal
+from pakt_proto.v1 import hyperliquid_pb2 as pb
+from pakt_proto.v1.evidence_pb2 import Evidence
+from pakt_proto.v1.proposal_pb2 import Intent
+from pakt_proto.v1.state_pb2 import Usage
+
+# Prices are reckoned in ticks of a cent, so the $100 mark is BPS of them. A lot is worth a cent.
+_TICK_E8, _LOT_E8, _SIZE_DECIMALS = 10**6, 10**4, 4
+_LARGEST = 2**63 - 1
+_ORDER = 20 * MICRO
+_EXPOSURE = 3_000 * MICRO
+
+
+def base(policy: Policy, asset: AssetId) -> Sample:
+    exposure_caps = [cap.max_usd_micro for cap in policy.applying_to(TotalExposureCap, asset)]
+    caps = [
+        *exposure_caps,
+        *(cap.max_usd_micro for cap in policy.applying_to(TradeSizeCap, asset)),
+        *(cap.max_usd_micro for cap in policy.applying_to(OpenSizeCap, asset)),
+        *(cap.max_usd_micro for cap in policy.applying_to(DailyOpenVolumeCap, asset)),
+    ]
+    notional = max(CENT, whole_cents(min([_ORDER, *caps])))
+    # Large beside the equity floor, so that the floor does not hide the limits on ratios.
+    floor = policy.find(EquityFloor)
+    exposure = min(
+        [max(_EXPOSURE, 20 * floor.floor_usd_micro if floor else 0), 10**9 * MICRO, *exposure_caps]
+    )
+    return Sample(
+        asset=asset,
+        action=Action.OPEN,
+        is_buy=all("long" in rule.sides for rule in policy.applying_to(AllowedSides, asset)),
+        notional=notional,
+        rate_bps=BPS,
+        lifetime_ms=min(15, policy.require(ExpiryConfig).delta_secs) * 1000,
+        equity=whole_cents(_LARGEST),
+        position=max(0, whole_cents(exposure) - notional),
+        leverage=min(
+            [MARKET_MAX_LEVERAGE, *(c.max_x for c in policy.applying_to(LeverageSettingCap, asset))]
+        ),
+        stop_distance_bps=10 if policy.find(RequireStopLoss) else None,
+    )
+
+
+def scene(policy: Policy, sample: Sample) -> Scene | None:
+    asset = sample.asset
+    assert isinstance(asset, int)
+    amounts = (sample.notional, sample.position, sample.recent_open_volume, abs(sample.equity))
+    if not sample.notional or min(amounts) < 0 or max(amounts) > _LARGEST or _stop_prices(sample)[1] <= 0:
+        return None
+    action, expires_ms = _action(sample), NOW_MS + sample.lifetime_ms
+    message = pb.HyperliquidAction(action_json=json.dumps(action), nonce=NOW_MS, expires_after_ms=expires_ms)
+    query = account_query(policy.chain, VENUE_ACCOUNT, dexes_of(policy.assets), frozenset({asset}))
+    evidence = [
+        Evidence(query=market_query(policy.chain, asset), hyperliquid_market=_market(sample)),
+        Evidence(query=query, hyperliquid_account=_account(sample, asset)),
+    ]
+    return Scene(Intent(hyperliquid_action=message), evidence, _usage(policy, sample), action)
+
+
+def _action(sample: Sample) -> Json:
+    if sample.action is Action.LEVERAGE:
+        return {"type": "updateLeverage", "asset": sample.asset, "isCross": True, "leverage": sample.leverage}
+    if sample.action is Action.PROTECT:
+        orders, grouping = [_stop(sample, 0)], "positionTpsl"
+    else:
+        # Above the mark the limit price sets the notional, so fewer lots keep it the same.
+        lots = max(1, sample.notional // CENT * BPS // max(BPS, sample.rate_bps))
+        exits = sample.action is Action.EXIT
+        orders = [_order(sample, sample.is_buy, sample.rate_bps, lots, exits, {"limit": {"tif": "Ioc"}})]
+        grouping = "na"
+        if sample.stop_distance_bps is not None and not exits:
+            orders, grouping = [*orders, _stop(sample, lots)], "normalTpsl"
+    action: Json = {"type": "order", "orders": orders, "grouping": grouping}
+    if sample.builder:
+        action["builder"] = {"b": f"0x{sample.builder[0].hex()}", "f": sample.builder[1]}
+    return action
+
+
+def _order(sample: Sample, is_buy: bool, ticks: int, lots: int, reduce_only: bool, kind: Json) -> Json:
+    price, size = decimal(ticks * _TICK_E8, 8), decimal(lots * _LOT_E8, 8)
+    return {"a": sample.asset, "b": is_buy, "p": price, "s": size, "r": reduce_only, "t": kind}
+
+
+def _stop(sample: Sample, lots: int) -> Json:
+    trigger, limit = _stop_prices(sample)
+    kind = {"trigger": {"isMarket": True, "triggerPx": decimal(trigger * _TICK_E8, 8), "tpsl": "sl"}}
+    return _order(sample, not sample.is_buy, limit, lots, True, kind)
+
+
+def _stop_prices(sample: Sample) -> tuple[int, int]:
+    """The trigger and the limit, in ticks."""
+    away = -1 if sample.is_buy else 1
+    trigger = BPS + away * (sample.stop_distance_bps or 1)
+    return trigger, trigger + away * (trigger * sample.stop_slippage_bps // BPS)
+
+
+def _market(sample: Sample) -> pb.Market:
+    return pb.Market(
+        time_ms=NOW_MS - sample.evidence_age_ms,
+        name=asset_label(sample.asset),
+        mark_e8=BPS * _TICK_E8,
+        size_decimals=_SIZE_DECIMALS,
+        tiers=[pb.MarginTier(max_leverage=MARKET_MAX_LEVERAGE)],
+        funding_nano_per_hour=sample.funding_micro_per_hour * (1000 if sample.is_buy else -1000),
+        fee_scale_micro=MICRO,
+    )
+
+
+def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
+    time_ms, leverage = NOW_MS - sample.evidence_age_ms, min(sample.leverage, MARKET_MAX_LEVERAGE)
+    account = pb.HyperliquidAccount(
+        mode="default",
+        mode_time_ms=time_ms,
+        fees_time_ms=time_ms,
+        orders_time_ms=time_ms,
+        positions_time_ms=time_ms,
+        dexes=[pb.DexEquity(dex=dex_of(asset), cross_equity_usd_micro=sample.equity)],
+        settings=[
+            pb.LeverageSetting(asset=asset, leverage=leverage, isolated=sample.isolated, time_ms=time_ms)
+        ],
+    )
+    if sample.position:
+        long = sample.is_buy != (sample.action is Action.EXIT)
+        size = sample.position // CENT * _LOT_E8
+        account.positions.add(
+            asset=asset, size_e8=size if long else -size, value_usd_micro=sample.position, leverage=leverage
+        )
+        stop_e8 = (BPS - 1 if long else BPS + 1) * _TICK_E8
+        account.orders.add(
+            asset=asset,
+            oid=1,
+            is_buy=not long,
+            limit_price_e8=stop_e8,
+            reduce_only=True,
+            trigger=pb.TRIGGER_STOP_MARKET,
+            trigger_price_e8=stop_e8,
+        )
+    return account
+
+
+def _usage(policy: Policy, sample: Sample) -> Usage:
+    usage = Usage()
+    windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
+    windows.spend(usage.exits, policy.rate_window_ms, NOW_MS, sample.recent_exits)
+    windows.spend(
+        Ledger(usage, policy.chain).open_volume(), windows.DAY_MS, NOW_MS, sample.recent_open_volume
+    )
+    return usage

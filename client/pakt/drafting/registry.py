@@ -1,0 +1,140 @@
+"""Hyperliquid's live list of perpetuals: from names to asset ids, and back."""
+
+import json
+from collections.abc import Callable, Iterator
+from difflib import get_close_matches
+from functools import partial
+from typing import Any, NamedTuple, TypeVar
+
+from pakt.drafting.values import Json, asset_ref
+from pakt_attestor.hyperliquid.fields import BadReply
+from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing, absent_market, dex_of
+from pakt_attestor.hyperliquid.transport import HttpTransport, Transport, TransportError
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+
+T = TypeVar("T")
+MAX_PAGE = 500
+_KEEP_MS = 60_000
+# Each dex costs 20 of the venue's 1,200 weight a minute, which trading needs too.
+_DEXES_PER_PAGE = 16
+_HIP3_BASE, _ASSETS_PER_DEX = 100_000, 10_000
+
+
+class Perp(NamedTuple):
+    asset: int
+    name: str
+    # Empty for the main dex.
+    dex: str
+    size_decimals: int
+    max_leverage: int
+    # Why the enclave signs nothing in it, such as "is delisted"; empty if it can be traded.
+    unsupported: str
+
+
+class Registry:
+    """Reads only the dexes that a question needs, and keeps each reply for a minute."""
+
+    def __init__(
+        self, source: str | Transport, *, testnet: bool = False, clock: Clock = wall_clock_ms
+    ) -> None:
+        self.chain: int = CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET
+        self._transport = HttpTransport(source, timeout_secs=10) if isinstance(source, str) else source
+        self._clock = clock
+        self._replies: dict[str, tuple[int, Any]] = {}
+
+    def resolve(self, market: str) -> Perp:
+        """Takes "BTC", "BTC-USD" or "xyz:TSLA", in any case. The perpetual may be unsupported."""
+        wanted = market[:-4] if market.upper().endswith("-USD") else market
+        dex_name = wanted.partition(":")[0].lower() if ":" in wanted else ""
+        dexes = [dex for dex in self._dexes() if dex.name.lower() == dex_name] if dex_name else [MAIN_DEX]
+        perps = [perp for dex in dexes for perp in self._perps(dex)]
+        matches = [perp for perp in perps if perp.name == wanted] or [
+            perp for perp in perps if perp.name.lower() == wanted.lower()
+        ]
+        if len(matches) == 1:
+            return matches[0]
+        quoted = json.dumps(market[:64])
+        if matches:
+            raise invalid(f"{quoted} could be {' or '.join(f'{p.name} (asset {p.asset})' for p in matches)}")
+        near = get_close_matches(wanted[:64], [perp.name for perp in perps if not perp.unsupported], n=1)
+        guess = "".join(f"; did you mean {name}?" for name in near)
+        raise invalid(f"{quoted} is not a Hyperliquid perpetual{guess}")
+
+    def market(self, asset: int) -> Perp:
+        """An id that names no perpetual gives an unsupported one."""
+        number = dex_of(asset)
+        dexes = [dex for dex in self._dexes() if dex.number == number] if number else [MAIN_DEX]
+        for dex in dexes:
+            if (listing := self._listing(dex)).has(asset):
+                return _perp(listing, dex, asset)
+        absent = absent_market(asset, 0)
+        return Perp(asset, absent.name, "", 0, 0, absent.unsupported)
+
+    def list_markets(self, query: str = "", *, cursor: int = 0, limit: int = 100) -> Json:
+        """Perpetuals whose name holds `query`, by asset id. More may follow until `next_cursor` is null."""
+        if not 1 <= limit <= MAX_PAGE:
+            raise invalid(f"limit: must be from 1 to {MAX_PAGE}")
+        wanted = query.strip().lower().removesuffix("-usd")
+        dexes = [dex for dex in self._dexes() if dex.number >= dex_of(cursor)]
+        if ":" in wanted:
+            dexes = [dex for dex in dexes if dex.name and dex.name.lower().endswith(wanted.partition(":")[0])]
+        markets: list[Json] = []
+        for dex in dexes[:_DEXES_PER_PAGE]:
+            for perp in self._perps(dex):
+                if perp.asset >= cursor and wanted in perp.name.lower():
+                    if len(markets) == limit:
+                        return {"markets": markets, "next_cursor": perp.asset}
+                    markets.append(self._describe(perp))
+        unread = dexes[_DEXES_PER_PAGE:]
+        return {"markets": markets, "next_cursor": _first_asset(unread[0]) if unread else None}
+
+    def _describe(self, perp: Perp) -> Json:
+        return perp._asdict() | {
+            "supported": not perp.unsupported,
+            "unsupported": f"{perp.name} {perp.unsupported}" if perp.unsupported else None,
+            "asset_ref": None if perp.unsupported else asset_ref(self.chain, perp.asset),
+        }
+
+    def _dexes(self) -> list[Dex]:
+        def parse(reply: Any) -> list[Dex]:
+            listed = DexList(reply)
+            return [listed[number] for number in range(listed.count)]
+
+        return self._read({"type": "perpDexs"}, parse)
+
+    def _listing(self, dex: Dex) -> Listing:
+        return self._read({"type": "metaAndAssetCtxs", "dex": dex.name}, partial(Listing, dex.number))
+
+    def _perps(self, dex: Dex) -> Iterator[Perp]:
+        listing, asset = self._listing(dex), _first_asset(dex)
+        while listing.has(asset):
+            yield _perp(listing, dex, asset)
+            asset += 1
+
+    def _read(self, request: Json, parse: Callable[[Any], T]) -> T:
+        key, now_ms = json.dumps(request), self._clock()
+        kept = self._replies.get(key)
+        if kept is None or not 0 <= now_ms - kept[0] < _KEEP_MS:
+            try:
+                kept = self._replies[key] = now_ms, parse(self._transport(request))
+            except (TransportError, BadReply) as error:
+                raise Fault(
+                    Code.UNAVAILABLE, f"cannot read Hyperliquid's {request['type']}: {error}"
+                ) from None
+        value: T = kept[1]
+        return value
+
+
+def _first_asset(dex: Dex) -> int:
+    return _HIP3_BASE + _ASSETS_PER_DEX * dex.number if dex.number else 0
+
+
+def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
+    try:
+        market = listing.market(asset, dex, 0)
+    except BadReply as error:
+        return Perp(asset, f"asset {asset}", dex.name, 0, 0, f"has an unusable listing: {error}")
+    leverage = market.tiers[0].max_leverage
+    return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported)
