@@ -76,7 +76,7 @@ def prepare_activation(
         canonical_ssz=canonical_ssz,
         pakt_root=root,
         key_address=pakt.identity.agent_key,
-        proposer=proposer,
+        proposer=proposer or b"",
         signed_at_ms=account.connection.clock(),
     )
     return activation, typed_data.activation(

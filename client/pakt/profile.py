@@ -46,7 +46,7 @@ class Profile(Strict):
     governance: Governance | None = None
     deployment_id: Bytes32 | None = None
     simulated_root: Hex | None = None
-    allow_tcb: list[str] = list(DEFAULT_ALLOWED_TCB)
+    allow_tcb: list[str] = Field(default=list(DEFAULT_ALLOWED_TCB))
 
     # Where things are.
     host: str

@@ -28,7 +28,8 @@ def run(sandbox: Sandbox) -> None:
     enclave, trader = sandbox.connection.enclave, sandbox.add_trader(None)
     _step(
         "1. Verify the enclave",
-        f"{enclave.environment}{' under gramine-direct' * sandbox.home.gramine}, measurement {enclave.quote.mrenclave.hex()}",
+        f"{enclave.environment}{' under gramine-direct' * sandbox.home.gramine},"
+        f" measurement {enclave.quote.mrenclave.hex()}",
         f"The owner {trader.user} holds ${DEPOSIT_USD:,} on a simulated Hyperliquid.",
     )
 
