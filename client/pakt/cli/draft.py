@@ -43,7 +43,8 @@ def run(args: argparse.Namespace) -> int:
     draft, origin = load_source(args.source, registry)
     if origin == "template" and args.deposit is not None:
         draft = scaled(draft, deposit_usd=args.deposit)
-    if origin != "draft" and profile:
+    # Before onboarding there is no key, so the placeholders stay and the review warns of them.
+    if origin != "draft" and profile and profile.key_address and profile.owner:
         draft = with_keys(
             draft,
             agent_key=profile.key_address,

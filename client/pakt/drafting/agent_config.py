@@ -31,7 +31,9 @@ def _fixed_point(places: int, low: int, high: int) -> PlainValidator:
         except ArithmeticError:
             raise ValueError("must be a plain number, without a unit or separators") from None
         if number != round(number, places):
-            raise ValueError(f"must have at most {places} decimal places")
+            raise ValueError(
+                f"must have at most {places} decimal places" if places else "must be a whole number"
+            )
         if isinstance(value, float) and len(number.normalize().as_tuple().digits) > _FLOAT_DIGITS:
             raise ValueError("has too many digits for a JSON number; write it as a string")
         return int(number.scaleb(places))

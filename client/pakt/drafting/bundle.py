@@ -11,7 +11,7 @@ from pakt.drafting.examples import examples
 from pakt.drafting.names import WELL_KNOWN, hinted
 from pakt.drafting.templates import template
 from pakt.drafting.values import Json, json_integer
-from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label
+from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label, chain_name
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.base import Reader
 from pakt_enclave.constraints.invariants import EquityFloor
@@ -56,7 +56,9 @@ def review(
     policy = pakt.policy()
     warnings = [*_key_warnings(pakt), *_limit_warnings(policy)]
     hints: Mapping[AssetId, str] = WELL_KNOWN.get(policy.chain, {})
-    if registry and registry.chain == policy.chain:
+    if registry and registry.chain != policy.chain and policy.chain in HYPERLIQUID:
+        warnings.append(f"This Pakt is for {chain_name(policy.chain)}, not {chain_name(registry.chain)}")
+    elif registry and registry.chain == policy.chain:
         try:
             hints, problems = _look_up(pakt, registry)
         except Fault as fault:
@@ -115,7 +117,7 @@ def _key_warnings(pakt: Pakt) -> Iterator[str]:
     if fields:
         yield (
             f"Do not approve this root: it holds a template's placeholder keys ({', '.join(fields)})."
-            " Draft with --profile, or write in your own"
+            " Draft with an onboarded account's --profile, or write in your own"
         )
 
 
