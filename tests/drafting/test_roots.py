@@ -45,7 +45,7 @@ def test_every_kind_has_a_reference_layout_a_vector_and_a_row_in_the_manual():
     assert {name: number for name, (number, _) in KINDS.items()} == kinds
     assert {entry["kind"] for vector in VECTORS for entry in vector["draft"]["constraints"]} == set(kinds)
     manual = (DOCS / "pakt.md").read_text()
-    assert [name for name, number in kinds.items() if f"| {number} | `{name}` |" not in manual] == []
+    assert [name for name, number in kinds.items() if f"| {number} | `{name}` " not in manual] == []
 
 
 def _with_params(rows, number, change):

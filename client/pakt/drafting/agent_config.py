@@ -46,7 +46,7 @@ _MicroDollars = Annotated[int, _fixed_point(6, 1, 10**18)]
 
 class _Builder(Strict):
     address: Address
-    fee_tenths_bp: int = Field(ge=0, le=100)
+    fee_tenths_bp: Annotated[int, _fixed_point(0, 0, 100)]
 
 
 class _Config(Strict):
