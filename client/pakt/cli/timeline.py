@@ -1,0 +1,23 @@
+"""`pakt timeline`: list opens, closes and stop changes, newest first."""
+
+import argparse
+import json
+
+from pakt.cli import DONE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many events (default: 50)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pakt import timeline
+    from pakt.connection import connect
+
+    with connect(args.profile, args.clock) as connection:
+        events = timeline.events(connection.account(), args.limit)
+    if args.json:
+        print(json.dumps({"events": events}))
+    else:
+        print("\n".join(line for event in events for line in timeline.lines(event)) or "No events yet.")
+    return DONE

@@ -1,0 +1,5 @@
+"""Hyperliquid as a `PerpVenue`."""
+
+from pakt.perps.hyperliquid.venue import HyperliquidVenue
+
+__all__ = ["HyperliquidVenue"]

@@ -1,0 +1,214 @@
+"""One Hyperliquid account: its live state, and submitting what the enclave has signed."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from decimal import Decimal
+from functools import partial
+from typing import Any, TypeVar
+
+from pakt.drafting.registry import Registry
+from pakt.perps.hyperliquid import replies, wire
+from pakt.perps.hyperliquid.api import CONNECTIONS, Api, Declined
+from pakt.perps.records import (
+    AccountSummary,
+    Execution,
+    FundingRate,
+    Instrument,
+    MarginPool,
+    Market,
+    Position,
+    Trigger,
+)
+from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
+from pakt_attestor.hyperliquid.fields import BadReply, expect, integer
+from pakt_attestor.hyperliquid.listings import USDC_TOKEN, DexList
+from pakt_attestor.hyperliquid.transport import NotSent, TransportError
+from pakt_enclave.hyperliquid.actions import MAX_LEGS
+from pakt_enclave.hyperliquid.market import price_tick
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault
+
+T = TypeVar("T")
+_MODES = {"default": "standard", "disabled": "standard", "unifiedAccount": "unified"}
+_KEEP_DEXES_MS = 60_000
+
+
+class HyperliquidVenue:
+    """`user` is the address that holds the funds. Threads may share it."""
+
+    minimum_order_usd = Decimal(10)
+    max_cancels = MAX_LEGS
+
+    def __init__(
+        self,
+        url: str,
+        user: bytes,
+        *,
+        testnet: bool = False,
+        clock: Clock = wall_clock_ms,
+        timeout_secs: float = 5,
+    ) -> None:
+        self._api, self._user, self._clock = Api(url, timeout_secs), "0x" + user.hex(), clock
+        self.registry = Registry(self._api.info, testnet=testnet, clock=clock)
+        self._readers = ThreadPoolExecutor(CONNECTIONS, "pakt-venue")
+        # A market keeps its id, and a dex its collateral, for good.
+        self._instruments: dict[str, Instrument] = {}
+        self._is_usdc = {"": True}
+        self._dexes: tuple[int, list[str]] | None = None
+
+    def instrument(self, market: str) -> Instrument:
+        if market not in self._instruments:
+            perp = self.registry.resolve(market)
+            self._instruments[market] = self._instruments[perp.name] = Instrument(perp.asset, perp.name)
+        return self._instruments[market]
+
+    def market(self, instrument: Instrument) -> Market:
+        parse = partial(replies.market, instrument.asset, instrument.name)
+        return self._read("metaAndAssetCtxs", parse, dex=_dex(instrument.name))
+
+    def positions(self, instrument: Instrument | None = None) -> list[Position]:
+        if instrument is None:
+            return [position for state in self._states().values() for position in state.positions]
+        return [
+            each for each in self._state(_dex(instrument.name)).positions if each.market == instrument.name
+        ]
+
+    def triggers(self, markets: Sequence[str]) -> list[Trigger]:
+        return [
+            trigger
+            for dex in dict.fromkeys(map(_dex, markets))
+            for trigger in self._read("frontendOpenOrders", replies.triggers, user=self._user, dex=dex)
+            if trigger.market in markets
+        ]
+
+    def account(self) -> AccountSummary:
+        abstraction = self._read(
+            "userAbstraction", lambda reply: expect(reply, str, "the mode"), user=self._user
+        )
+        if abstraction not in _MODES:
+            raise Fault(
+                Code.UNSUPPORTED_ACCOUNT_MODE,
+                f"the account is in {abstraction[:40]} mode: only standard and unified accounts are supported",
+            )
+        used = {dex: s for dex, s in self._states().items() if not dex or s.account_value or s.positions}
+        states = {dex: state for dex, state in used.items() if self._takes_usdc(dex)}
+        if _MODES[abstraction] == "unified":
+            # Each dex's accountValue is then a part of the spot balance, not an addition to it.
+            equity = self._read("spotClearinghouseState", replies.spot_usdc, user=self._user)
+            pools = [
+                _pool("unified", equity, [each for state in states.values() for each in state.positions])
+            ]
+        else:
+            pools = [_pool(dex or "main", *state) for dex, state in states.items()]
+        return AccountSummary(
+            address=self._user,
+            mode=_MODES[abstraction],
+            equity_usd=sum((pool.equity_usd for pool in pools), Decimal(0)),
+            available_margin_usd=sum((pool.available_margin_usd for pool in pools), Decimal(0)),
+            margin_used_usd=sum((pool.margin_used_usd for pool in pools), Decimal(0)),
+            exposure_usd=sum((pool.exposure_usd for pool in pools), Decimal(0)),
+            pools=tuple(pools),
+            notes=tuple(
+                f"The dex {dex} is left out: its collateral is not USDC." for dex in used if dex not in states
+            ),
+        )
+
+    def funding_history(self, instrument: Instrument, start_ms: int) -> list[FundingRate]:
+        return self._read("fundingHistory", replies.funding_history, coin=instrument.name, startTime=start_ms)
+
+    def cross_leverage(self, instrument: Instrument) -> int | None:
+        return self._read("activeAssetData", replies.cross_leverage, user=self._user, coin=instrument.name)
+
+    def accepts_builder(self, address: bytes, fee_tenths_bp: int) -> bool:
+        approved = self._read(
+            "maxBuilderFee",
+            lambda reply: expect(reply, int, "the fee"),
+            user=self._user,
+            builder="0x" + address.hex(),
+        )
+        return approved >= fee_tenths_bp
+
+    def tick(self, price: Decimal, size_decimals: int) -> Decimal:
+        return Decimal(price_tick(int(price.scaleb(8)), size_decimals)).scaleb(-8).normalize()
+
+    def intent(self, action: Action, nonce: int, expires_ms: int) -> dict[str, Any]:
+        return {
+            "kind": "hyperliquid_action",
+            "action": wire.action_json(action),
+            "nonce": nonce,
+            "expires_after_ms": expires_ms,
+        }
+
+    def submit(self, action: Action, submission: Any) -> Execution:
+        try:
+            return replies.execution(action, self._api.exchange(submission))
+        except (NotSent, Declined) as error:
+            return Execution("not_executed", detail=f"Hyperliquid did not take the request: {error}")
+        except (TransportError, BadReply) as error:
+            return Execution("unknown", detail=f"Hyperliquid gave no usable answer: {error}")
+
+    def look_up(self, action: Action) -> Execution | None:
+        if isinstance(action, SetLeverage):
+            return (
+                Execution("accepted") if self.cross_leverage(action.instrument) == action.leverage else None
+            )
+        if isinstance(action, Cancel):
+            live = {trigger.order_id for trigger in self.triggers([action.instrument.name])}
+            return Execution("accepted") if live.isdisjoint(action.order_ids) else None
+        found = self._read("orderStatus", replies.order_status, user=self._user, oid=wire.cloid(action))
+        if found is None:
+            return None
+        if isinstance(action, PositionTrigger):
+            placed = found.status in ("open", "triggered", "filled")
+            return Execution("accepted") if placed else Execution("rejected", detail=found.status)
+        if found.status.endswith("Rejected"):
+            return Execution(
+                "not_filled" if found.status.startswith("ioc") else "rejected", detail=found.status
+            )
+        try:
+            return self._read(
+                "userFills", partial(replies.execution_from_fills, action, found), user=self._user
+            )
+        except Fault:
+            return replies.execution_from_fills(action, found, [])
+
+    def close(self) -> None:
+        self._readers.shutdown()
+        self._api.close()
+
+    def _state(self, dex: str) -> replies.DexState:
+        return self._read("clearinghouseState", replies.dex_state, user=self._user, dex=dex)
+
+    def _states(self) -> dict[str, replies.DexState]:
+        now_ms = self._clock()
+        if self._dexes is None or now_ms - self._dexes[0] >= _KEEP_DEXES_MS:
+            self._dexes = now_ms, self._read("perpDexs", _dex_names)
+        dexes = self._dexes[1]
+        return dict(zip(dexes, self._readers.map(self._state, dexes), strict=True))
+
+    def _takes_usdc(self, dex: str) -> bool:
+        if dex not in self._is_usdc:
+            token = self._read("meta", lambda reply: integer(reply, "collateralToken", 0), dex=dex)
+            self._is_usdc[dex] = token == USDC_TOKEN
+        return self._is_usdc[dex]
+
+    def _read(self, kind: str, parse: Callable[[Any], T], **fields: Any) -> T:
+        try:
+            return parse(self._api.info({"type": kind, **fields}))
+        except (TransportError, BadReply) as error:
+            raise Fault(Code.UNAVAILABLE, f"cannot read Hyperliquid's {kind}: {error}") from None
+
+
+def _dex(market: str) -> str:
+    return market.rpartition(":")[0]
+
+
+def _dex_names(reply: Any) -> list[str]:
+    dexes = DexList(reply)
+    return [dexes[number].name for number in range(dexes.count)]
+
+
+def _pool(name: str, equity: Decimal, positions: list[Position]) -> MarginPool:
+    margin = sum((position.margin_used_usd for position in positions), Decimal(0))
+    exposure = sum((position.size_usd for position in positions), Decimal(0))
+    return MarginPool(name, equity, max(equity - margin, Decimal(0)), margin, exposure)

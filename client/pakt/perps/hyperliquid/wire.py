@@ -1,0 +1,64 @@
+"""Actions in Hyperliquid's own JSON."""
+
+from typing import Any
+
+from pakt.perps.records import text
+from pakt.perps.venue import Action, Cancel, Order, PositionTrigger, SetLeverage, TriggerOrder
+
+Json = dict[str, Any]
+
+
+def cloid(action: Order | PositionTrigger) -> str:
+    return "0x" + action.client_id.hex()
+
+
+def action_json(action: Action) -> Json:
+    asset = action.instrument.asset
+    match action:
+        case SetLeverage():
+            return {"type": "updateLeverage", "asset": asset, "isCross": True, "leverage": action.leverage}
+        case Cancel():
+            return {"type": "cancel", "cancels": [{"a": asset, "o": oid} for oid in action.order_ids]}
+        case PositionTrigger():
+            leg = _trigger_leg(asset, action.is_buy, "0", action.trigger) | {"c": cloid(action)}
+            return {"type": "order", "orders": [leg], "grouping": "positionTpsl"}
+        case Order():
+            return _order(asset, action)
+
+
+def _order(asset: int, order: Order) -> Json:
+    size = text(order.size)
+    parent = {
+        "a": asset,
+        "b": order.is_buy,
+        "p": text(order.limit_price),
+        "s": size,
+        "r": order.reduce_only,
+        "t": {"limit": {"tif": "Ioc"}},
+        "c": cloid(order),
+    }
+    children = [_trigger_leg(asset, not order.is_buy, size, trigger) for trigger in order.triggers]
+    wire: Json = {
+        "type": "order",
+        "orders": [parent, *children],
+        "grouping": "normalTpsl" if children else "na",
+    }
+    if order.builder:
+        wire["builder"] = {"b": "0x" + order.builder[0].hex(), "f": order.builder[1]}
+    return wire
+
+
+def _trigger_leg(asset: int, is_buy: bool, size: str, trigger: TriggerOrder) -> Json:
+    kind = {
+        "isMarket": True,
+        "triggerPx": text(trigger.trigger_price),
+        "tpsl": "sl" if trigger.is_stop else "tp",
+    }
+    return {
+        "a": asset,
+        "b": is_buy,
+        "p": text(trigger.limit_price),
+        "s": size,
+        "r": True,
+        "t": {"trigger": kind},
+    }

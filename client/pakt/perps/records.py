@@ -1,0 +1,154 @@
+"""What the perpetuals tools read and report, in no venue's own terms."""
+
+from dataclasses import dataclass, field, fields, is_dataclass
+from decimal import Decimal
+from typing import Any, Literal
+
+Side = Literal["long", "short"]
+# What became of one signed action at the venue. "accepted" is for actions that do not trade.
+Fate = Literal["filled", "partly_filled", "not_filled", "accepted", "rejected", "not_executed", "unknown"]
+
+
+def text(number: Decimal) -> str:
+    """Without exponent or trailing zeros."""
+    return f"{number.normalize() + 0:f}"
+
+
+def to_json(value: Any) -> Any:
+    """Decimals become strings."""
+    if isinstance(value, Decimal):
+        return text(value)
+    if isinstance(value, list | tuple):
+        return [to_json(item) for item in value]
+    if is_dataclass(value):
+        return {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
+    return value
+
+
+@dataclass(frozen=True, slots=True)
+class Instrument:
+    # The id by which a Pakt names it.
+    asset: int
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class Market:
+    market: str
+    asset: int
+    # None when the book is empty.
+    mid: Decimal | None
+    mark: Decimal
+    # Positive: longs pay.
+    funding_bps_per_hour: Decimal
+    open_interest: Decimal
+    open_interest_usd: Decimal
+    max_leverage: int
+    size_decimals: int
+    # Why the enclave signs nothing in it.
+    unsupported: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Trigger:
+    """A live reduce-only stop or take-profit."""
+
+    order_id: int
+    market: str
+    protects: Side
+    kind: Literal["stop_loss", "take_profit"]
+    trigger_price: Decimal
+    # None: the whole position, whatever its size.
+    size: Decimal | None
+    is_market: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Position:
+    market: str
+    side: Side
+    # Positive.
+    size: Decimal
+    size_usd: Decimal
+    entry_price: Decimal
+    mark: Decimal
+    unrealized_pnl_usd: Decimal
+    margin_used_usd: Decimal
+    leverage: int
+    margin_mode: Literal["cross", "isolated"]
+    # None: no price liquidates it.
+    liquidation_price: Decimal | None
+    liquidation_distance_pct: Decimal | None
+    # These two are None when the open orders were not read.
+    triggers: tuple[Trigger, ...] | None = None
+    covered_by_stop: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class MarginPool:
+    """Collateral that backs some markets and no others."""
+
+    name: str
+    equity_usd: Decimal
+    available_margin_usd: Decimal
+    margin_used_usd: Decimal
+    exposure_usd: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class AccountSummary:
+    address: str
+    mode: str
+    equity_usd: Decimal
+    available_margin_usd: Decimal
+    margin_used_usd: Decimal
+    exposure_usd: Decimal
+    pools: tuple[MarginPool, ...]
+    # What the figures leave out.
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FundingRate:
+    time_ms: int
+    funding_bps_per_hour: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Execution:
+    """The venue's word on one action. For an order with triggers, on the order."""
+
+    fate: Fate
+    filled_size: Decimal = Decimal(0)
+    average_price: Decimal | None = None
+    # The venue's error, or how the fate was learnt.
+    detail: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One decision of the enclave, and what came of it."""
+
+    event: str
+    receipt_id: str
+    status: Fate | Literal["refused", "not_submitted"]
+    detail: str
+
+
+@dataclass(slots=True)
+class Report:
+    """The result of one write."""
+
+    market: str
+    # False unless the request took effect, at least in part, and was not undone.
+    ok: bool = False
+    status: str = ""
+    message: str = ""
+    filled_size: Decimal = Decimal(0)
+    average_price: Decimal | None = None
+    # After a fill or a change: whether a live stop covers what is held.
+    protection: Literal["covered", "flat", "none", "unconfirmed"] | None = None
+    # As last read; None if flat or unread.
+    position: Position | None = None
+    steps: list[Step] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)

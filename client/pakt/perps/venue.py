@@ -1,0 +1,102 @@
+"""What the perpetuals tools need from a venue."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any, Protocol
+
+from pakt.perps.records import AccountSummary, Execution, FundingRate, Instrument, Market, Position, Trigger
+
+
+@dataclass(frozen=True, slots=True)
+class TriggerOrder:
+    is_stop: bool
+    trigger_price: Decimal
+    limit_price: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Order:
+    """Immediate or cancel. Its triggers are of its own size, and wait for it to fill."""
+
+    instrument: Instrument
+    is_buy: bool
+    size: Decimal
+    limit_price: Decimal
+    reduce_only: bool
+    # 16 random bytes, by which the venue is asked about it.
+    client_id: bytes
+    triggers: tuple[TriggerOrder, ...] = ()
+    # An address, and its fee in tenths of a basis point.
+    builder: tuple[bytes, int] | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class PositionTrigger:
+    """Follows the whole position."""
+
+    instrument: Instrument
+    is_buy: bool
+    trigger: TriggerOrder
+    client_id: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Cancel:
+    instrument: Instrument
+    order_ids: tuple[int, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class SetLeverage:
+    """Cross margin."""
+
+    instrument: Instrument
+    leverage: int
+
+
+Action = Order | PositionTrigger | Cancel | SetLeverage
+
+
+class PerpVenue(Protocol):
+    """One account at one venue. Reads are live, and raise Fault(unavailable) when they fail."""
+
+    minimum_order_usd: Decimal
+    max_cancels: int
+
+    def instrument(self, market: str) -> Instrument:
+        """From a name as people write it."""
+
+    def market(self, instrument: Instrument) -> Market: ...
+
+    def positions(self, instrument: Instrument | None = None) -> list[Position]:
+        """Without their triggers."""
+
+    def triggers(self, markets: Sequence[str]) -> list[Trigger]:
+        """Of the markets with these exact names, leaving out any that wait for another order."""
+
+    def account(self) -> AccountSummary: ...
+
+    def funding_history(self, instrument: Instrument, start_ms: int) -> list[FundingRate]: ...
+
+    def cross_leverage(self, instrument: Instrument) -> int | None:
+        """The setting that an open would get; None if that is isolated margin."""
+
+    def accepts_builder(self, address: bytes, fee_tenths_bp: int) -> bool: ...
+
+    def tick(self, price: Decimal, size_decimals: int) -> Decimal:
+        """The step between valid prices near this one."""
+
+    def intent(self, action: Action, nonce: int, expires_ms: int) -> dict[str, Any]:
+        """What to ask the enclave to sign."""
+
+    def submit(self, action: Action, submission: Any) -> Execution:
+        """Never raises: the fate is "unknown" when the venue may have acted.
+
+        Submitting the same signature again must not execute it again.
+        """
+
+    def look_up(self, action: Action) -> Execution | None:
+        """What the venue did with it; None if it shows no sign of it."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,129 @@
+"""An account's audit trail: what the enclave decided, beside what the agent said about it."""
+
+from collections.abc import Callable
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import islice
+from typing import Any
+
+from pakt.account import Account, Entry
+from pakt.drafting.registry import Registry
+from pakt_enclave.case import Action
+from pakt_enclave.hyperliquid import actions
+from pakt_enclave.units import decimal
+from pakt_proto.faults import Code, Fault, invalid, printable
+from pakt_proto.v1.proposal_pb2 import Intent
+from pakt_proto.v1.receipt_pb2 import ACTIVATED, ReceiptInputs
+from pakt_proto.wire import decode
+
+DEFAULT_LIMIT = 50
+_EVENTS = {
+    Action.OPEN: "open",
+    Action.EXIT: "close",
+    Action.PROTECT: "protect",
+    Action.CANCEL: "cancel",
+    Action.LEVERAGE: "leverage",
+}
+
+
+def events(
+    account: Account, limit: int = DEFAULT_LIMIT, registry: Registry | None = None
+) -> list[dict[str, Any]]:
+    """Each signature and refusal, newest first.
+
+    `reported` holds callers' own words, which nobody has checked. The rest comes from the verified receipt,
+    except that markets are named by the registry: by default the profile's venue.
+    """
+    if limit < 1:
+        raise invalid("limit: must be at least 1")
+    profile = account.connection.profile
+    if registry is None and profile.hyperliquid_url:
+        registry = Registry(profile.hyperliquid_url, testnet=profile.network == "testnet")
+
+    def name_of(asset: int) -> str:
+        nonlocal registry
+        try:
+            return registry.market(asset).name if registry else f"asset {asset}"
+        except Fault:
+            # The trail must be readable while the venue is down.
+            registry = None
+            return name_of(asset)
+
+    decisions = (e for e in account.receipts(newest_first=True) if e.receipt.outcome.status != ACTIVATED)
+    return [event_of(entry, name_of) for entry in islice(decisions, limit)]
+
+
+def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) -> dict[str, Any]:
+    receipt, result, record = entry
+    if sha256(record.inputs).digest() != receipt.inputs_hash:
+        raise Fault(
+            Code.VERIFICATION_FAILED, f"the inputs of receipt {receipt.sequence} are not those signed"
+        )
+    intent = decode(Intent, decode(ReceiptInputs, record.inputs).proposal.intent)
+    kind = intent.WhichOneof("kind") or "activation"
+    event, action, assets = (
+        kind.removeprefix("prepared_"),
+        kind.removeprefix("prepared_").replace("_", " "),
+        [],
+    )
+    if kind in ("hyperliquid_action", "prepared_hyperliquid_order"):
+        request = (
+            actions.from_json(intent.hyperliquid_action)
+            if kind == "hyperliquid_action"
+            else actions.from_prepared(intent.prepared_hyperliquid_order)
+        )
+        event, action, assets = _EVENTS[request.action], _describe(request, name_of), list(request.assets)
+    return {
+        "time_ms": receipt.time_ms,
+        "time": datetime.fromtimestamp(receipt.time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "receipt_id": result.receipt_id,
+        "sequence": receipt.sequence,
+        "pakt_root": receipt.pakt_root.hex(),
+        "event": event,
+        "markets": [name_of(asset) for asset in assets],
+        "action": action,
+        "decision": "signed" if result.signed else "refused" if result.refused else "activated",
+        "refusal": result.reason or None,
+        "violations": result.to_json().get("violations", []),
+        "reported": [
+            {
+                "event": note.event,
+                "reason": note.reason,
+                "result": note.result,
+                "recorded_ms": note.recorded_ms,
+            }
+            for note in record.annotations
+        ],
+    }
+
+
+def _describe(request: actions.Request, name_of: Callable[[int], str]) -> str:
+    parts = [
+        f"{'buy' if leg.is_buy else 'sell'} {decimal(leg.size, 8)} {name_of(leg.asset)}"
+        f" at {decimal(leg.price, 8)} or better{', reduce-only' * leg.reduce_only}"
+        for leg in request.legs
+    ]
+    parts += [
+        f"{trigger.name} at {decimal(trigger.price, 8)}"
+        + ("" if request.legs else f" on the {name_of(leg.asset)} {'short' if leg.is_buy else 'long'}")
+        for leg, trigger in request.triggers
+    ]
+    parts += [f"cancel {name_of(asset)} order {oid}" for asset, oid in request.cancels]
+    if request.leverage:
+        parts.append(f"set {name_of(request.assets[0])} leverage to {request.leverage}×")
+    return "; ".join(parts)
+
+
+def lines(event: dict[str, Any]) -> list[str]:
+    """Safe for a terminal: nothing that an agent wrote can start a line or move the cursor."""
+    shown = [f"{event['time']}  {event['event']:<8}  {event['decision']:<7}  {event['action']}"]
+    shown.append(f"    receipt {event['receipt_id']}")
+    if event["refusal"]:
+        shown.append(f"    refused: {event['refusal']}")
+    for note in event["reported"]:
+        shown += [
+            f"    reported {name}: {note[name]}" for name in ("event", "reason", "result") if note[name]
+        ]
+    if not event["reported"] and event["decision"] == "signed":
+        shown.append("    nothing reported: the signature may have been submitted")
+    return [printable(line) for line in shown]
