@@ -13,10 +13,17 @@ from coincurve import PrivateKey
 from google.protobuf.message import Message
 
 from pakt_proto import domains
+from pakt_proto.ethereum import plan_query
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.signing import sign_statement
-from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
+from pakt_proto.v1.attestor_service_pb2 import (
+    AttestorServicePlanGatewayOrderRequest,
+    AttestorServicePlanGatewayOrderResponse,
+    GetEvidenceRequest,
+    GetEvidenceResponse,
+)
+from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult
 from pakt_proto.wire import decode
 
@@ -107,12 +114,14 @@ class EvidenceService:
         *,
         state_source_id: int,
         sources: Sequence[Source],
+        plan_order: Callable[[bytes, GatewayOrderTerms], PlannedGatewayOrder] | None = None,
         timeout_secs: float = 8,
         workers: int = 32,
     ) -> None:
         self._key = key
         self._state_source_id = state_source_id
         self._sources = {kind: source for source in sources for kind in source.kinds}
+        self._plan_order = plan_order
         self._timeout_secs = timeout_secs
         self._subjects = Recent(_MAX_QUERIES, self._parse)
         # A pool for each kind, so that marks never queue behind slow accounts.
@@ -141,6 +150,19 @@ class EvidenceService:
             for subject, need, result in unanswered:
                 result.CopyFrom(self._read(subject, need, call))
         return response
+
+    def PlanGatewayOrder(
+        self, request: AttestorServicePlanGatewayOrderRequest
+    ) -> AttestorServicePlanGatewayOrderResponse:
+        if self._plan_order is None:
+            raise Fault(Code.EXECUTION_NOT_INTEGRATED, "this attestor does not create Gateway orders")
+        order = self._plan_order(request.wallet, request.terms)
+        need = EvidenceNeed(query=plan_query(request.wallet, order.order_id))
+        [result] = self.GetEvidence(GetEvidenceRequest(needs=[need])).results
+        if result.HasField("fault"):
+            raise Fault.from_message(result.fault)
+        order.evidence = result.signed
+        return AttestorServicePlanGatewayOrderResponse(order=order)
 
     def close(self) -> None:
         for pool in self._pools.values():

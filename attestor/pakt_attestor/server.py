@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from coincurve import PrivateKey
 
+from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
 from pakt_attestor.witness import WitnessService, open_store
@@ -32,6 +33,8 @@ class Settings:
     store: str | None = None
     hyperliquid_url: str | None = None
     hyperliquid_testnet_url: str | None = None
+    ethereum_url: str | None = None
+    gateway_url: str | None = None
     # Zero: unmetered.
     weight_per_minute: int = 1200
     # By default each kind of fact has its own.
@@ -55,6 +58,14 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
     """Serves until the block ends, and then lets calls under way finish."""
     with ExitStack() as stack:
         source = _hyperliquid_source(settings, clock, stack)
+        ethereum = EthereumSource(
+            settings.ethereum_url,
+            settings.gateway_url,
+            settings.directory / "plans",
+            clock,
+            settings.fact_lifetime_ms,
+        )
+        stack.callback(ethereum.close)
         settings.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         default_store = settings.directory / "witness.db"
         # A new key would be of no use to the deployments that pinned the lost one.
@@ -63,7 +74,12 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
             for name in ("attestor.key", "witness.key")
         )
         store = stack.enter_context(closing(open_store(settings.store or default_store, clock)))
-        evidence = EvidenceService(attestor_key, state_source_id=settings.state_source_id, sources=[source])
+        evidence = EvidenceService(
+            attestor_key,
+            state_source_id=settings.state_source_id,
+            sources=[source, ethereum],
+            plan_order=ethereum.plan_order,
+        )
         stack.callback(evidence.close)
         served = {services.ATTESTOR: evidence, services.WITNESS: WitnessService(witness_key, store, clock)}
         server = Server(settings.listen, served, max_request_bytes=MAX_FRAME_BYTES)

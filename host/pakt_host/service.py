@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pakt_host.gateway import plan_order
 from pakt_host.job import Job
 from pakt_host.relay import Relay
 from pakt_host.supervisor import EnclaveLink
@@ -31,7 +32,7 @@ class PaktService:
     def __init__(
         self, enclave: EnclaveLink, deployment: Deployment, attestor: Any, witness: Any, clock: Clock
     ) -> None:
-        self._enclave, self._witness = enclave, witness
+        self._enclave, self._attestor, self._witness = enclave, attestor, witness
         self._relay = Relay(enclave, deployment, attestor, witness, clock)
         self.deployment_id = self._relay.deployment_id
         self._environment = DeploymentConfig.FromString(deployment.config).environment
@@ -127,6 +128,9 @@ class PaktService:
         self._decide(self._job(request.proposal), response.decision)
         response.signature = response.decision.outcome.signature
         return response
+
+    def PlanGatewayOrder(self, request: rpc.PlanGatewayOrderRequest) -> rpc.PlanGatewayOrderResponse:
+        return plan_order(request, self._relay, self._attestor, self._witness)
 
     def GetReceipt(self, request: rpc.GetReceiptRequest) -> rpc.GetReceiptResponse:
         start = sequence_of(request.receipt_id)

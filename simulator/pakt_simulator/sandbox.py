@@ -4,7 +4,7 @@ import fcntl
 import json
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from coincurve import PrivateKey
 
@@ -18,12 +18,15 @@ from pakt_host.home import Home
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
 from pakt_proto.signing import address_of
-from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_TESTNET
+from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.hyperliquid import Venue, VenueServer
 from pakt_simulator.party import Party, pakt_command
 from pakt_simulator.trader import Number, Trader
+
+if TYPE_CHECKING:
+    from pakt_simulator.ethereum import Ethereum
 
 DEPOSIT_USD = 1000
 _VERSION = 1
@@ -45,6 +48,7 @@ class Sandbox:
         wallet: bool = False,
         gramine: bool = False,
         testnet: bool = False,
+        ethereum: bool = False,
         metered: bool = False,
         fact_lifetime_ms: int | None = 0,
         store: str | None = None,
@@ -60,6 +64,8 @@ class Sandbox:
             store,
             governance,
         )
+        self._with_ethereum = ethereum
+        self.ethereum: Ethereum | None = None
         self._state_path = self.directory / "sandbox.json"
         self._stack = ExitStack()
 
@@ -82,6 +88,7 @@ class Sandbox:
             "owner_address": "0x" + profile.owner.hex(),
             "grpc": self.host.address,
             "hyperliquid_url": self.venue_server.url,
+            **({"ethereum_url": self.ethereum.url} if self.ethereum else {}),
         }
 
     @property
@@ -120,6 +127,8 @@ class Sandbox:
             key_address = owner.create_account(trader.account)
         trader.profile = profile.changed(key_address=key_address)
         self.venue.fund(trader.user, deposit)
+        if kind == "wallet" and self.ethereum:
+            self.ethereum.fund(key_address, usdt=deposit)
         if kind == "delegated":
             self.venue.approve_agent(trader.user, "0x" + key_address.hex())
         if pakt is not None:
@@ -134,6 +143,7 @@ class Sandbox:
         options += (
             [] if self._fact_lifetime_ms is None else ["--fact-lifetime-ms", str(self._fact_lifetime_ms)]
         )
+        options += self.ethereum.attestor_options if self.ethereum else []
         options += ["--store", self._store] if self._store else []
         return self._party(name, "attestor", "--dir", self.directory / "attestor", *options)
 
@@ -161,6 +171,7 @@ class Sandbox:
         self._testnet = state.get("testnet", self._testnet or _is_for_testnet(pakt))
         self._start_venue()
         draft = None if pakt is None else self.draft(pakt)
+        self._start_ethereum(draft)
 
         self.attestor = self.start_attestor()
         if not self.home.seed_file.exists():
@@ -220,6 +231,13 @@ class Sandbox:
             raise invalid(str(error)) from None
         self.venue_server = self._stack.enter_context(server)
 
+    def _start_ethereum(self, draft: dict[str, Any] | None) -> None:
+        journal = self.directory / "ethereum.jsonl"
+        if self._with_ethereum or journal.exists() or (draft and _chain_of(draft) == CHAIN_ETHEREUM_MAINNET):
+            from pakt_simulator.ethereum import Ethereum  # Slow to import.
+
+            self.ethereum = self._stack.enter_context(Ethereum(self.clock, journal))
+
     def _attestor_key(self, name: str) -> bytes:
         return bytes.fromhex(self.attestor.ready[name].removeprefix("0x"))
 
@@ -254,7 +272,11 @@ def _is_for_testnet(pakt: object) -> bool:
     """Only a full draft names its network. Templates and configs take the sandbox's."""
     if not isinstance(pakt, dict) or "constraints" not in pakt:
         return False
-    return drafting.compile_draft(pakt)[0].policy().chain == CHAIN_HYPERLIQUID_TESTNET
+    return _chain_of(pakt) == CHAIN_HYPERLIQUID_TESTNET
+
+
+def _chain_of(draft: dict[str, Any]) -> int:
+    return drafting.compile_draft(draft)[0].policy().chain
 
 
 def _is_for_wallet(draft: dict[str, Any]) -> bool:

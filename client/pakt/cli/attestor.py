@@ -36,6 +36,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     add("--hyperliquid-url", metavar="URL", help="the mainnet API; without it, mainnet is not read")
     add("--hyperliquid-testnet-url", metavar="URL", help="the testnet API; without it, testnet is not read")
+    add("--ethereum-url", metavar="URL", help="a mainnet node's JSON-RPC; without it, Ethereum is not read")
+    add("--gateway-url", metavar="URL", help="BOB Gateway's API; without it, no Gateway order is created")
     add(
         "--weight-per-minute",
         type=natural,

@@ -7,6 +7,7 @@ from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
+from pakt_proto.v1 import ethereum_pb2 as _ethereum_pb2
 from pakt_proto.v1 import evidence_pb2 as _evidence_pb2
 import builtins as _builtins
 import sys
@@ -62,3 +63,47 @@ class GetEvidenceResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___GetEvidenceResponse: _TypeAlias = GetEvidenceResponse  # noqa: Y015
+
+@_typing.final
+class AttestorServicePlanGatewayOrderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WALLET_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    wallet: _builtins.bytes
+    """The sender, and the refund address."""
+    @_builtins.property
+    def terms(self) -> _ethereum_pb2.GatewayOrderTerms: ...
+    def __init__(
+        self,
+        *,
+        wallet: _builtins.bytes = ...,
+        terms: _ethereum_pb2.GatewayOrderTerms | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms", "wallet", b"wallet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttestorServicePlanGatewayOrderRequest: _TypeAlias = AttestorServicePlanGatewayOrderRequest  # noqa: Y015
+
+@_typing.final
+class AttestorServicePlanGatewayOrderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def order(self) -> _ethereum_pb2.PlannedGatewayOrder: ...
+    def __init__(
+        self,
+        *,
+        order: _ethereum_pb2.PlannedGatewayOrder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttestorServicePlanGatewayOrderResponse: _TypeAlias = AttestorServicePlanGatewayOrderResponse  # noqa: Y015

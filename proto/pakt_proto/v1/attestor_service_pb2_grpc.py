@@ -39,6 +39,11 @@ class AttestorServiceStub:
                 request_serializer=pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceRequest.SerializeToString,
                 response_deserializer=pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceResponse.FromString,
                 _registered_method=True)
+        self.PlanGatewayOrder = channel.unary_unary(
+                '/pakt.v1.AttestorService/PlanGatewayOrder',
+                request_serializer=pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderRequest.SerializeToString,
+                response_deserializer=pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderResponse.FromString,
+                _registered_method=True)
 
 
 class AttestorServiceServicer:
@@ -50,6 +55,13 @@ class AttestorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PlanGatewayOrder(self, request, context):
+        """Obtains a quote and an order from Gateway's API, and keeps the plan as evidence.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_AttestorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -57,6 +69,11 @@ def add_AttestorServiceServicer_to_server(servicer, server):
                     servicer.GetEvidence,
                     request_deserializer=pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceRequest.FromString,
                     response_serializer=pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceResponse.SerializeToString,
+            ),
+            'PlanGatewayOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.PlanGatewayOrder,
+                    request_deserializer=pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderRequest.FromString,
+                    response_serializer=pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -86,6 +103,33 @@ class AttestorService:
             '/pakt.v1.AttestorService/GetEvidence',
             pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceRequest.SerializeToString,
             pakt_dot_v1_dot_attestor__service__pb2.GetEvidenceResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlanGatewayOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pakt.v1.AttestorService/PlanGatewayOrder',
+            pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderRequest.SerializeToString,
+            pakt_dot_v1_dot_attestor__service__pb2.AttestorServicePlanGatewayOrderResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -32,11 +32,15 @@ class AttestorServiceStub:
     @_typing.overload
     def __new__(cls, channel: _aio.Channel) -> AttestorServiceAsyncStub: ...
     GetEvidence: _grpc.UnaryUnaryMultiCallable[_attestor_service_pb2.GetEvidenceRequest, _attestor_service_pb2.GetEvidenceResponse]
+    PlanGatewayOrder: _grpc.UnaryUnaryMultiCallable[_attestor_service_pb2.AttestorServicePlanGatewayOrderRequest, _attestor_service_pb2.AttestorServicePlanGatewayOrderResponse]
+    """Obtains a quote and an order from Gateway's API, and keeps the plan as evidence."""
 
 @_typing.type_check_only
 class AttestorServiceAsyncStub(AttestorServiceStub):
     def __init__(self, channel: _aio.Channel) -> None: ...
     GetEvidence: _aio.UnaryUnaryMultiCallable[_attestor_service_pb2.GetEvidenceRequest, _attestor_service_pb2.GetEvidenceResponse]  # type: ignore[assignment]
+    PlanGatewayOrder: _aio.UnaryUnaryMultiCallable[_attestor_service_pb2.AttestorServicePlanGatewayOrderRequest, _attestor_service_pb2.AttestorServicePlanGatewayOrderResponse]  # type: ignore[assignment]
+    """Obtains a quote and an order from Gateway's API, and keeps the plan as evidence."""
 
 class AttestorServiceServicer(metaclass=_abc_1.ABCMeta):
     @_abc_1.abstractmethod
@@ -45,5 +49,13 @@ class AttestorServiceServicer(metaclass=_abc_1.ABCMeta):
         request: _attestor_service_pb2.GetEvidenceRequest,
         context: _ServicerContext,
     ) -> _typing.Union[_attestor_service_pb2.GetEvidenceResponse, _abc.Awaitable[_attestor_service_pb2.GetEvidenceResponse]]: ...
+
+    @_abc_1.abstractmethod
+    def PlanGatewayOrder(
+        self,
+        request: _attestor_service_pb2.AttestorServicePlanGatewayOrderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_attestor_service_pb2.AttestorServicePlanGatewayOrderResponse, _abc.Awaitable[_attestor_service_pb2.AttestorServicePlanGatewayOrderResponse]]:
+        """Obtains a quote and an order from Gateway's API, and keeps the plan as evidence."""
 
 def add_AttestorServiceServicer_to_server(servicer: AttestorServiceServicer, server: _typing.Union[_grpc.Server, _aio.Server]) -> None: ...

@@ -3,8 +3,11 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
+from pakt_proto.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,75 +20,59 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class EthereumQuery(_message.Message):
+class TransactionTerms(_message.Message):
+    """Token amounts are in the token's base units: millionths, for USDT. A uint256 is 32 big-endian bytes.
+
+    The fields of an EIP-1559 transaction that the agent chooses. Fees are in wei.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    NONCE_FIELD_NUMBER: _builtins.int
+    GAS_LIMIT_FIELD_NUMBER: _builtins.int
+    MAX_FEE_PER_GAS_FIELD_NUMBER: _builtins.int
+    MAX_PRIORITY_FEE_PER_GAS_FIELD_NUMBER: _builtins.int
+    nonce: _builtins.int
+    gas_limit: _builtins.int
+    max_fee_per_gas: _builtins.int
+    max_priority_fee_per_gas: _builtins.int
     def __init__(
         self,
+        *,
+        nonce: _builtins.int = ...,
+        gas_limit: _builtins.int = ...,
+        max_fee_per_gas: _builtins.int = ...,
+        max_priority_fee_per_gas: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas_limit", b"gas_limit", "max_fee_per_gas", b"max_fee_per_gas", "max_priority_fee_per_gas", b"max_priority_fee_per_gas", "nonce", b"nonce"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
-Global___EthereumQuery: _TypeAlias = EthereumQuery  # noqa: Y015
-
-@_typing.final
-class EthereumFacts(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___EthereumFacts: _TypeAlias = EthereumFacts  # noqa: Y015
-
-@_typing.final
-class EthereumFreshness(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___EthereumFreshness: _TypeAlias = EthereumFreshness  # noqa: Y015
-
-@_typing.final
-class EthereumUsage(_message.Message):
-    DESCRIPTOR: _descriptor.Descriptor
-
-    def __init__(
-        self,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___EthereumUsage: _TypeAlias = EthereumUsage  # noqa: Y015
+Global___TransactionTerms: _TypeAlias = TransactionTerms  # noqa: Y015
 
 @_typing.final
 class PreparedErc20Approval(_message.Message):
+    """The token and the spender come from the Pakt."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    amount: _builtins.int
+    """Zero resets the allowance."""
+    @_builtins.property
+    def terms(self) -> Global___TransactionTerms: ...
     def __init__(
         self,
+        *,
+        amount: _builtins.int = ...,
+        terms: Global___TransactionTerms | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "terms", b"terms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -93,15 +80,442 @@ Global___PreparedErc20Approval: _TypeAlias = PreparedErc20Approval  # noqa: Y015
 
 @_typing.final
 class PreparedGatewayOrder(_message.Message):
+    """`to`, `data`, `value` and `chain` are text, as Gateway's API gives them."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    ORDER_ID_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    VALUE_FIELD_NUMBER: _builtins.int
+    CHAIN_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    order_id: _builtins.str
+    """A lower-case UUID, from PlanGatewayOrder."""
+    to: _builtins.str
+    data: _builtins.str
+    value: _builtins.str
+    chain: _builtins.str
+    @_builtins.property
+    def terms(self) -> Global___TransactionTerms: ...
     def __init__(
         self,
+        *,
+        order_id: _builtins.str = ...,
+        to: _builtins.str = ...,
+        data: _builtins.str = ...,
+        value: _builtins.str = ...,
+        chain: _builtins.str = ...,
+        terms: Global___TransactionTerms | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["chain", b"chain", "data", b"data", "order_id", b"order_id", "terms", b"terms", "to", b"to", "value", b"value"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PreparedGatewayOrder: _TypeAlias = PreparedGatewayOrder  # noqa: Y015
+
+@_typing.final
+class GatewayOrderTerms(_message.Message):
+    """What a caller wants from Gateway: USDT in, BTC out."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    SLIPPAGE_BPS_FIELD_NUMBER: _builtins.int
+    amount: _builtins.int
+    recipient: _builtins.str
+    """A Bitcoin address."""
+    slippage_bps: _builtins.int
+    def __init__(
+        self,
+        *,
+        amount: _builtins.int = ...,
+        recipient: _builtins.str = ...,
+        slippage_bps: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "recipient", b"recipient", "slippage_bps", b"slippage_bps"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GatewayOrderTerms: _TypeAlias = GatewayOrderTerms  # noqa: Y015
+
+@_typing.final
+class PlannedGatewayOrder(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_ID_FIELD_NUMBER: _builtins.int
+    CALLDATA_FIELD_NUMBER: _builtins.int
+    EVIDENCE_FIELD_NUMBER: _builtins.int
+    order_id: _builtins.str
+    calldata: _builtins.bytes
+    evidence: _builtins.bytes
+    """An encoded Signed, whose Evidence holds the GatewayPlan."""
+    def __init__(
+        self,
+        *,
+        order_id: _builtins.str = ...,
+        calldata: _builtins.bytes = ...,
+        evidence: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["calldata", b"calldata", "evidence", b"evidence", "order_id", b"order_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlannedGatewayOrder: _TypeAlias = PlannedGatewayOrder  # noqa: Y015
+
+@_typing.final
+class EthereumQuery(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    CHAIN_FIELD_NUMBER: _builtins.int
+    WALLET_FIELD_NUMBER: _builtins.int
+    ALLOWANCE_FIELD_NUMBER: _builtins.int
+    ORDER_ID_FIELD_NUMBER: _builtins.int
+    chain: _common_pb2.Chain.ValueType
+    wallet: _builtins.bytes
+    order_id: _builtins.str
+    """Asks for GatewayPlan."""
+    @_builtins.property
+    def allowance(self) -> Global___TokenAndSpender:
+        """Asks for EthereumWallet."""
+
+    def __init__(
+        self,
+        *,
+        chain: _common_pb2.Chain.ValueType = ...,
+        wallet: _builtins.bytes = ...,
+        allowance: Global___TokenAndSpender | None = ...,
+        order_id: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "order_id", b"order_id", "subject", b"subject"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "chain", b"chain", "order_id", b"order_id", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["allowance", "order_id"]  # noqa: Y015
+    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+
+Global___EthereumQuery: _TypeAlias = EthereumQuery  # noqa: Y015
+
+@_typing.final
+class TokenAndSpender(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TOKEN_FIELD_NUMBER: _builtins.int
+    SPENDER_FIELD_NUMBER: _builtins.int
+    token: _builtins.bytes
+    spender: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        token: _builtins.bytes = ...,
+        spender: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["spender", b"spender", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___TokenAndSpender: _TypeAlias = TokenAndSpender  # noqa: Y015
+
+@_typing.final
+class EthereumFreshness(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    time_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        time_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["time_ms", b"time_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EthereumFreshness: _TypeAlias = EthereumFreshness  # noqa: Y015
+
+@_typing.final
+class EthereumFacts(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WALLET_FIELD_NUMBER: _builtins.int
+    PLAN_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def wallet(self) -> Global___EthereumWallet: ...
+    @_builtins.property
+    def plan(self) -> Global___GatewayPlan: ...
+    def __init__(
+        self,
+        *,
+        wallet: Global___EthereumWallet | None = ...,
+        plan: Global___GatewayPlan | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["wallet", "plan"]  # noqa: Y015
+    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+
+Global___EthereumFacts: _TypeAlias = EthereumFacts  # noqa: Y015
+
+@_typing.final
+class EthereumWallet(_message.Message):
+    """All read at one block, but for the finalized nonce."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    BLOCK_NUMBER_FIELD_NUMBER: _builtins.int
+    BLOCK_HASH_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    NONCE_FIELD_NUMBER: _builtins.int
+    FINALIZED_NONCE_FIELD_NUMBER: _builtins.int
+    HAS_CODE_FIELD_NUMBER: _builtins.int
+    BASE_FEE_FIELD_NUMBER: _builtins.int
+    ETHER_BALANCE_FIELD_NUMBER: _builtins.int
+    TOKEN_BALANCE_FIELD_NUMBER: _builtins.int
+    ALLOWANCE_FIELD_NUMBER: _builtins.int
+    BTC_USD_FIELD_NUMBER: _builtins.int
+    ETH_USD_FIELD_NUMBER: _builtins.int
+    USDT_USD_FIELD_NUMBER: _builtins.int
+    block_number: _builtins.int
+    block_hash: _builtins.bytes
+    time_ms: _builtins.int
+    """The earlier of the block's time and the start of the read."""
+    nonce: _builtins.int
+    finalized_nonce: _builtins.int
+    has_code: _builtins.bool
+    """An EIP-7702 delegation is code."""
+    base_fee: _builtins.bytes
+    """uint256s."""
+    ether_balance: _builtins.bytes
+    token_balance: _builtins.bytes
+    allowance: _builtins.bytes
+    @_builtins.property
+    def btc_usd(self) -> Global___PriceFeed: ...
+    @_builtins.property
+    def eth_usd(self) -> Global___PriceFeed: ...
+    @_builtins.property
+    def usdt_usd(self) -> Global___PriceFeed: ...
+    def __init__(
+        self,
+        *,
+        block_number: _builtins.int = ...,
+        block_hash: _builtins.bytes = ...,
+        time_ms: _builtins.int = ...,
+        nonce: _builtins.int = ...,
+        finalized_nonce: _builtins.int = ...,
+        has_code: _builtins.bool = ...,
+        base_fee: _builtins.bytes = ...,
+        ether_balance: _builtins.bytes = ...,
+        token_balance: _builtins.bytes = ...,
+        allowance: _builtins.bytes = ...,
+        btc_usd: Global___PriceFeed | None = ...,
+        eth_usd: Global___PriceFeed | None = ...,
+        usdt_usd: Global___PriceFeed | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["btc_usd", b"btc_usd", "eth_usd", b"eth_usd", "usdt_usd", b"usdt_usd"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "base_fee", b"base_fee", "block_hash", b"block_hash", "block_number", b"block_number", "btc_usd", b"btc_usd", "eth_usd", b"eth_usd", "ether_balance", b"ether_balance", "finalized_nonce", b"finalized_nonce", "has_code", b"has_code", "nonce", b"nonce", "time_ms", b"time_ms", "token_balance", b"token_balance", "usdt_usd", b"usdt_usd"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EthereumWallet: _TypeAlias = EthereumWallet  # noqa: Y015
+
+@_typing.final
+class PriceFeed(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ANSWER_E8_FIELD_NUMBER: _builtins.int
+    UPDATED_MS_FIELD_NUMBER: _builtins.int
+    answer_e8: _builtins.int
+    """Zero if the feed gave nothing usable."""
+    updated_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        answer_e8: _builtins.int = ...,
+        updated_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["answer_e8", b"answer_e8", "updated_ms", b"updated_ms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PriceFeed: _TypeAlias = PriceFeed  # noqa: Y015
+
+@_typing.final
+class GatewayPlan(_message.Message):
+    """What Gateway's API told the attestor about an order that the attestor itself created."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_ID_FIELD_NUMBER: _builtins.int
+    TO_FIELD_NUMBER: _builtins.int
+    CALLDATA_HASH_FIELD_NUMBER: _builtins.int
+    SENDER_FIELD_NUMBER: _builtins.int
+    REFUND_ADDRESS_FIELD_NUMBER: _builtins.int
+    RECIPIENT_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
+    AMOUNT_FIELD_NUMBER: _builtins.int
+    OUTPUT_SATS_FIELD_NUMBER: _builtins.int
+    SLIPPAGE_BPS_FIELD_NUMBER: _builtins.int
+    AFFILIATES_FIELD_NUMBER: _builtins.int
+    AFFILIATE_FEE_FIELD_NUMBER: _builtins.int
+    TIME_MS_FIELD_NUMBER: _builtins.int
+    DEADLINE_MS_FIELD_NUMBER: _builtins.int
+    order_id: _builtins.str
+    to: _builtins.bytes
+    """The transaction's destination, and the Keccak-256 of its data."""
+    calldata_hash: _builtins.bytes
+    sender: _builtins.bytes
+    refund_address: _builtins.bytes
+    recipient: _builtins.str
+    token: _builtins.bytes
+    amount: _builtins.int
+    output_sats: _builtins.int
+    """After fees, before slippage."""
+    slippage_bps: _builtins.int
+    affiliate_fee: _builtins.int
+    time_ms: _builtins.int
+    """When the attestor asked for the quote."""
+    deadline_ms: _builtins.int
+    @_builtins.property
+    def affiliates(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Each entry of the quote's list, as JSON."""
+
+    def __init__(
+        self,
+        *,
+        order_id: _builtins.str = ...,
+        to: _builtins.bytes = ...,
+        calldata_hash: _builtins.bytes = ...,
+        sender: _builtins.bytes = ...,
+        refund_address: _builtins.bytes = ...,
+        recipient: _builtins.str = ...,
+        token: _builtins.bytes = ...,
+        amount: _builtins.int = ...,
+        output_sats: _builtins.int = ...,
+        slippage_bps: _builtins.int = ...,
+        affiliates: _abc.Iterable[_builtins.str] | None = ...,
+        affiliate_fee: _builtins.int = ...,
+        time_ms: _builtins.int = ...,
+        deadline_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["affiliate_fee", b"affiliate_fee", "affiliates", b"affiliates", "amount", b"amount", "calldata_hash", b"calldata_hash", "deadline_ms", b"deadline_ms", "order_id", b"order_id", "output_sats", b"output_sats", "recipient", b"recipient", "refund_address", b"refund_address", "sender", b"sender", "slippage_bps", b"slippage_bps", "time_ms", b"time_ms", "to", b"to", "token", b"token"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GatewayPlan: _TypeAlias = GatewayPlan  # noqa: Y015
+
+@_typing.final
+class NonceReservation(_message.Message):
+    """The worst of each measure, over all that was signed at one nonce."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NONCE_FIELD_NUMBER: _builtins.int
+    GAS_USD_MICRO_FIELD_NUMBER: _builtins.int
+    TOKENS_OUT_FIELD_NUMBER: _builtins.int
+    APPROVAL_FIELD_NUMBER: _builtins.int
+    nonce: _builtins.int
+    gas_usd_micro: _builtins.int
+    tokens_out: _builtins.int
+    approval: _builtins.int
+    def __init__(
+        self,
+        *,
+        nonce: _builtins.int = ...,
+        gas_usd_micro: _builtins.int = ...,
+        tokens_out: _builtins.int = ...,
+        approval: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "gas_usd_micro", b"gas_usd_micro", "nonce", b"nonce", "tokens_out", b"tokens_out"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___NonceReservation: _TypeAlias = NonceReservation  # noqa: Y015
+
+@_typing.final
+class SignedOrder(_message.Message):
+    """Kept until the plan's deadline, after which the order cannot be signed at all."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_ID_FIELD_NUMBER: _builtins.int
+    NONCE_FIELD_NUMBER: _builtins.int
+    DEADLINE_MS_FIELD_NUMBER: _builtins.int
+    order_id: _builtins.str
+    nonce: _builtins.int
+    deadline_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        order_id: _builtins.str = ...,
+        nonce: _builtins.int = ...,
+        deadline_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_ms", b"deadline_ms", "nonce", b"nonce", "order_id", b"order_id"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___SignedOrder: _TypeAlias = SignedOrder  # noqa: Y015
+
+@_typing.final
+class EthereumUsage(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RESERVATIONS_FIELD_NUMBER: _builtins.int
+    GAS_USD_MICRO_FIELD_NUMBER: _builtins.int
+    TOKENS_OUT_FIELD_NUMBER: _builtins.int
+    ORDERS_FIELD_NUMBER: _builtins.int
+    LAST_USED_MS_FIELD_NUMBER: _builtins.int
+    last_used_ms: _builtins.int
+    """Of the wallet evidence last used."""
+    @_builtins.property
+    def reservations(self) -> _containers.RepeatedCompositeFieldContainer[Global___NonceReservation]:
+        """Nonces that the finalized block has not passed."""
+
+    @_builtins.property
+    def gas_usd_micro(self) -> _common_pb2.Window:
+        """Reservations move here once it has."""
+
+    @_builtins.property
+    def tokens_out(self) -> _common_pb2.Window: ...
+    @_builtins.property
+    def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___SignedOrder]: ...
+    def __init__(
+        self,
+        *,
+        reservations: _abc.Iterable[Global___NonceReservation] | None = ...,
+        gas_usd_micro: _common_pb2.Window | None = ...,
+        tokens_out: _common_pb2.Window | None = ...,
+        orders: _abc.Iterable[Global___SignedOrder] | None = ...,
+        last_used_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["gas_usd_micro", b"gas_usd_micro", "tokens_out", b"tokens_out"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas_usd_micro", b"gas_usd_micro", "last_used_ms", b"last_used_ms", "orders", b"orders", "reservations", b"reservations", "tokens_out", b"tokens_out"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EthereumUsage: _TypeAlias = EthereumUsage  # noqa: Y015

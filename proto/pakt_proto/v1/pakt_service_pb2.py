@@ -26,69 +26,74 @@ from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 from pakt_proto.v1 import consent_pb2 as pakt_dot_v1_dot_consent__pb2
 from pakt_proto.v1 import context_pb2 as pakt_dot_v1_dot_context__pb2
 from pakt_proto.v1 import deployment_pb2 as pakt_dot_v1_dot_deployment__pb2
+from pakt_proto.v1 import ethereum_pb2 as pakt_dot_v1_dot_ethereum__pb2
 from pakt_proto.v1 import proposal_pb2 as pakt_dot_v1_dot_proposal__pb2
 from pakt_proto.v1 import receipt_pb2 as pakt_dot_v1_dot_receipt__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1apakt/v1/pakt_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x15pakt/v1/context.proto\x1a\x18pakt/v1/deployment.proto\x1a\x16pakt/v1/proposal.proto\x1a\x15pakt/v1/receipt.proto\"j\n\x08\x44\x65\x63ision\x12\x12\n\nreceipt_id\x18\x01 \x01(\t\x12!\n\x07outcome\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Outcome\x12\'\n\x07receipt\x18\x03 \x01(\x0b\x32\x16.pakt.v1.SignedReceipt\"*\n\x15GetAttestationRequest\x12\x11\n\tchallenge\x18\x01 \x01(\x0c\"l\n\x16GetAttestationResponse\x12)\n\x0b\x61ttestation\x18\x01 \x01(\x0b\x32\x14.pakt.v1.Attestation\x12\'\n\x0ewitness_status\x18\x02 \x01(\x0b\x32\x0f.pakt.v1.Signed\"]\n\x14\x43reateAccountRequest\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\"\n\x06\x65xport\x18\x02 \x01(\x0b\x32\x12.pakt.v1.KeyExport\"h\n\x15\x43reateAccountResponse\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x02 \x01(\x0c\x12&\n\rkey_statement\x18\x03 \x01(\x0b\x32\x0f.pakt.v1.Signed\">\n\x13\x41\x63tivatePaktRequest\x12\'\n\nactivation\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Activation\";\n\x14\x41\x63tivatePaktResponse\x12#\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Decision\"7\n\x12\x44isablePaktRequest\x12!\n\x07\x64isable\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Disable\"?\n\x13\x44isablePaktResponse\x12(\n\x0f\x61\x63knowledgement\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\"^\n\x1aGetExecutionContextRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.pakt.v1.ContextSelection\"r\n\x1bGetExecutionContextResponse\x12*\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x19.pakt.v1.ExecutionContext\x12\'\n\nactivation\x18\x02 \x01(\x0b\x32\x13.pakt.v1.Activation\">\n\x17ProposeExecutionRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\"?\n\x18ProposeExecutionResponse\x12#\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Decision\";\n\x13ProposeBatchRequest\x12$\n\tproposals\x18\x01 \x03(\x0b\x32\x11.pakt.v1.Proposal\"b\n\x0eProposalResult\x12%\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.DecisionH\x00\x12\x1f\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x0e.pakt.v1.FaultH\x00\x42\x08\n\x06result\"@\n\x14ProposeBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.pakt.v1.ProposalResult\"<\n\x15\x43heckExecutionRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\";\n\x16\x43heckExecutionResponse\x12!\n\x07outcome\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Outcome\"8\n\x11SignDigestRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\"L\n\x12SignDigestResponse\x12\x11\n\tsignature\x18\x01 \x01(\x0c\x12#\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0b\x32\x11.pakt.v1.Decision\";\n\x11GetReceiptRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x02 \x01(\t\"N\n\x12GetReceiptResponse\x12&\n\x06record\x18\x01 \x01(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\x10\n\x08\x65vidence\x18\x02 \x03(\x0c\"C\n\x13ListReceiptsRequest\x12,\n\tselection\x18\x01 \x01(\x0b\x32\x19.pakt.v1.ReceiptSelection\":\n\x14ListReceiptsResponse\x12\"\n\x04page\x18\x01 \x01(\x0b\x32\x14.pakt.v1.ReceiptPage\"j\n\x17RecordCompletionRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x02 \x01(\t\x12\'\n\nannotation\x18\x03 \x01(\x0b\x32\x13.pakt.v1.Annotation\"\x1a\n\x18RecordCompletionResponse2\xd6\x07\n\x0bPaktService\x12Q\n\x0eGetAttestation\x12\x1e.pakt.v1.GetAttestationRequest\x1a\x1f.pakt.v1.GetAttestationResponse\x12N\n\rCreateAccount\x12\x1d.pakt.v1.CreateAccountRequest\x1a\x1e.pakt.v1.CreateAccountResponse\x12K\n\x0c\x41\x63tivatePakt\x12\x1c.pakt.v1.ActivatePaktRequest\x1a\x1d.pakt.v1.ActivatePaktResponse\x12H\n\x0b\x44isablePakt\x12\x1b.pakt.v1.DisablePaktRequest\x1a\x1c.pakt.v1.DisablePaktResponse\x12`\n\x13GetExecutionContext\x12#.pakt.v1.GetExecutionContextRequest\x1a$.pakt.v1.GetExecutionContextResponse\x12W\n\x10ProposeExecution\x12 .pakt.v1.ProposeExecutionRequest\x1a!.pakt.v1.ProposeExecutionResponse\x12K\n\x0cProposeBatch\x12\x1c.pakt.v1.ProposeBatchRequest\x1a\x1d.pakt.v1.ProposeBatchResponse\x12Q\n\x0e\x43heckExecution\x12\x1e.pakt.v1.CheckExecutionRequest\x1a\x1f.pakt.v1.CheckExecutionResponse\x12\x45\n\nSignDigest\x12\x1a.pakt.v1.SignDigestRequest\x1a\x1b.pakt.v1.SignDigestResponse\x12\x45\n\nGetReceipt\x12\x1a.pakt.v1.GetReceiptRequest\x1a\x1b.pakt.v1.GetReceiptResponse\x12K\n\x0cListReceipts\x12\x1c.pakt.v1.ListReceiptsRequest\x1a\x1d.pakt.v1.ListReceiptsResponse\x12W\n\x10RecordCompletion\x12 .pakt.v1.RecordCompletionRequest\x1a!.pakt.v1.RecordCompletionResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1apakt/v1/pakt_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x15pakt/v1/context.proto\x1a\x18pakt/v1/deployment.proto\x1a\x16pakt/v1/ethereum.proto\x1a\x16pakt/v1/proposal.proto\x1a\x15pakt/v1/receipt.proto\"j\n\x08\x44\x65\x63ision\x12\x12\n\nreceipt_id\x18\x01 \x01(\t\x12!\n\x07outcome\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Outcome\x12\'\n\x07receipt\x18\x03 \x01(\x0b\x32\x16.pakt.v1.SignedReceipt\"*\n\x15GetAttestationRequest\x12\x11\n\tchallenge\x18\x01 \x01(\x0c\"l\n\x16GetAttestationResponse\x12)\n\x0b\x61ttestation\x18\x01 \x01(\x0b\x32\x14.pakt.v1.Attestation\x12\'\n\x0ewitness_status\x18\x02 \x01(\x0b\x32\x0f.pakt.v1.Signed\"]\n\x14\x43reateAccountRequest\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\"\n\x06\x65xport\x18\x02 \x01(\x0b\x32\x12.pakt.v1.KeyExport\"h\n\x15\x43reateAccountResponse\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x02 \x01(\x0c\x12&\n\rkey_statement\x18\x03 \x01(\x0b\x32\x0f.pakt.v1.Signed\">\n\x13\x41\x63tivatePaktRequest\x12\'\n\nactivation\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Activation\";\n\x14\x41\x63tivatePaktResponse\x12#\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Decision\"7\n\x12\x44isablePaktRequest\x12!\n\x07\x64isable\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Disable\"?\n\x13\x44isablePaktResponse\x12(\n\x0f\x61\x63knowledgement\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\"^\n\x1aGetExecutionContextRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.pakt.v1.ContextSelection\"r\n\x1bGetExecutionContextResponse\x12*\n\x07\x63ontext\x18\x01 \x01(\x0b\x32\x19.pakt.v1.ExecutionContext\x12\'\n\nactivation\x18\x02 \x01(\x0b\x32\x13.pakt.v1.Activation\">\n\x17ProposeExecutionRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\"?\n\x18ProposeExecutionResponse\x12#\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Decision\";\n\x13ProposeBatchRequest\x12$\n\tproposals\x18\x01 \x03(\x0b\x32\x11.pakt.v1.Proposal\"b\n\x0eProposalResult\x12%\n\x08\x64\x65\x63ision\x18\x01 \x01(\x0b\x32\x11.pakt.v1.DecisionH\x00\x12\x1f\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x0e.pakt.v1.FaultH\x00\x42\x08\n\x06result\"@\n\x14ProposeBatchResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.pakt.v1.ProposalResult\"<\n\x15\x43heckExecutionRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\";\n\x16\x43heckExecutionResponse\x12!\n\x07outcome\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Outcome\"8\n\x11SignDigestRequest\x12#\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.Proposal\"L\n\x12SignDigestResponse\x12\x11\n\tsignature\x18\x01 \x01(\x0c\x12#\n\x08\x64\x65\x63ision\x18\x02 \x01(\x0b\x32\x11.pakt.v1.Decision\"X\n\x17PlanGatewayOrderRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12)\n\x05terms\x18\x02 \x01(\x0b\x32\x1a.pakt.v1.GatewayOrderTerms\"G\n\x18PlanGatewayOrderResponse\x12+\n\x05order\x18\x01 \x01(\x0b\x32\x1c.pakt.v1.PlannedGatewayOrder\";\n\x11GetReceiptRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x02 \x01(\t\"N\n\x12GetReceiptResponse\x12&\n\x06record\x18\x01 \x01(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\x10\n\x08\x65vidence\x18\x02 \x03(\x0c\"C\n\x13ListReceiptsRequest\x12,\n\tselection\x18\x01 \x01(\x0b\x32\x19.pakt.v1.ReceiptSelection\":\n\x14ListReceiptsResponse\x12\"\n\x04page\x18\x01 \x01(\x0b\x32\x14.pakt.v1.ReceiptPage\"j\n\x17RecordCompletionRequest\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x02 \x01(\t\x12\'\n\nannotation\x18\x03 \x01(\x0b\x32\x13.pakt.v1.Annotation\"\x1a\n\x18RecordCompletionResponse2\xaf\x08\n\x0bPaktService\x12Q\n\x0eGetAttestation\x12\x1e.pakt.v1.GetAttestationRequest\x1a\x1f.pakt.v1.GetAttestationResponse\x12N\n\rCreateAccount\x12\x1d.pakt.v1.CreateAccountRequest\x1a\x1e.pakt.v1.CreateAccountResponse\x12K\n\x0c\x41\x63tivatePakt\x12\x1c.pakt.v1.ActivatePaktRequest\x1a\x1d.pakt.v1.ActivatePaktResponse\x12H\n\x0b\x44isablePakt\x12\x1b.pakt.v1.DisablePaktRequest\x1a\x1c.pakt.v1.DisablePaktResponse\x12`\n\x13GetExecutionContext\x12#.pakt.v1.GetExecutionContextRequest\x1a$.pakt.v1.GetExecutionContextResponse\x12W\n\x10ProposeExecution\x12 .pakt.v1.ProposeExecutionRequest\x1a!.pakt.v1.ProposeExecutionResponse\x12K\n\x0cProposeBatch\x12\x1c.pakt.v1.ProposeBatchRequest\x1a\x1d.pakt.v1.ProposeBatchResponse\x12Q\n\x0e\x43heckExecution\x12\x1e.pakt.v1.CheckExecutionRequest\x1a\x1f.pakt.v1.CheckExecutionResponse\x12\x45\n\nSignDigest\x12\x1a.pakt.v1.SignDigestRequest\x1a\x1b.pakt.v1.SignDigestResponse\x12W\n\x10PlanGatewayOrder\x12 .pakt.v1.PlanGatewayOrderRequest\x1a!.pakt.v1.PlanGatewayOrderResponse\x12\x45\n\nGetReceipt\x12\x1a.pakt.v1.GetReceiptRequest\x1a\x1b.pakt.v1.GetReceiptResponse\x12K\n\x0cListReceipts\x12\x1c.pakt.v1.ListReceiptsRequest\x1a\x1d.pakt.v1.ListReceiptsResponse\x12W\n\x10RecordCompletion\x12 .pakt.v1.RecordCompletionRequest\x1a!.pakt.v1.RecordCompletionResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.pakt_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_DECISION']._serialized_start=180
-  _globals['_DECISION']._serialized_end=286
-  _globals['_GETATTESTATIONREQUEST']._serialized_start=288
-  _globals['_GETATTESTATIONREQUEST']._serialized_end=330
-  _globals['_GETATTESTATIONRESPONSE']._serialized_start=332
-  _globals['_GETATTESTATIONRESPONSE']._serialized_end=440
-  _globals['_CREATEACCOUNTREQUEST']._serialized_start=442
-  _globals['_CREATEACCOUNTREQUEST']._serialized_end=535
-  _globals['_CREATEACCOUNTRESPONSE']._serialized_start=537
-  _globals['_CREATEACCOUNTRESPONSE']._serialized_end=641
-  _globals['_ACTIVATEPAKTREQUEST']._serialized_start=643
-  _globals['_ACTIVATEPAKTREQUEST']._serialized_end=705
-  _globals['_ACTIVATEPAKTRESPONSE']._serialized_start=707
-  _globals['_ACTIVATEPAKTRESPONSE']._serialized_end=766
-  _globals['_DISABLEPAKTREQUEST']._serialized_start=768
-  _globals['_DISABLEPAKTREQUEST']._serialized_end=823
-  _globals['_DISABLEPAKTRESPONSE']._serialized_start=825
-  _globals['_DISABLEPAKTRESPONSE']._serialized_end=888
-  _globals['_GETEXECUTIONCONTEXTREQUEST']._serialized_start=890
-  _globals['_GETEXECUTIONCONTEXTREQUEST']._serialized_end=984
-  _globals['_GETEXECUTIONCONTEXTRESPONSE']._serialized_start=986
-  _globals['_GETEXECUTIONCONTEXTRESPONSE']._serialized_end=1100
-  _globals['_PROPOSEEXECUTIONREQUEST']._serialized_start=1102
-  _globals['_PROPOSEEXECUTIONREQUEST']._serialized_end=1164
-  _globals['_PROPOSEEXECUTIONRESPONSE']._serialized_start=1166
-  _globals['_PROPOSEEXECUTIONRESPONSE']._serialized_end=1229
-  _globals['_PROPOSEBATCHREQUEST']._serialized_start=1231
-  _globals['_PROPOSEBATCHREQUEST']._serialized_end=1290
-  _globals['_PROPOSALRESULT']._serialized_start=1292
-  _globals['_PROPOSALRESULT']._serialized_end=1390
-  _globals['_PROPOSEBATCHRESPONSE']._serialized_start=1392
-  _globals['_PROPOSEBATCHRESPONSE']._serialized_end=1456
-  _globals['_CHECKEXECUTIONREQUEST']._serialized_start=1458
-  _globals['_CHECKEXECUTIONREQUEST']._serialized_end=1518
-  _globals['_CHECKEXECUTIONRESPONSE']._serialized_start=1520
-  _globals['_CHECKEXECUTIONRESPONSE']._serialized_end=1579
-  _globals['_SIGNDIGESTREQUEST']._serialized_start=1581
-  _globals['_SIGNDIGESTREQUEST']._serialized_end=1637
-  _globals['_SIGNDIGESTRESPONSE']._serialized_start=1639
-  _globals['_SIGNDIGESTRESPONSE']._serialized_end=1715
-  _globals['_GETRECEIPTREQUEST']._serialized_start=1717
-  _globals['_GETRECEIPTREQUEST']._serialized_end=1776
-  _globals['_GETRECEIPTRESPONSE']._serialized_start=1778
-  _globals['_GETRECEIPTRESPONSE']._serialized_end=1856
-  _globals['_LISTRECEIPTSREQUEST']._serialized_start=1858
-  _globals['_LISTRECEIPTSREQUEST']._serialized_end=1925
-  _globals['_LISTRECEIPTSRESPONSE']._serialized_start=1927
-  _globals['_LISTRECEIPTSRESPONSE']._serialized_end=1985
-  _globals['_RECORDCOMPLETIONREQUEST']._serialized_start=1987
-  _globals['_RECORDCOMPLETIONREQUEST']._serialized_end=2093
-  _globals['_RECORDCOMPLETIONRESPONSE']._serialized_start=2095
-  _globals['_RECORDCOMPLETIONRESPONSE']._serialized_end=2121
-  _globals['_PAKTSERVICE']._serialized_start=2124
-  _globals['_PAKTSERVICE']._serialized_end=3106
+  _globals['_DECISION']._serialized_start=204
+  _globals['_DECISION']._serialized_end=310
+  _globals['_GETATTESTATIONREQUEST']._serialized_start=312
+  _globals['_GETATTESTATIONREQUEST']._serialized_end=354
+  _globals['_GETATTESTATIONRESPONSE']._serialized_start=356
+  _globals['_GETATTESTATIONRESPONSE']._serialized_end=464
+  _globals['_CREATEACCOUNTREQUEST']._serialized_start=466
+  _globals['_CREATEACCOUNTREQUEST']._serialized_end=559
+  _globals['_CREATEACCOUNTRESPONSE']._serialized_start=561
+  _globals['_CREATEACCOUNTRESPONSE']._serialized_end=665
+  _globals['_ACTIVATEPAKTREQUEST']._serialized_start=667
+  _globals['_ACTIVATEPAKTREQUEST']._serialized_end=729
+  _globals['_ACTIVATEPAKTRESPONSE']._serialized_start=731
+  _globals['_ACTIVATEPAKTRESPONSE']._serialized_end=790
+  _globals['_DISABLEPAKTREQUEST']._serialized_start=792
+  _globals['_DISABLEPAKTREQUEST']._serialized_end=847
+  _globals['_DISABLEPAKTRESPONSE']._serialized_start=849
+  _globals['_DISABLEPAKTRESPONSE']._serialized_end=912
+  _globals['_GETEXECUTIONCONTEXTREQUEST']._serialized_start=914
+  _globals['_GETEXECUTIONCONTEXTREQUEST']._serialized_end=1008
+  _globals['_GETEXECUTIONCONTEXTRESPONSE']._serialized_start=1010
+  _globals['_GETEXECUTIONCONTEXTRESPONSE']._serialized_end=1124
+  _globals['_PROPOSEEXECUTIONREQUEST']._serialized_start=1126
+  _globals['_PROPOSEEXECUTIONREQUEST']._serialized_end=1188
+  _globals['_PROPOSEEXECUTIONRESPONSE']._serialized_start=1190
+  _globals['_PROPOSEEXECUTIONRESPONSE']._serialized_end=1253
+  _globals['_PROPOSEBATCHREQUEST']._serialized_start=1255
+  _globals['_PROPOSEBATCHREQUEST']._serialized_end=1314
+  _globals['_PROPOSALRESULT']._serialized_start=1316
+  _globals['_PROPOSALRESULT']._serialized_end=1414
+  _globals['_PROPOSEBATCHRESPONSE']._serialized_start=1416
+  _globals['_PROPOSEBATCHRESPONSE']._serialized_end=1480
+  _globals['_CHECKEXECUTIONREQUEST']._serialized_start=1482
+  _globals['_CHECKEXECUTIONREQUEST']._serialized_end=1542
+  _globals['_CHECKEXECUTIONRESPONSE']._serialized_start=1544
+  _globals['_CHECKEXECUTIONRESPONSE']._serialized_end=1603
+  _globals['_SIGNDIGESTREQUEST']._serialized_start=1605
+  _globals['_SIGNDIGESTREQUEST']._serialized_end=1661
+  _globals['_SIGNDIGESTRESPONSE']._serialized_start=1663
+  _globals['_SIGNDIGESTRESPONSE']._serialized_end=1739
+  _globals['_PLANGATEWAYORDERREQUEST']._serialized_start=1741
+  _globals['_PLANGATEWAYORDERREQUEST']._serialized_end=1829
+  _globals['_PLANGATEWAYORDERRESPONSE']._serialized_start=1831
+  _globals['_PLANGATEWAYORDERRESPONSE']._serialized_end=1902
+  _globals['_GETRECEIPTREQUEST']._serialized_start=1904
+  _globals['_GETRECEIPTREQUEST']._serialized_end=1963
+  _globals['_GETRECEIPTRESPONSE']._serialized_start=1965
+  _globals['_GETRECEIPTRESPONSE']._serialized_end=2043
+  _globals['_LISTRECEIPTSREQUEST']._serialized_start=2045
+  _globals['_LISTRECEIPTSREQUEST']._serialized_end=2112
+  _globals['_LISTRECEIPTSRESPONSE']._serialized_start=2114
+  _globals['_LISTRECEIPTSRESPONSE']._serialized_end=2172
+  _globals['_RECORDCOMPLETIONREQUEST']._serialized_start=2174
+  _globals['_RECORDCOMPLETIONREQUEST']._serialized_end=2280
+  _globals['_RECORDCOMPLETIONRESPONSE']._serialized_start=2282
+  _globals['_RECORDCOMPLETIONRESPONSE']._serialized_end=2308
+  _globals['_PAKTSERVICE']._serialized_start=2311
+  _globals['_PAKTSERVICE']._serialized_end=3382
 # @@protoc_insertion_point(module_scope)

@@ -11,6 +11,7 @@ from pakt_proto.v1 import common_pb2 as _common_pb2
 from pakt_proto.v1 import consent_pb2 as _consent_pb2
 from pakt_proto.v1 import context_pb2 as _context_pb2
 from pakt_proto.v1 import deployment_pb2 as _deployment_pb2
+from pakt_proto.v1 import ethereum_pb2 as _ethereum_pb2
 from pakt_proto.v1 import proposal_pb2 as _proposal_pb2
 from pakt_proto.v1 import receipt_pb2 as _receipt_pb2
 import builtins as _builtins
@@ -477,6 +478,49 @@ class SignDigestResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___SignDigestResponse: _TypeAlias = SignDigestResponse  # noqa: Y015
+
+@_typing.final
+class PlanGatewayOrderRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    TERMS_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.bytes
+    @_builtins.property
+    def terms(self) -> _ethereum_pb2.GatewayOrderTerms: ...
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.bytes = ...,
+        terms: _ethereum_pb2.GatewayOrderTerms | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "terms", b"terms"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanGatewayOrderRequest: _TypeAlias = PlanGatewayOrderRequest  # noqa: Y015
+
+@_typing.final
+class PlanGatewayOrderResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ORDER_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def order(self) -> _ethereum_pb2.PlannedGatewayOrder: ...
+    def __init__(
+        self,
+        *,
+        order: _ethereum_pb2.PlannedGatewayOrder | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["order", b"order"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___PlanGatewayOrderResponse: _TypeAlias = PlanGatewayOrderResponse  # noqa: Y015
 
 @_typing.final
 class GetReceiptRequest(_message.Message):

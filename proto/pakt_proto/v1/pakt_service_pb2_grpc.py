@@ -81,6 +81,11 @@ class PaktServiceStub:
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.SignDigestRequest.SerializeToString,
                 response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.SignDigestResponse.FromString,
                 _registered_method=True)
+        self.PlanGatewayOrder = channel.unary_unary(
+                '/pakt.v1.PaktService/PlanGatewayOrder',
+                request_serializer=pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderRequest.SerializeToString,
+                response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderResponse.FromString,
+                _registered_method=True)
         self.GetReceipt = channel.unary_unary(
                 '/pakt.v1.PaktService/GetReceipt',
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetReceiptRequest.SerializeToString,
@@ -162,6 +167,13 @@ class PaktServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def PlanGatewayOrder(self, request, context):
+        """Has the attestor create a Gateway order from the account's wallet. The enclave signs no other.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetReceipt(self, request, context):
         """Missing associated documentation comment in .proto file."""
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -227,6 +239,11 @@ def add_PaktServiceServicer_to_server(servicer, server):
                     servicer.SignDigest,
                     request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.SignDigestRequest.FromString,
                     response_serializer=pakt_dot_v1_dot_pakt__service__pb2.SignDigestResponse.SerializeToString,
+            ),
+            'PlanGatewayOrder': grpc.unary_unary_rpc_method_handler(
+                    servicer.PlanGatewayOrder,
+                    request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderRequest.FromString,
+                    response_serializer=pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderResponse.SerializeToString,
             ),
             'GetReceipt': grpc.unary_unary_rpc_method_handler(
                     servicer.GetReceipt,
@@ -489,6 +506,33 @@ class PaktService:
             '/pakt.v1.PaktService/SignDigest',
             pakt_dot_v1_dot_pakt__service__pb2.SignDigestRequest.SerializeToString,
             pakt_dot_v1_dot_pakt__service__pb2.SignDigestResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PlanGatewayOrder(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pakt.v1.PaktService/PlanGatewayOrder',
+            pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderRequest.SerializeToString,
+            pakt_dot_v1_dot_pakt__service__pb2.PlanGatewayOrderResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -49,6 +49,8 @@ class PaktServiceStub:
     """A dry run: signs and records nothing, and needs no proposer signature."""
     SignDigest: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.SignDigestRequest, _pakt_service_pb2.SignDigestResponse]
     """For callers that compute their own digest. The intent carries it beside the venue action."""
+    PlanGatewayOrder: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.PlanGatewayOrderRequest, _pakt_service_pb2.PlanGatewayOrderResponse]
+    """Has the attestor create a Gateway order from the account's wallet. The enclave signs no other."""
     GetReceipt: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetReceiptRequest, _pakt_service_pb2.GetReceiptResponse]
     ListReceipts: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.ListReceiptsRequest, _pakt_service_pb2.ListReceiptsResponse]
     RecordCompletion: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.RecordCompletionRequest, _pakt_service_pb2.RecordCompletionResponse]
@@ -74,6 +76,8 @@ class PaktServiceAsyncStub(PaktServiceStub):
     """A dry run: signs and records nothing, and needs no proposer signature."""
     SignDigest: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.SignDigestRequest, _pakt_service_pb2.SignDigestResponse]  # type: ignore[assignment]
     """For callers that compute their own digest. The intent carries it beside the venue action."""
+    PlanGatewayOrder: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.PlanGatewayOrderRequest, _pakt_service_pb2.PlanGatewayOrderResponse]  # type: ignore[assignment]
+    """Has the attestor create a Gateway order from the account's wallet. The enclave signs no other."""
     GetReceipt: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetReceiptRequest, _pakt_service_pb2.GetReceiptResponse]  # type: ignore[assignment]
     ListReceipts: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.ListReceiptsRequest, _pakt_service_pb2.ListReceiptsResponse]  # type: ignore[assignment]
     RecordCompletion: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.RecordCompletionRequest, _pakt_service_pb2.RecordCompletionResponse]  # type: ignore[assignment]
@@ -150,6 +154,14 @@ class PaktServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pakt_service_pb2.SignDigestResponse, _abc.Awaitable[_pakt_service_pb2.SignDigestResponse]]:
         """For callers that compute their own digest. The intent carries it beside the venue action."""
+
+    @_abc_1.abstractmethod
+    def PlanGatewayOrder(
+        self,
+        request: _pakt_service_pb2.PlanGatewayOrderRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pakt_service_pb2.PlanGatewayOrderResponse, _abc.Awaitable[_pakt_service_pb2.PlanGatewayOrderResponse]]:
+        """Has the attestor create a Gateway order from the account's wallet. The enclave signs no other."""
 
     @_abc_1.abstractmethod
     def GetReceipt(

@@ -1,0 +1,5 @@
+"""Evidence from an Ethereum node, and plans from Gateway's API."""
+
+from pakt_attestor.ethereum.source import EthereumSource
+
+__all__ = ["EthereumSource"]

@@ -1,0 +1,121 @@
+"""A wallet's facts, read over JSON-RPC at one block."""
+
+from typing import Any
+
+import eth_abi
+from eth_abi.exceptions import DecodingError
+
+from pakt_attestor.ethereum.transport import JsonEndpoint
+from pakt_attestor.evidence import unavailable
+from pakt_proto.ethereum import CHAIN_ID, FEEDS, USDT_DECIMALS
+from pakt_proto.signing import keccak
+from pakt_proto.v1.ethereum_pb2 import EthereumWallet, PriceFeed
+
+Request = tuple[str, list[Any]]
+_FEED_DECIMALS = 8
+
+
+def read_wallet(
+    node: JsonEndpoint, wallet: bytes, token: bytes, spender: bytes, now_ms: int
+) -> EthereumWallet:
+    try:
+        return _read_wallet(node, wallet, token, spender, now_ms)
+    except (AttributeError, DecodingError, KeyError, OverflowError, TypeError, ValueError):
+        raise unavailable("the Ethereum node's reply is not in the form that JSON-RPC specifies") from None
+
+
+def _read_wallet(
+    node: JsonEndpoint, wallet: bytes, token: bytes, spender: bytes, now_ms: int
+) -> EthereumWallet:
+    head = _batch(
+        node,
+        {
+            "chain id": ("eth_chainId", []),
+            "finalized block": ("eth_getBlockByNumber", ["finalized", False]),
+            "latest block": ("eth_getBlockByNumber", ["latest", False]),
+        },
+    )
+    if (chain_id := int(head["chain id"], 16)) != CHAIN_ID:
+        raise unavailable(f"the Ethereum node is on chain {chain_id}, not on mainnet, which is {CHAIN_ID}")
+    latest, address = head["latest block"], "0x" + wallet.hex()
+    # By hash (EIP-1898), so that a reorganization between two reads fails them and cannot mix them.
+    block = {"blockHash": latest["hash"], "requireCanonical": True}
+    finalized = {"blockHash": head["finalized block"]["hash"], "requireCanonical": True}
+
+    def call(contract: bytes, function: str, *addresses: bytes) -> Request:
+        types = ["address"] * len(addresses)
+        data = keccak(f"{function}({','.join(types)})".encode())[:4] + eth_abi.encode(types, addresses)
+        return "eth_call", [{"to": "0x" + contract.hex(), "data": "0x" + data.hex()}, block]
+
+    requests: dict[str, Request] = {
+        "nonce": ("eth_getTransactionCount", [address, block]),
+        "finalized nonce": ("eth_getTransactionCount", [address, finalized]),
+        "code": ("eth_getCode", [address, block]),
+        "ether balance": ("eth_getBalance", [address, block]),
+        "token decimals": call(token, "decimals"),
+        "token balance": call(token, "balanceOf", wallet),
+        "allowance": call(token, "allowance", wallet, spender),
+    }
+    feeds = {
+        f"{name} {function}": call(proxy, function)
+        for name, proxy in FEEDS.items()
+        for function in ("decimals", "latestRoundData")
+    }
+    state = _batch(node, requests, optional=feeds)
+    if _word(state["token decimals"]) != USDT_DECIMALS:
+        raise unavailable(f"token 0x{token.hex()} does not have {USDT_DECIMALS} decimals")
+    facts = EthereumWallet(
+        block_number=int(latest["number"], 16),
+        block_hash=_data(latest["hash"]),
+        time_ms=min(int(latest["timestamp"], 16) * 1000, now_ms),
+        nonce=int(state["nonce"], 16),
+        finalized_nonce=int(state["finalized nonce"], 16),
+        has_code=bool(_data(state["code"])),
+        base_fee=int(latest["baseFeePerGas"], 16).to_bytes(32),
+        ether_balance=int(state["ether balance"], 16).to_bytes(32),
+        token_balance=_word(state["token balance"]).to_bytes(32),
+        allowance=_word(state["allowance"]).to_bytes(32),
+    )
+    for name in FEEDS:
+        getattr(facts, name).CopyFrom(_feed(state[f"{name} decimals"], state[f"{name} latestRoundData"]))
+    return facts
+
+
+def _feed(decimals: Any, round_data: Any) -> PriceFeed:
+    """A broken feed stops only the decisions that need it: revoking an allowance needs no BTC price."""
+    try:
+        _, answer, _, updated_secs, _ = eth_abi.decode(
+            ["uint80", "int256", "uint256", "uint256", "uint80"], _data(round_data)
+        )
+        usable = _word(decimals) == _FEED_DECIMALS
+        return PriceFeed(answer_e8=answer if usable else 0, updated_ms=updated_secs * 1000)
+    except (AttributeError, DecodingError, ValueError):
+        return PriceFeed()
+
+
+def _batch(
+    node: JsonEndpoint, required: dict[str, Request], optional: dict[str, Request] | None = None
+) -> dict[str, Any]:
+    requests = required | (optional or {})
+    replies = node.post(
+        "",
+        [
+            {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
+            for number, (method, params) in enumerate(requests.values())
+        ],
+    )
+    by_id = {reply["id"]: reply.get("result") for reply in replies}
+    results = {name: by_id.get(number) for number, name in enumerate(requests)}
+    for name in required:
+        if results[name] is None:
+            raise unavailable(f"the Ethereum node did not give the {name}")
+    return results
+
+
+def _data(text: str) -> bytes:
+    return bytes.fromhex(text.removeprefix("0x"))
+
+
+def _word(text: str) -> int:
+    value: int = eth_abi.decode(["uint256"], _data(text))[0]
+    return value

@@ -1,0 +1,91 @@
+"""Answers Ethereum queries, and creates the Gateway orders that some of them ask about."""
+
+from pathlib import Path
+
+from pakt_attestor.ethereum.gateway import create_order
+from pakt_attestor.ethereum.node import read_wallet
+from pakt_attestor.ethereum.plans import Plans
+from pakt_attestor.ethereum.transport import JsonEndpoint
+from pakt_attestor.evidence import Answer, Call, unavailable
+from pakt_proto.clock import Clock
+from pakt_proto.ethereum import HOW_TO_PLAN, ORDER_ID
+from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET
+from pakt_proto.v1.ethereum_pb2 import EthereumFacts, EthereumQuery, GatewayOrderTerms, PlannedGatewayOrder
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+
+# Well under a block, so that a host soon sees a new nonce.
+_WALLET_REUSE_MS = 1_000
+_PLAN_REUSE_MS = 30_000
+
+
+class EthereumSource:
+    kinds = ("ethereum",)
+
+    def __init__(
+        self,
+        node_url: str | None,
+        gateway_url: str | None,
+        plans_directory: Path,
+        clock: Clock,
+        reuse_ms: int | None = None,
+    ) -> None:
+        self._node = None if node_url is None else JsonEndpoint(node_url, "the Ethereum node")
+        self._gateway = None if gateway_url is None else JsonEndpoint(gateway_url, "Gateway")
+        self._plans = Plans(plans_directory)
+        self._clock = clock
+        self._reuse_ms = _WALLET_REUSE_MS if reuse_ms is None else reuse_ms
+
+    def cached(self, query: EthereumQuery, need: EvidenceNeed, call: Call) -> None:
+        """Each wallet has its own facts, which its host already keeps for their short life."""
+
+    def read(self, query: EthereumQuery, need: EvidenceNeed, call: Call) -> Answer:
+        if query.chain != CHAIN_ETHEREUM_MAINNET:
+            raise invalid("query.chain is not Ethereum mainnet")
+        wallet = require_length(query.wallet, 20, "query.wallet")
+        if query.HasField("order_id"):
+            return self._plan(wallet, query.order_id)
+        token = require_length(query.allowance.token, 20, "query.allowance.token")
+        spender = require_length(query.allowance.spender, 20, "query.allowance.spender")
+        facts = read_wallet(_configured(self._node, "--ethereum-url"), wallet, token, spender, self._clock())
+        if facts.time_ms < need.ethereum.time_ms:
+            age_secs = (self._clock() - facts.time_ms) // 1000
+            raise unavailable(f"the Ethereum node is behind: its latest block is {age_secs} s old")
+        return Answer(EthereumFacts(wallet=facts), self._reuse_ms)
+
+    def plan_order(self, wallet: bytes, terms: GatewayOrderTerms) -> PlannedGatewayOrder:
+        """The plan becomes evidence, which the caller adds."""
+        gateway, recipient = _configured(self._gateway, "--gateway-url"), terms.recipient
+        require_length(wallet, 20, "wallet")
+        if not terms.amount:
+            raise invalid("terms.amount must be above zero")
+        if not (recipient.isascii() and recipient.isalnum() and len(recipient) <= 90):
+            raise invalid("terms.recipient must be a Bitcoin address")
+        if not 1 <= terms.slippage_bps < 10_000:
+            # Gateway might read zero as "use the default".
+            raise invalid("terms.slippage_bps must be from 1 to 9999")
+        self._plans.make_room(wallet, self._clock())
+        plan, calldata = create_order(gateway, wallet, terms, self._clock())
+        self._plans.add(wallet, plan)
+        return PlannedGatewayOrder(order_id=plan.order_id, calldata=calldata)
+
+    def close(self) -> None:
+        for endpoint in filter(None, (self._node, self._gateway)):
+            endpoint.close()
+
+    def _plan(self, wallet: bytes, order_id: str) -> Answer:
+        if not ORDER_ID.fullmatch(order_id):
+            raise invalid("query.order_id must be a lower-case UUID")
+        plan = self._plans.find(wallet, order_id)
+        if plan is None:
+            raise invalid(
+                f"the attestor has no plan for order {order_id} of this wallet:"
+                f" the order was created elsewhere, or has expired; {HOW_TO_PLAN}"
+            )
+        return Answer(EthereumFacts(plan=plan), _PLAN_REUSE_MS)
+
+
+def _configured(endpoint: JsonEndpoint | None, option: str) -> JsonEndpoint:
+    if endpoint is None:
+        raise Fault(Code.EXECUTION_NOT_INTEGRATED, f"the attestor was started without {option}")
+    return endpoint
