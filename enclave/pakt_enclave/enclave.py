@@ -4,12 +4,14 @@ import sys
 
 from pakt_enclave.accounts import create_account
 from pakt_enclave.decisions import BatchRun, unexpected
+from pakt_enclave.handover import Donor, Newcomer, make_offer
 from pakt_enclave.keys import Keys
-from pakt_enclave.platform import Platform
+from pakt_enclave.platform import Platform, PlatformError
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.v1.deployment_pb2 import Attestation
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse, OpenedDeployment
+from pakt_proto.v1.lifecycle_pb2 import HandoverRequest, HandoverResponse
 from pakt_proto.wire import decode, read_frame, write_frame
 
 
@@ -19,6 +21,7 @@ class Enclave:
     def __init__(self, platform: Platform) -> None:
         self._platform = platform
         self._keys: Keys | None = None
+        self._handover: Donor | Newcomer | None = None
 
     def handle(self, frame: bytes) -> bytes:
         """Never raises: whatever goes wrong is a fault in the reply."""
@@ -26,6 +29,8 @@ class Enclave:
             response = self._respond(decode(EnclaveRequest, frame))
         except Fault as fault:
             response = EnclaveResponse(fault=fault.to_message())
+        except PlatformError as error:
+            response = EnclaveResponse(fault=Fault(Code.UNAVAILABLE, str(error)).to_message())
         except Exception as error:
             response = EnclaveResponse(fault=unexpected(error).to_message())
         return response.SerializeToString()
@@ -47,7 +52,29 @@ class Enclave:
                 return EnclaveResponse(
                     key_statement=create_account(self._require_keys(), request.create_account)
                 )
+            case "handover":
+                return self._hand_over(request.handover)
         raise invalid("the frame holds no request that this enclave knows")
+
+    def _hand_over(self, request: HandoverRequest) -> EnclaveResponse:
+        # A challenge gets one answer, right or wrong.
+        waiting, self._handover = self._handover, None
+        match request.WhichOneof("step"):
+            case "offer":
+                response = HandoverResponse(made_offer=make_offer(self._platform, request.offer))
+            case "donate":
+                self._handover = Donor(self._platform, self._require_keys(), request.donate)
+                response = HandoverResponse(challenge=self._handover.challenge)
+            case "accept":
+                self._handover = Newcomer(self._platform, request.accept)
+                response = HandoverResponse(challenge=self._handover.challenge)
+            case "confirm" if isinstance(waiting, Donor):
+                response = HandoverResponse(grant=waiting.grant(request.confirm))
+            case "confirm" if isinstance(waiting, Newcomer):
+                return EnclaveResponse(opened=self._adopt(waiting.keys(request.confirm)))
+            case _:
+                raise invalid("the request starts no handover, and none is waiting for the witness's status")
+        return EnclaveResponse(handover=response)
 
     def _require_keys(self) -> Keys:
         if self._keys is None:

@@ -22,17 +22,31 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
+from pakt_proto.v1 import deployment_pb2 as pakt_dot_v1_dot_deployment__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17pakt/v1/lifecycle.proto\x12\x07pakt.v1\"\x11\n\x0fHandoverRequest\"\x12\n\x10HandoverResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17pakt/v1/lifecycle.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x18pakt/v1/deployment.proto\">\n\x06Quoted\x12\x11\n\tstatement\x18\x01 \x01(\x0c\x12\r\n\x05quote\x18\x02 \x01(\x0c\x12\x12\n\ncollateral\x18\x03 \x01(\t\"I\n\rHandoverOffer\x12\x15\n\rrecipient_key\x18\x01 \x01(\x0c\x12!\n\x08\x64\x61ted_by\x18\x02 \x01(\x0b\x32\x0f.pakt.v1.Signed\"\x86\x01\n\rHandoverGrant\x12\'\n\ndeployment\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Deployment\x12\x15\n\rrecipient_key\x18\x02 \x01(\x0c\x12\x1d\n\x15recipient_measurement\x18\x03 \x01(\x0c\x12\x16\n\x0e\x65ncrypted_seed\x18\x04 \x01(\x0c\"I\n\x0bOfferSecret\x12\x13\n\x0bprivate_key\x18\x01 \x01(\x0c\x12%\n\x05offer\x18\x02 \x01(\x0b\x32\x16.pakt.v1.HandoverOffer\"W\n\tMadeOffer\x12\x1e\n\x05offer\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Quoted\x12\x15\n\rsealed_secret\x18\x02 \x01(\x0c\x12\x13\n\x0bmeasurement\x18\x03 \x01(\x0c\"C\n\nAcceptance\x12\x1e\n\x05grant\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Quoted\x12\x15\n\rsealed_secret\x18\x02 \x01(\x0c\"\xa9\x01\n\x0fHandoverRequest\x12 \n\x05offer\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.SignedH\x00\x12!\n\x06\x64onate\x18\x02 \x01(\x0b\x32\x0f.pakt.v1.QuotedH\x00\x12%\n\x06\x61\x63\x63\x65pt\x18\x03 \x01(\x0b\x32\x13.pakt.v1.AcceptanceH\x00\x12\"\n\x07\x63onfirm\x18\x04 \x01(\x0b\x32\x0f.pakt.v1.SignedH\x00\x42\x06\n\x04step\"{\n\x10HandoverResponse\x12(\n\nmade_offer\x18\x01 \x01(\x0b\x32\x12.pakt.v1.MadeOfferH\x00\x12\x13\n\tchallenge\x18\x02 \x01(\x0cH\x00\x12 \n\x05grant\x18\x03 \x01(\x0b\x32\x0f.pakt.v1.QuotedH\x00\x42\x06\n\x04kindb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.lifecycle_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_HANDOVERREQUEST']._serialized_start=36
-  _globals['_HANDOVERREQUEST']._serialized_end=53
-  _globals['_HANDOVERRESPONSE']._serialized_start=55
-  _globals['_HANDOVERRESPONSE']._serialized_end=73
+  _globals['_QUOTED']._serialized_start=84
+  _globals['_QUOTED']._serialized_end=146
+  _globals['_HANDOVEROFFER']._serialized_start=148
+  _globals['_HANDOVEROFFER']._serialized_end=221
+  _globals['_HANDOVERGRANT']._serialized_start=224
+  _globals['_HANDOVERGRANT']._serialized_end=358
+  _globals['_OFFERSECRET']._serialized_start=360
+  _globals['_OFFERSECRET']._serialized_end=433
+  _globals['_MADEOFFER']._serialized_start=435
+  _globals['_MADEOFFER']._serialized_end=522
+  _globals['_ACCEPTANCE']._serialized_start=524
+  _globals['_ACCEPTANCE']._serialized_end=591
+  _globals['_HANDOVERREQUEST']._serialized_start=594
+  _globals['_HANDOVERREQUEST']._serialized_end=763
+  _globals['_HANDOVERRESPONSE']._serialized_start=765
+  _globals['_HANDOVERRESPONSE']._serialized_end=888
 # @@protoc_insertion_point(module_scope)

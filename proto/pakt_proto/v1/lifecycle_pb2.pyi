@@ -5,6 +5,8 @@ isort:skip_file
 
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from pakt_proto.v1 import common_pb2 as _common_pb2
+from pakt_proto.v1 import deployment_pb2 as _deployment_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -17,17 +19,212 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
-class HandoverRequest(_message.Message):
+class Quoted(_message.Message):
+    """Moving a seed from a donor enclave to a newcomer: offer, donate, accept. docs/keys.md lists the checks.
+
+    What one enclave tells the other.
+    """
+
     DESCRIPTOR: _descriptor.Descriptor
 
+    STATEMENT_FIELD_NUMBER: _builtins.int
+    QUOTE_FIELD_NUMBER: _builtins.int
+    COLLATERAL_FIELD_NUMBER: _builtins.int
+    statement: _builtins.bytes
+    """An encoded HandoverOffer or HandoverGrant."""
+    quote: _builtins.bytes
+    """Report data: SHA-512("pakt/handover/1\\0" || environment || "\\0" || the statement's full
+    message name || "\\0" || statement).
+    """
+    collateral: _builtins.str
+    """JSON. A simulated enclave fills it in; on SGX the verifying side's host does, from a PCCS."""
     def __init__(
         self,
+        *,
+        statement: _builtins.bytes = ...,
+        quote: _builtins.bytes = ...,
+        collateral: _builtins.str = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collateral", b"collateral", "quote", b"quote", "statement", b"statement"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Quoted: _TypeAlias = Quoted  # noqa: Y015
+
+@_typing.final
+class HandoverOffer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    RECIPIENT_KEY_FIELD_NUMBER: _builtins.int
+    DATED_BY_FIELD_NUMBER: _builtins.int
+    recipient_key: _builtins.bytes
+    """X25519, made for this offer alone."""
+    @_builtins.property
+    def dated_by(self) -> _common_pb2.Signed:
+        """A WitnessStatus. It names the deployment, and nobody could have quoted it before its time."""
+
+    def __init__(
+        self,
+        *,
+        recipient_key: _builtins.bytes = ...,
+        dated_by: _common_pb2.Signed | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["dated_by", b"dated_by"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dated_by", b"dated_by", "recipient_key", b"recipient_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandoverOffer: _TypeAlias = HandoverOffer  # noqa: Y015
+
+@_typing.final
+class HandoverGrant(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEPLOYMENT_FIELD_NUMBER: _builtins.int
+    RECIPIENT_KEY_FIELD_NUMBER: _builtins.int
+    RECIPIENT_MEASUREMENT_FIELD_NUMBER: _builtins.int
+    ENCRYPTED_SEED_FIELD_NUMBER: _builtins.int
+    recipient_key: _builtins.bytes
+    recipient_measurement: _builtins.bytes
+    encrypted_seed: _builtins.bytes
+    """HPKE, with "pakt/handover/1\\0" || deployment id as its info."""
+    @_builtins.property
+    def deployment(self) -> _deployment_pb2.Deployment: ...
+    def __init__(
+        self,
+        *,
+        deployment: _deployment_pb2.Deployment | None = ...,
+        recipient_key: _builtins.bytes = ...,
+        recipient_measurement: _builtins.bytes = ...,
+        encrypted_seed: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "encrypted_seed", b"encrypted_seed", "recipient_key", b"recipient_key", "recipient_measurement", b"recipient_measurement"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___HandoverGrant: _TypeAlias = HandoverGrant  # noqa: Y015
+
+@_typing.final
+class OfferSecret(_message.Message):
+    """Sealed by the newcomer to itself, between its offer and the grant."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    PRIVATE_KEY_FIELD_NUMBER: _builtins.int
+    OFFER_FIELD_NUMBER: _builtins.int
+    private_key: _builtins.bytes
+    @_builtins.property
+    def offer(self) -> Global___HandoverOffer: ...
+    def __init__(
+        self,
+        *,
+        private_key: _builtins.bytes = ...,
+        offer: Global___HandoverOffer | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer", "private_key", b"private_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___OfferSecret: _TypeAlias = OfferSecret  # noqa: Y015
+
+@_typing.final
+class MadeOffer(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFER_FIELD_NUMBER: _builtins.int
+    SEALED_SECRET_FIELD_NUMBER: _builtins.int
+    MEASUREMENT_FIELD_NUMBER: _builtins.int
+    sealed_secret: _builtins.bytes
+    """A sealed OfferSecret."""
+    measurement: _builtins.bytes
+    @_builtins.property
+    def offer(self) -> Global___Quoted: ...
+    def __init__(
+        self,
+        *,
+        offer: Global___Quoted | None = ...,
+        sealed_secret: _builtins.bytes = ...,
+        measurement: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["offer", b"offer"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["measurement", b"measurement", "offer", b"offer", "sealed_secret", b"sealed_secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___MadeOffer: _TypeAlias = MadeOffer  # noqa: Y015
+
+@_typing.final
+class Acceptance(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GRANT_FIELD_NUMBER: _builtins.int
+    SEALED_SECRET_FIELD_NUMBER: _builtins.int
+    sealed_secret: _builtins.bytes
+    @_builtins.property
+    def grant(self) -> Global___Quoted: ...
+    def __init__(
+        self,
+        *,
+        grant: Global___Quoted | None = ...,
+        sealed_secret: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["grant", b"grant"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["grant", b"grant", "sealed_secret", b"sealed_secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Acceptance: _TypeAlias = Acceptance  # noqa: Y015
+
+@_typing.final
+class HandoverRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    OFFER_FIELD_NUMBER: _builtins.int
+    DONATE_FIELD_NUMBER: _builtins.int
+    ACCEPT_FIELD_NUMBER: _builtins.int
+    CONFIRM_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def offer(self) -> _common_pb2.Signed:
+        """To the newcomer: a recent WitnessStatus of the deployment that it is to join."""
+
+    @_builtins.property
+    def donate(self) -> Global___Quoted:
+        """To the donor: the newcomer's offer. Answered with a challenge."""
+
+    @_builtins.property
+    def accept(self) -> Global___Acceptance:
+        """To the newcomer. Answered with a challenge."""
+
+    @_builtins.property
+    def confirm(self) -> _common_pb2.Signed:
+        """The WitnessStatus over that challenge. The donor answers with its grant, and the newcomer
+        with EnclaveResponse.opened.
+        """
+
+    def __init__(
+        self,
+        *,
+        offer: _common_pb2.Signed | None = ...,
+        donate: Global___Quoted | None = ...,
+        accept: Global___Acceptance | None = ...,
+        confirm: _common_pb2.Signed | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "confirm", b"confirm", "donate", b"donate", "offer", b"offer", "step", b"step"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accept", b"accept", "confirm", b"confirm", "donate", b"donate", "offer", b"offer", "step", b"step"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    _WhichOneofReturnType_step: _TypeAlias = _typing.Literal["offer", "donate", "accept", "confirm"]  # noqa: Y015
+    _WhichOneofArgType_step: _TypeAlias = _typing.Literal["step", b"step"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_step) -> _WhichOneofReturnType_step | None: ...
 
 Global___HandoverRequest: _TypeAlias = HandoverRequest  # noqa: Y015
 
@@ -35,13 +232,27 @@ Global___HandoverRequest: _TypeAlias = HandoverRequest  # noqa: Y015
 class HandoverResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    MADE_OFFER_FIELD_NUMBER: _builtins.int
+    CHALLENGE_FIELD_NUMBER: _builtins.int
+    GRANT_FIELD_NUMBER: _builtins.int
+    challenge: _builtins.bytes
+    @_builtins.property
+    def made_offer(self) -> Global___MadeOffer: ...
+    @_builtins.property
+    def grant(self) -> Global___Quoted: ...
     def __init__(
         self,
+        *,
+        made_offer: Global___MadeOffer | None = ...,
+        challenge: _builtins.bytes = ...,
+        grant: Global___Quoted | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "grant", b"grant", "kind", b"kind", "made_offer", b"made_offer"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "grant", b"grant", "kind", b"kind", "made_offer", b"made_offer"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["made_offer", "challenge", "grant"]  # noqa: Y015
+    _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
+    def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
 Global___HandoverResponse: _TypeAlias = HandoverResponse  # noqa: Y015
