@@ -127,3 +127,13 @@ def test_the_simulated_enclave_starts_and_exits_at_end_of_input(tmp_path):
     argv, cwd = gramine.simulated_launch(tmp_path, bytes(32))
     done = subprocess.run(argv, cwd=cwd, input=b"", capture_output=True)
     assert done.returncode == 0, done.stdout
+
+
+@needs_gramine
+def test_the_demo_runs_under_gramine():
+    done = subprocess.run(
+        [sys.executable, "-m", "pakt_simulator.demo", "--gramine"], capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
+    for shown in ("under gramine-direct", "SIGNED_NOT_SUBMITTED", "REFUSED_NOT_SIGNED", "pakt_not_active"):
+        assert shown in done.stdout
