@@ -83,7 +83,10 @@ class EvidenceReader:
 
 
 def _verify(document: _Document, query: bytes, signer: bytes, parse: Callable[[Evidence], Any]) -> None:
-    signed = decode(Signed, document.signed)
+    try:
+        signed = decode(Signed, document.signed)
+    except Fault:
+        raise Fault(Code.EVIDENCE_UNAVAILABLE, "evidence is malformed") from None
     payload = signed.payload
     if not is_signed(_keys.get(signer), domains.EVIDENCE, payload, signed.signature):
         raise Fault(Code.EVIDENCE_UNAVAILABLE, f"evidence is not signed by the Pakt's key 0x{signer.hex()}")

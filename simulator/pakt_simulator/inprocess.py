@@ -1,0 +1,126 @@
+"""The real enclave, host, attestor and witness in one process, with no sockets: for benchmarks and bulk tests."""
+
+from pathlib import Path
+from typing import Any
+
+from coincurve import PrivateKey
+
+from pakt import drafting
+from pakt_attestor.evidence import EvidenceService
+from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
+from pakt_attestor.witness import WitnessService, open_store
+from pakt_enclave.enclave import Enclave
+from pakt_enclave.platform.simulated import SimulatedPlatform
+from pakt_host.service import PaktService
+from pakt_host.supervisor import unwrap
+from pakt_proto import identity, typed_data
+from pakt_proto.clock import wall_clock_ms
+from pakt_proto.signing import address_of, sign_digest
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1.common_pb2 import (
+    ACCOUNT_KIND_DELEGATED,
+    CHAIN_HYPERLIQUID_MAINNET,
+    CHAIN_HYPERLIQUID_TESTNET,
+    Account,
+)
+from pakt_proto.v1.consent_pb2 import Activation
+from pakt_proto.v1.deployment_pb2 import DeploymentConfig
+from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
+from pakt_proto.v1.proposal_pb2 import Intent, Proposal
+from pakt_proto.v1.receipt_pb2 import Outcome
+from pakt_simulator.hyperliquid import Venue
+
+
+class LocalEnclave:
+    """Remembers the last frame that it was sent."""
+
+    def __init__(self, platform: SimulatedPlatform) -> None:
+        self._enclave = Enclave(platform)
+        self.last_frame = b""
+
+    def call(self, request: EnclaveRequest) -> EnclaveResponse:
+        self.last_frame = request.SerializeToString()
+        return unwrap(self._enclave.handle(self.last_frame))
+
+
+class Stack:
+    """Time stands still unless `now_ms` is changed."""
+
+    def __init__(
+        self,
+        directory: Path,
+        *,
+        fact_lifetime_ms: int = 0,
+        testnet: bool = False,
+        venue_data: Path | None = None,
+    ) -> None:
+        self.now_ms = wall_clock_ms()
+        self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data)
+        self.attestor_key, witness_key = PrivateKey(), PrivateKey()
+        source = HyperliquidSource(
+            {CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET: self.venue.info},
+            clock=self.clock,
+            weight_per_minute=None,
+            lifetimes=Lifetimes.uniform(fact_lifetime_ms),
+        )
+        self.attestor = EvidenceService(self.attestor_key, state_source_id=1, sources=[source], workers=0)
+        self.witness = WitnessService(witness_key, open_store(":memory:", self.clock), self.clock)
+        self.now_ms += 1
+
+        self.platform = SimulatedPlatform(directory)
+        self.enclave = LocalEnclave(self.platform)
+        config = DeploymentConfig(witness_key=witness_key.public_key.format())
+        self.opened = self.enclave.call(EnclaveRequest(create_deployment=config)).opened
+        self.host = PaktService(self.enclave, self.opened.deployment, self.attestor, self.witness, self.clock)
+
+    def clock(self) -> int:
+        return self.now_ms
+
+
+class Agent:
+    """A funded delegated account with the draft active, and its proposer key."""
+
+    def __init__(self, stack: Stack, draft: dict[str, Any], deposit: int = 1000) -> None:
+        self._stack, self._proposer, owner = stack, PrivateKey(), PrivateKey()
+        name = Account(owner=address_of(owner.public_key), kind=ACCOUNT_KIND_DELEGATED)
+        deployment_id = stack.host.deployment_id
+        self.id, self.user = identity.account_id(deployment_id, name), "0x" + name.owner.hex()
+        self.key_address = stack.host.CreateAccount(rpc.CreateAccountRequest(account=name)).key_address
+        stack.venue.fund(self.user, deposit)
+        stack.venue.approve_agent(self.user, "0x" + self.key_address.hex())
+
+        attestor_key = stack.attestor_key.public_key.format()
+        own_draft = drafting.with_keys(
+            draft,
+            agent_key=self.key_address,
+            master_key=name.owner,
+            attestor_key=attestor_key,
+            state_source_id=1,
+        )
+        canonical_ssz, self.root = drafting.compile_draft(own_draft)[1]
+        activation = Activation(
+            account=name,
+            canonical_ssz=canonical_ssz,
+            pakt_root=self.root,
+            key_address=self.key_address,
+            proposer=address_of(self._proposer.public_key),
+            signed_at_ms=stack.now_ms,
+        )
+        digest = typed_data.activation(deployment_id, "simulated", self.id, activation).digest()
+        activation.owner_signature = sign_digest(owner, digest)
+        stack.host.ActivatePakt(rpc.ActivatePaktRequest(activation=activation))
+
+    def proposal(self, intent: Intent) -> Proposal:
+        proposal = Proposal(
+            account_id=self.id,
+            pakt_root=self.root,
+            intent=intent.SerializeToString(),
+            deadline_ms=self._stack.now_ms + 60_000,
+        )
+        digest = typed_data.proposal(self._stack.host.deployment_id, proposal).digest()
+        proposal.proposer_signature = sign_digest(self._proposer, digest)
+        return proposal
+
+    def propose(self, intent: Intent) -> Outcome:
+        request = rpc.ProposeExecutionRequest(proposal=self.proposal(intent))
+        return self._stack.host.ProposeExecution(request).decision.outcome
