@@ -1,0 +1,19 @@
+"""`pakt mcp`: serve the agent's tools over MCP on stdio."""
+
+import argparse
+
+from pakt.cli import DONE
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    """It has no options of its own."""
+
+
+def run(args: argparse.Namespace) -> int:
+    from pakt.mcp.server import serve
+    from pakt.mcp.session import Session
+    from pakt.profile import Profile
+
+    with Session(Profile.load(args.profile), args.clock) as session:
+        serve(session)
+    return DONE
