@@ -16,6 +16,7 @@ from pakt_proto import domains
 from pakt_proto.ethereum import plan_query
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.rpc.caller import current_tenant
 from pakt_proto.signing import sign_statement
 from pakt_proto.v1.attestor_service_pb2 import (
     AttestorServicePlanGatewayOrderRequest,
@@ -29,6 +30,8 @@ from pakt_proto.wire import decode
 
 _log = logging.getLogger(__name__)
 _MAX_QUERY_BYTES = 2048
+_MAX_TENANT_BYTES = 64
+_MIN_SHARE = 1e-9
 _MAX_QUERIES = 20_000
 _MAX_REUSE_MS = 2**32 - 1
 
@@ -43,6 +46,13 @@ def unavailable(message: str) -> Fault:
     return Fault(Code.EVIDENCE_UNAVAILABLE, message)
 
 
+class Payer(NamedTuple):
+    """A caller, or one of its tenants, that may spend only part of a venue's budget."""
+
+    name: str
+    share: float
+
+
 class Call(NamedTuple):
     """What the needs of one GetEvidence share."""
 
@@ -50,6 +60,7 @@ class Call(NamedTuple):
     ticket: int
     # On time.monotonic().
     deadline: float
+    payers: tuple[Payer, ...] = ()
 
 
 class Answer(NamedTuple):
@@ -130,7 +141,7 @@ class EvidenceService:
     def GetEvidence(self, request: GetEvidenceRequest) -> GetEvidenceResponse:
         if len(request.needs) > MAX_LOOKUPS:
             raise invalid(f"needs holds {len(request.needs)} entries, over the limit of {MAX_LOOKUPS}")
-        call = Call(next_ticket(), time.monotonic() + self._timeout_secs)
+        call = Call(next_ticket(), time.monotonic() + self._timeout_secs, _payers(request))
         response = GetEvidenceResponse()
         unanswered = []
         for need in request.needs:
@@ -212,6 +223,19 @@ class EvidenceService:
             signed = sign_statement(self._key, domains.EVIDENCE, evidence).SerializeToString()
             subject.last = (answer.facts, signed)
         return signed, min(max(answer.reuse_ms, 0), _MAX_REUSE_MS)
+
+
+def _payers(request: GetEvidenceRequest) -> tuple[Payer, ...]:
+    """The caller's credential sets its share. What it says of its own tenant can only narrow that."""
+    caller, share = current_tenant.get()
+    payers = (Payer(caller, share),) if share < 1 else ()
+    if not request.tenant:
+        return payers
+    if len(request.tenant.encode()) > _MAX_TENANT_BYTES or not _MIN_SHARE <= request.tenant_share <= 1:
+        raise invalid(f"tenant is limited to {_MAX_TENANT_BYTES} bytes, and tenant_share to between 0 and 1")
+    if request.tenant_share < 1:
+        return (*payers, Payer(f"{caller}/{request.tenant}", share * request.tenant_share))
+    return payers
 
 
 def _failure(error: Exception) -> EvidenceResult:

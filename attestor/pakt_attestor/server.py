@@ -4,12 +4,13 @@ import json
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from coincurve import PrivateKey
 
+from pakt_attestor import access
 from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
@@ -19,8 +20,12 @@ from pakt_proto.faults import invalid
 from pakt_proto.files import write_secret
 from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.rpc import services
+from pakt_proto.rpc.listening import Listening
 from pakt_proto.rpc.server import Server
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+
+if TYPE_CHECKING:
+    from pakt_proto.rpc.metrics import Metrics
 
 _KEY_FILE_VERSION = 1
 
@@ -28,7 +33,7 @@ _KEY_FILE_VERSION = 1
 @dataclass(frozen=True)
 class Settings:
     directory: Path
-    listen: str = "127.0.0.1:0"
+    listening: Listening = field(default_factory=Listening)
     # A SQLite path or a postgresql:// URL; by default witness.db in the directory.
     store: str | None = None
     hyperliquid_url: str | None = None
@@ -52,6 +57,10 @@ class Attestor(NamedTuple):
     def address(self) -> str:
         return self.server.address
 
+    def summary(self) -> dict[str, str]:
+        keys = {"attestor_key": "0x" + self.attestor_key.hex(), "witness_key": "0x" + self.witness_key.hex()}
+        return self.server.addresses | keys
+
 
 @contextmanager
 def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor]:
@@ -68,12 +77,13 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         stack.callback(ethereum.close)
         settings.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         default_store = settings.directory / "witness.db"
+        store = stack.enter_context(closing(open_store(settings.store, clock))) if settings.store else None
         # A new key would be of no use to the deployments that pinned the lost one.
+        is_new = not default_store.exists() and not (store and store.has_deployments())
         attestor_key, witness_key = (
-            load_key(settings.directory / name, create=not default_store.exists())
-            for name in ("attestor.key", "witness.key")
+            load_key(settings.directory / name, create=is_new) for name in ("attestor.key", "witness.key")
         )
-        store = stack.enter_context(closing(open_store(settings.store or default_store, clock)))
+        store = store or stack.enter_context(closing(open_store(default_store, clock)))
         evidence = EvidenceService(
             attestor_key,
             state_source_id=settings.state_source_id,
@@ -81,11 +91,39 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
             plan_order=ethereum.plan_order,
         )
         stack.callback(evidence.close)
-        served = {services.ATTESTOR: evidence, services.WITNESS: WitnessService(witness_key, store, clock)}
-        server = Server(settings.listen, served, max_request_bytes=MAX_FRAME_BYTES)
-        server.start()
+        witness = WitnessService(witness_key, store, clock)
+        served = {services.ATTESTOR: evidence, services.WITNESS: witness}
+        server = Server(
+            settings.listening, served, max_request_bytes=MAX_FRAME_BYTES, rules=access.rules(witness)
+        )
+        if server.metrics:
+            _instrument(server.metrics, source)
+        # A venue's outage leaves it ready: the witness must go on serving disables and retries.
+        server.start(store.check)
         stack.callback(server.stop)
         yield Attestor(server, attestor_key.public_key.format(), witness_key.public_key.format())
+
+
+def _instrument(metrics: "Metrics", source: HyperliquidSource) -> None:
+    links = source.links.items()
+    metrics.sample(
+        "pakt_venue_weight_total",
+        "Weight of the requests to Hyperliquid",
+        lambda: {network: link.weight_asked for network, link in links},
+        "network",
+    )
+    metrics.sample(
+        "pakt_venue_weight_left",
+        "What remains of this minute's budget",
+        lambda: {network: link.budget.room() for network, link in links if link.budget},
+        "network",
+    )
+    metrics.sample(
+        "pakt_venue_up",
+        "0 if the last request got no reply",
+        lambda: {network: not link.is_down for network, link in links},
+        "network",
+    )
 
 
 def load_key(path: Path, *, create: bool) -> PrivateKey:

@@ -1,18 +1,21 @@
 """A profile: which enclave a client trusts, where to find it, and which account it acts for."""
 
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pakt.endpoints import FILE_SETTINGS, make_endpoint
 from pakt.inputs import Address, Bytes32, Hex, PublicKey, Strict, read_json, validate
 from pakt_attestation.enclave import Pins
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.files import write_secret
-from pakt_proto.rpc.client import Endpoint
 from pakt_proto.v1 import deployment_pb2
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, ACCOUNT_KIND_WALLET, Account
+
+if TYPE_CHECKING:
+    from pakt_proto.rpc.client import Endpoint
 
 Kind = Literal["delegated", "wallet"]
 
@@ -34,6 +37,20 @@ class Governance(Strict):
         )
 
 
+class Access(Strict):
+    """How to be let in to a service. All but the token are paths; in a file, relative to that file."""
+
+    ca: str | None = None
+    certificate: str | None = None
+    key: str | None = None
+    token_file: str | None = None
+    token: str | None = Field(default=None, repr=False)
+
+    def relative_to(self, directory: Path) -> "Access":
+        paths = {name: str(directory / path) for name in FILE_SETTINGS if (path := getattr(self, name))}
+        return self.model_copy(update=paths)
+
+
 class Profile(Strict):
     version: Literal[1] = 1
 
@@ -50,7 +67,9 @@ class Profile(Strict):
 
     # Where things are.
     host: str
+    host_access: Access | None = None
     witness: str | None = None
+    witness_access: Access | None = None
     pccs_url: str | None = None
     hyperliquid_url: str | None = None
     network: Literal["mainnet", "testnet"] = "mainnet"
@@ -80,9 +99,15 @@ class Profile(Strict):
             raise invalid("this command needs a profile: pakt --profile FILE ...")
         document = read_json(Path(path))
         try:
-            return validate(Profile, document)
+            profile = validate(Profile, document)
         except Fault as fault:
             raise invalid(f"{path}: {fault.message}") from None
+        directory = Path(path).absolute().parent
+        return profile.model_copy(
+            update={
+                name: value.relative_to(directory) for name, value in profile if isinstance(value, Access)
+            }
+        )
 
     def save(self, path: Path, *, replace: bool = False) -> None:
         write_secret(
@@ -111,9 +136,9 @@ class Profile(Strict):
         return account_name(self.owner, self.label, self.kind)
 
     @property
-    def host_endpoint(self) -> Endpoint:
-        return Endpoint(self.host)
+    def host_endpoint(self) -> "Endpoint":
+        return make_endpoint(self.host, **dict(self.host_access or ()))
 
     @property
-    def witness_endpoint(self) -> Endpoint | None:
-        return Endpoint(self.witness) if self.witness else None
+    def witness_endpoint(self) -> "Endpoint | None":
+        return make_endpoint(self.witness, **dict(self.witness_access or ())) if self.witness else None

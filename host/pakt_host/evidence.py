@@ -8,6 +8,7 @@ from pakt_host.recent import Recent
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.rpc.caller import Tenant
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
@@ -60,25 +61,30 @@ class EvidenceCache:
 
     def fetch(self, jobs: list[Job]) -> None:
         """Asks the attestor for the jobs' needs, and faults each job whose needs it cannot meet."""
-        wanted = {need.SerializeToString(): need for job in jobs for need in job.needs}
-        encoded = list(wanted)
-        faults: dict[bytes, Fault | None] = {}
-        for start in range(0, len(encoded), MAX_LOOKUPS):
-            chunk = encoded[start : start + MAX_LOOKUPS]
-            faults.update(zip(chunk, self._fetch([wanted[each] for each in chunk]), strict=True))
-        for job in jobs:
-            job.fault = next(filter(None, (faults[need.SerializeToString()] for need in job.needs)), None)
-            job.step.refreshed |= any(need.refresh for need in job.needs)
+        for tenant in {job.tenant for job in jobs}:
+            self._fetch_for(tenant, [job for job in jobs if job.tenant == tenant])
 
     def forget(self, job: Job) -> None:
         """The enclave would not take this job's evidence."""
         for query in self._queries.pop(job.account_id, frozenset()):
             self._entries.pop(query, None)
 
-    def _fetch(self, needs: list[EvidenceNeed]) -> list[Fault | None]:
+    def _fetch_for(self, tenant: Tenant, jobs: list[Job]) -> None:
+        wanted = {need.SerializeToString(): need for job in jobs for need in job.needs}
+        encoded = list(wanted)
+        faults: dict[bytes, Fault | None] = {}
+        for start in range(0, len(encoded), MAX_LOOKUPS):
+            chunk = encoded[start : start + MAX_LOOKUPS]
+            faults.update(zip(chunk, self._fetch(tenant, [wanted[each] for each in chunk]), strict=True))
+        for job in jobs:
+            job.fault = next(filter(None, (faults[need.SerializeToString()] for need in job.needs)), None)
+            job.step.refreshed |= any(need.refresh for need in job.needs)
+
+    def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed]) -> list[Fault | None]:
         serial, asked_ms = next(self._serials), self._clock()
+        request = GetEvidenceRequest(needs=needs, tenant=tenant.name, tenant_share=tenant.evidence_share)
         try:
-            results = self._attestor.GetEvidence(GetEvidenceRequest(needs=needs)).results
+            results = self._attestor.GetEvidence(request).results
         except Fault as fault:
             return [Fault(Code.EVIDENCE_UNAVAILABLE, fault.message)] * len(needs)
         if len(results) != len(needs):

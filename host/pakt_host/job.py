@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from pakt_proto.faults import Fault
+from pakt_proto.rpc.caller import current_tenant
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
@@ -30,6 +31,8 @@ class Job:
         self.step = step
         self.account_id = step.account_id
         self.request_hash = request_hash
+        # Who pays for its evidence, whichever thread ends up fetching that.
+        self.tenant = current_tenant.get()
 
     @property
     def finished(self) -> bool:

@@ -1,8 +1,10 @@
 """A host or an attestor as a child process, which a test can kill and start again."""
 
 import json
+import os
 import subprocess
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -11,14 +13,21 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.v1 import common_pb2
 from pakt_simulator.clock import SharedClock
 
+_SETTINGS = ("PAKT_CONFIG", "PAKT_HOST_", "PAKT_ATTESTOR_")
+
 
 def pakt_command(clock: SharedClock) -> list[str]:
     return [sys.executable, "-P", "-m", "pakt_simulator.command", str(clock.path)]
 
 
 class Party:
-    def __init__(self, clock: SharedClock, log: Path, *arguments: str | Path) -> None:
+    def __init__(
+        self, clock: SharedClock, log: Path, *arguments: str | Path, environment: Mapping[str, str] = {}
+    ) -> None:
         self._argv = [*pakt_command(clock), "--json", *map(str, arguments)]
+        # A sandbox must never pick up the settings of a real service.
+        inherited = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+        self._environment = inherited | dict(environment)
         self.log = log
         # The line that it printed when it was ready.
         self.ready: dict[str, Any] = {}
@@ -34,7 +43,11 @@ class Party:
         self.log.touch(0o600)
         with self.log.open("ab") as log:
             self.process = subprocess.Popen(
-                self._argv + listen, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+                self._argv + listen,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                env=self._environment,
             )
         assert self.process.stdout
         with self.process.stdout as output:

@@ -2,6 +2,7 @@
 
 import fcntl
 import json
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -135,7 +136,7 @@ class Sandbox:
             trader.activate(self.draft(pakt))
         return trader
 
-    def start_attestor(self, name: str = "attestor") -> Party:
+    def start_attestor(self, name: str = "attestor", *flags: str | Path) -> Party:
         """Another one shares the first one's keys and store."""
         network = "--hyperliquid-testnet-url" if self._testnet else "--hyperliquid-url"
         options = [network, self.venue_server.url]
@@ -144,19 +145,25 @@ class Sandbox:
             [] if self._fact_lifetime_ms is None else ["--fact-lifetime-ms", str(self._fact_lifetime_ms)]
         )
         options += self.ethereum.attestor_options if self.ethereum else []
-        options += ["--store", self._store] if self._store else []
-        return self._party(name, "attestor", "--dir", self.directory / "attestor", *options)
+        # Not a flag, since the URL may hold a password.
+        store = {"PAKT_ATTESTOR_STORE": self._store} if self._store else {}
+        directory = self.directory / "attestor"
+        return self._party(name, "attestor", "--dir", directory, *options, *flags, environment=store)
 
     def start_host(
-        self, name: str = "host", attestor: Party | None = None, home: Home | None = None
+        self,
+        name: str = "host",
+        attestor: Party | None = None,
+        home: Home | None = None,
+        flags: Sequence[str | Path] = (),
     ) -> Party:
         """Another one runs a clone of the enclave, unless it has its own home."""
         home = home or self.home
         options = ["--attestor", (attestor or self.attestor).address] + ["--gramine"] * home.gramine
-        return self._party(name, "host", "--dir", home.directory, *options)
+        return self._party(name, "host", "--dir", home.directory, *options, *flags)
 
-    def _party(self, name: str, *arguments: str | Path) -> Party:
-        party = Party(self.clock, self.directory / f"{name}.log", *arguments)
+    def _party(self, name: str, *arguments: str | Path, environment: Mapping[str, str] = {}) -> Party:
+        party = Party(self.clock, self.directory / f"{name}.log", *arguments, environment=environment)
         self._stack.callback(party.stop)
         return party
 

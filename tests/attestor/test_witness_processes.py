@@ -82,7 +82,8 @@ def test_keys_and_answers_outlive_the_process(start, tmp_path):
         account.deployment.witness = again.witness
         assert account.read(released.request_hash).record.answer == released.answer
         account.step()
-        assert again.end(stop) == (0, "")
+        status, log = again.end(stop)
+        assert (status, {json.loads(line)["level"] for line in log.splitlines()}) == (0, {"info"})
 
     key_file = tmp_path / "d/witness.key"
     whole = key_file.read_text()

@@ -72,10 +72,12 @@ class Link:
     sleep: Sleep | None
     # Whether the last request got no reply.
     is_down: bool = False
+    # For metrics, metered or not.
+    weight_asked: int = 0
 
-    def should_refresh(self, weight: int) -> bool:
+    def should_refresh(self, weight: int, call: Call) -> bool:
         # A venue that seems down is asked regardless, so that the cache does not hide the outage.
-        return self.budget is None or self.is_down or self.budget.is_ample(weight)
+        return self.budget is None or self.is_down or self.budget.is_ample(weight, call.payers)
 
 
 class Gate:
@@ -105,13 +107,14 @@ class Gate:
 class Reading:
     """The work on one need. Every request to the venue goes through here."""
 
-    __slots__ = ("_dated_by", "_link", "_waited_ms", "call", "for_marks", "lapses_ms")
+    __slots__ = ("_dated_by", "_link", "_waited_ms", "call", "for_marks", "lapses_ms", "payers")
 
     def __init__(self, link: Link, call: Call, *, for_marks: bool = False) -> None:
         self._link = link
         self.call = call
         # Whether it may draw on the part of the budget that is kept for marks.
         self.for_marks = for_marks
+        self.payers = call.payers
         # When the first of the facts used lapses.
         self.lapses_ms = 2**63
         self._dated_by: Fact[Any] | None = None
@@ -165,7 +168,10 @@ class Reading:
         link, kind = self._link, request["type"]
         if time.monotonic() > self.call.deadline:
             raise unavailable("Hyperliquid did not answer in time")
-        charge = link.budget and link.budget.spend(weight_of(kind), for_marks=self.for_marks)
+        charge = link.budget and link.budget.spend(
+            weight_of(kind), for_marks=self.for_marks, payers=self.payers
+        )
+        link.weight_asked += weight_of(kind)
         try:
             reply = link.transport(request)
         except Exception as error:

@@ -7,6 +7,7 @@ from contextlib import nullcontext
 from pakt_attestor.evidence import Answer, Call, Recent
 from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
 from pakt_attestor.hyperliquid.budget import Budget, weight_of
+from pakt_attestor.hyperliquid.listings import dex_of
 from pakt_attestor.hyperliquid.markets import Markets
 from pakt_attestor.hyperliquid.reading import Lifetimes, Link, Reading, Sleep
 from pakt_attestor.hyperliquid.transport import Transport
@@ -41,18 +42,21 @@ class HyperliquidSource:
             sleep = time.sleep
         budgets: dict[Hashable, Budget] = {}
         self._networks: dict[int, _Network] = {}
+        # By network, for metrics.
+        self.links: dict[str, Link] = {}
         for chain, transport in transports.items():
             budget = None
             if weight_per_minute is not None:
                 url = getattr(transport, "url", id(transport))
                 budget = budgets.setdefault(url, Budget(weight_per_minute, clock))
-            self._networks[chain] = _Network(Link(transport, budget, clock, sleep), lifetimes)
+            link = self.links[_NETWORKS[chain]] = Link(transport, budget, clock, sleep)
+            self._networks[chain] = _Network(link, lifetimes)
 
     def cached(self, query: MarketQuery | AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
         network = self._network(query.chain)
         if isinstance(query, MarketQuery):
             return network.market(query, need, call, cached_only=True)
-        return network.cached_account(query, need)
+        return network.cached_account(query, need, call)
 
     def read(self, query: MarketQuery | AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
         network = self._network(query.chain)
@@ -81,7 +85,7 @@ class _Network:
 
     def market(self, query: MarketQuery, need: EvidenceNeed, call: Call, cached_only: bool) -> Answer | None:
         not_before_ms = need.hyperliquid.marks_ms
-        refresh = need.refresh and self._link.should_refresh(_MARKS_WEIGHT)
+        refresh = need.refresh and self._link.should_refresh(_MARKS_WEIGHT, call)
         reading = Reading(self._link, call, for_marks=True)
         if not cached_only:
             reading.wait_until(not_before_ms)
@@ -90,13 +94,20 @@ class _Network:
                 Reading(self._link, call), query.asset, not_before_ms, 0, cached_only=True
             ):
                 reading.for_marks = False
+            # Everyone needs the main dex's marks once they lapse, so no one pays for that read.
+            if (
+                call.payers
+                and not dex_of(query.asset)
+                and not self._markets.market(Reading(self._link, call), query.asset, 0, 0, cached_only=True)
+            ):
+                reading.payers = ()
         after = call.ticket if refresh else 0
         market = self._markets.market(reading, query.asset, not_before_ms, after, cached_only=cached_only)
         return None if market is None else Answer(market, reading.lapses_ms - self._link.clock())
 
-    def cached_account(self, query: AccountQuery, need: EvidenceNeed) -> Answer | None:
+    def cached_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
         account = self._accounts[query.user]
-        return None if self._refreshes(query, need) else self._from_document(account, query, need)
+        return None if self._refreshes(query, need, call) else self._from_document(account, query, need)
 
     def read_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
         account, bounds = self._accounts[query.user], need.hyperliquid
@@ -112,13 +123,13 @@ class _Network:
         )
 
         def read() -> Answer:
-            refresh = self._refreshes(query, need)
+            refresh = self._refreshes(query, need, call)
             # Whoever held the gate before may have read the same thing.
             if not refresh and (answer := self._from_document(account, query, need)):
                 return answer
             after, budget = call.ticket if refresh else 0, self._link.budget
             reader = AccountReader(account, self._markets, self._lifetimes, reading, query, bounds, after)
-            with budget.claim(reader.weight()) if budget else nullcontext():
+            with budget.claim(reader.weight(), call.payers) if budget else nullcontext():
                 facts = reader.read()
             now = self._link.clock()
             account.publish(Document(query, facts, now, reading.lapses_ms))
@@ -131,7 +142,7 @@ class _Network:
         document = account.document(query, need.hyperliquid, now)
         return document and Answer(document.facts, document.lapses_ms - now)
 
-    def _refreshes(self, query: AccountQuery, need: EvidenceNeed) -> bool:
+    def _refreshes(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> bool:
         if not need.refresh:
             return False
         holdings = self._accounts[query.user].holdings
@@ -140,7 +151,8 @@ class _Network:
         return self._link.should_refresh(
             _STATE_WEIGHT * (held + 2)
             + weight_of("frontendOpenOrders") * asked
-            + weight_of("activeAssetData") * len(query.assets)
+            + weight_of("activeAssetData") * len(query.assets),
+            call,
         )
 
 

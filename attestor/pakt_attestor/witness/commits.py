@@ -5,6 +5,7 @@ from hashlib import sha256
 from pakt_attestor.witness import upgrades
 from pakt_attestor.witness.accounts import Account, lock_accounts
 from pakt_attestor.witness.database import Row
+from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.records import cited_evidence
 from pakt_attestor.witness.store import MAX_INTEGER, Scope, Store
 from pakt_proto.clock import Clock
@@ -17,7 +18,9 @@ from pakt_proto.v1.witness_service_pb2 import OpenCommitsResponse
 _MAX_RECEIPT_BYTES = MAX_FRAME_BYTES // 2
 
 
-def open_batch(store: Store, deployment: bytes, batch: CommitBatch, clock: Clock) -> OpenCommitsResponse:
+def open_batch(
+    store: Store, deployment: bytes, batch: CommitBatch, clock: Clock, early: EarlyDisables
+) -> OpenCommitsResponse:
     """Returns only once the batch is durable."""
     commits = list(batch.commits)
     if len(commits) > MAX_BATCH:
@@ -31,6 +34,7 @@ def open_batch(store: Store, deployment: bytes, batch: CommitBatch, clock: Clock
     while True:
         with store.write(deployment, exclusive=exclusive) as scope:
             accounts = lock_accounts(scope, ids, create=new_ids)
+            early.apply(scope, accounts)
             now = clock()
             standing = upgrades.standing_of(scope, batch.measurement, now)
             if standing.supersedes and not exclusive:

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 
 from pakt_attestor.witness.accounts import Account, lock_accounts
+from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import MAX_INTEGER, Scope
 from pakt_proto.clock import Clock
 from pakt_proto.limits import NEVER
@@ -10,27 +11,33 @@ from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
 # An owner's clock that runs fast is believed this far, so that one far ahead cannot lock them out.
 _MAX_LEAD_MS = 60_000
+# Each activation makes room for at least one more. A disable beyond that works, but is not remembered.
+_SPARE_DISABLES = 16
 _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def disable(
-    scope: Scope, account_id: bytes, digest: bytes, signed_at_ms: int, clock: Clock
+    scope: Scope, account_id: bytes, digest: bytes, signed_at_ms: int, clock: Clock, early: EarlyDisables
 ) -> DisableAcknowledgement:
     """The caller has checked that the owner signed the digest."""
-    account = lock_accounts(scope, [account_id], create=[account_id])[account_id]
+    # Another disable may drop a blank row between our finding it and locking it.
+    while not (account := lock_accounts(scope, [account_id], create=[account_id]).get(account_id)):
+        pass
     now = clock()
+    seen, has_room = history(scope, account, digest)
     # Only its first arrival counts, or a host could keep an old disable to void later activations.
-    if scope.sql.run(
-        "INSERT INTO disables VALUES (?, ?) ON CONFLICT DO NOTHING RETURNING account", account.number, digest
-    ):
+    if not seen:
+        has_row = account.sequence or account.void_through_ms or early.claim(scope, account_id)
         account.void_through_ms = max(
             account.void_through_ms, now, min(signed_at_ms, now + _MAX_LEAD_MS), account.activation_ms
         )
-        scope.sql.run(
-            "UPDATE accounts SET void_through_ms = ? WHERE number = ?",
-            account.void_through_ms,
-            account.number,
-        )
+        if has_row:
+            sql = "UPDATE accounts SET void_through_ms = ? WHERE number = ?"
+            scope.sql.run(sql, account.void_through_ms, account.number)
+            if has_room:
+                scope.sql.run("INSERT INTO disables VALUES (?, ?)", account.number, digest)
+        else:
+            early.share(scope, account_id, account)
     return DisableAcknowledgement(
         deployment_id=scope.deployment,
         account_id=account_id,
@@ -40,6 +47,18 @@ def disable(
         notice=f"{_effect(account, scope.epoch)} {_released(account.live_until_ms, now)}",
         later_activation_in_force=account.is_active(scope.epoch),
     )
+
+
+def history(scope: Scope, account: Account, digest: bytes) -> tuple[bool, bool]:
+    """Whether this disable was used before, and whether there is room to remember it."""
+    [(seen, count)] = scope.sql.run(
+        """SELECT EXISTS (SELECT 1 FROM disables WHERE account = ? AND digest = ?),
+        (SELECT count(*) FROM disables WHERE account = ?)""",
+        account.number,
+        digest,
+        account.number,
+    )
+    return bool(seen), count < _SPARE_DISABLES + account.activation_sequence
 
 
 def _effect(account: Account, epoch: int) -> str:

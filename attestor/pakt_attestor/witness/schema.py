@@ -43,6 +43,11 @@ MIGRATIONS: list[list[str]] = [
         """CREATE TABLE disables (
             account BIGINT NOT NULL, digest {bytes} NOT NULL, PRIMARY KEY (account, digest)) {compact}""",
     ],
+    [
+        """CREATE TABLE early_disables (
+            deployment {bytes} NOT NULL, slot BIGINT NOT NULL, void_through_ms BIGINT NOT NULL,
+            PRIMARY KEY (deployment, slot)) {compact}""",
+    ],
 ]
 
 

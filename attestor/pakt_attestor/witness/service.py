@@ -7,6 +7,7 @@ from coincurve import PrivateKey
 
 from pakt_attestor.witness import commits, disabling, records, upgrades
 from pakt_attestor.witness.accounts import read_accounts
+from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import Store
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
@@ -17,6 +18,7 @@ from pakt_proto.sealing import BrokenSeal, Sealer, commit_sealer
 from pakt_proto.signing import parse_public_key, require_signer, sign_statement
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.commit_pb2 import CommitBatch
+from pakt_proto.v1.consent_pb2 import Disable
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, WitnessStatus
 from pakt_proto.v1.receipt_pb2 import ChainHead
 from pakt_proto.wire import decode
@@ -37,6 +39,7 @@ class WitnessService:
         self._key = key
         self._store = store
         self._clock = clock
+        self._early = EarlyDisables(key.secret)
         # An id is the hash of its deployment, so an entry is never stale.
         self._registered = lru_cache(maxsize=1024)(self._load)
 
@@ -49,12 +52,8 @@ class WitnessService:
         return rpc.RegisterDeploymentResponse(epoch=epoch)
 
     def OpenCommits(self, request: rpc.OpenCommitsRequest) -> rpc.OpenCommitsResponse:
-        try:
-            opened = self._registered(request.deployment_id).sealer.open(request.sealed_commits)
-        except BrokenSeal:
-            raise invalid("the commits were not sealed by this deployment for this witness") from None
         return commits.open_batch(
-            self._store, request.deployment_id, decode(CommitBatch, opened), self._clock
+            self._store, request.deployment_id, self.unseal(request), self._clock, self._early
         )
 
     def ReadAccounts(self, request: rpc.ReadAccountsRequest) -> rpc.ReadAccountsResponse:
@@ -64,13 +63,12 @@ class WitnessService:
             return records.look_up(scope, request.lookups)
 
     def DisableAccount(self, request: rpc.DisableAccountRequest) -> rpc.DisableAccountResponse:
-        disable, deployment = request.disable, request.disable.deployment_id
-        environment = self._registered(deployment).config.environment
-        account_id = identity.account_id(deployment, disable.account)
-        digest = typed_data.disable(deployment, environment, account_id, disable.signed_at_ms).digest()
-        require_signer(digest, disable.owner_signature, disable.account.owner, "owner")
-        with self._store.write(deployment) as scope:
-            acknowledgement = disabling.disable(scope, account_id, digest, disable.signed_at_ms, self._clock)
+        disable = request.disable
+        account_id, digest = self._verified(disable)
+        with self._store.write(disable.deployment_id) as scope:
+            acknowledgement = disabling.disable(
+                scope, account_id, digest, disable.signed_at_ms, self._clock, self._early
+            )
         return rpc.DisableAccountResponse(
             acknowledgement=sign_statement(self._key, domains.DISABLED, acknowledgement)
         )
@@ -128,6 +126,35 @@ class WitnessService:
         with self._store.write(deployment, exclusive=True) as scope:
             upgrade = upgrades.announce(scope, approval, self._clock(), governance.delay_secs)
         return rpc.AnnounceUpgradeResponse(upgrade=upgrade)
+
+    def unseal(self, request: rpc.OpenCommitsRequest) -> CommitBatch:
+        try:
+            opened = self._registered(request.deployment_id).sealer.open(request.sealed_commits)
+        except BrokenSeal:
+            raise invalid("the commits were not sealed by this deployment for this witness") from None
+        return decode(CommitBatch, opened)
+
+    def is_owners_new_disable(self, request: rpc.DisableAccountRequest) -> bool:
+        """A flood cannot be made of these: an account must have been activated, and has room for few."""
+        try:
+            account_id, digest = self._verified(request.disable)
+        except Fault:
+            return False
+        with self._store.read(request.disable.deployment_id) as scope:
+            account = read_accounts(scope, [account_id]).get(account_id)
+            if not account or not account.sequence:
+                return False
+            seen, has_room = disabling.history(scope, account, digest)
+            return not seen and (has_room or account.is_active(scope.epoch))
+
+    def _verified(self, disable: Disable) -> tuple[bytes, bytes]:
+        """The account's id, and the digest that its owner signed."""
+        deployment = disable.deployment_id
+        environment = self._registered(deployment).config.environment
+        account_id = identity.account_id(deployment, disable.account)
+        digest = typed_data.disable(deployment, environment, account_id, disable.signed_at_ms).digest()
+        require_signer(digest, disable.owner_signature, disable.account.owner, "owner")
+        return account_id, digest
 
     def _load(self, deployment_id: bytes) -> _Registered:
         with self._store.read(deployment_id) as scope:

@@ -63,6 +63,15 @@ class Store:
             epoch: int = sql.run("SELECT epoch FROM pakt_store")[0][0]
         return epoch
 
+    def check(self) -> None:
+        """Raises unless it can serve."""
+        with self.database.transaction() as sql:
+            _require_usable(*sql.run("SELECT version, role FROM pakt_store")[0])
+
+    def has_deployments(self) -> bool:
+        with self.database.transaction() as sql:
+            return bool(sql.run("SELECT 1 FROM deployments LIMIT 1"))
+
     def close(self) -> None:
         self.database.close()
 
@@ -81,13 +90,17 @@ def _enter(sql: Connection, deployment: bytes) -> Scope:
         deployment,
         deployment,
     )
+    _require_usable(version, role)
+    if not registered:
+        raise Fault(Code.NOT_FOUND, f"deployment 0x{deployment.hex()} is not registered with this witness")
+    return Scope(sql, deployment, epoch, bool(has_upgrades))
+
+
+def _require_usable(version: int, role: Role) -> None:
     if role != Role.SERVING:
         raise Fault(Code.UNAVAILABLE, f"the witness's store {_NOT_SERVING[role]}")
     if version != len(schema.MIGRATIONS):
         raise Fault(Code.UNAVAILABLE, "the witness's store was migrated by a newer pakt")
-    if not registered:
-        raise Fault(Code.NOT_FOUND, f"deployment 0x{deployment.hex()} is not registered with this witness")
-    return Scope(sql, deployment, epoch, bool(has_upgrades))
 
 
 def connect(location: str | Path, access: Access) -> Database:

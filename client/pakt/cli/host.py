@@ -1,44 +1,49 @@
 """`pakt host`: run the host and its enclave."""
 
+from __future__ import annotations
+
 import argparse
-import json
-import logging
-import signal
-from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from pakt.cli import DONE
+from pakt.daemon import config
+from pakt.daemon.runner import run_service
+from pakt.endpoints import FILE_SETTINGS, make_endpoint
 
-_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+if TYPE_CHECKING:
+    from pakt_proto.rpc.client import Endpoint
+    from pakt_proto.rpc.listening import Listening
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("--dir", dest="directory", type=Path, required=True, metavar="DIR", help="holds the sealed seed")
-    add("--attestor", required=True, metavar="HOST:PORT")
-    add("--witness", metavar="HOST:PORT", help="default: the attestor's address")
-    add("--listen", default="127.0.0.1:0", metavar="IP:PORT", help="default: a free port on 127.0.0.1")
-    add(
-        "--enclave-build",
-        type=Path,
-        metavar="DIR",
-        help="the output of `make enclave`, for an SGX deployment",
-    )
-    add("--gramine", action="store_true", help="run a simulated deployment under gramine-direct")
+    config.add_flags(parser, "host")
 
 
 def run(args: argparse.Namespace) -> int:
-    # Before any thread starts, so that all inherit the mask and the signal reaches sigwait.
-    signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
-    from pakt_host.server import Settings, serve
+    values = config.load(args, "host", "dir", "attestor")
 
-    settings = Settings(
-        args.directory, args.attestor, args.witness, args.listen, args.enclave_build, args.gramine
-    )
-    with serve(settings, args.clock) as host:
-        logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-        print(
-            json.dumps({"address": host.server.address, "deployment_id": host.deployment_id.hex()}),
-            flush=True,
+    def start(listening: Listening) -> Any:
+        from pakt_host.server import Settings, serve
+
+        attestor_access, witness_access = _access(values, "attestor"), _access(values, "witness")
+        # The attestor's credentials never go to another address: someone else may run the witness.
+        if "witness" not in values and not witness_access:
+            witness_access = attestor_access
+        settings = Settings(
+            values["dir"],
+            attestors=_endpoints(values["attestor"], attestor_access),
+            witnesses=_endpoints(values.get("witness", values["attestor"]), witness_access),
+            listening=listening,
+            enclave_build=values.get("enclave_build"),
+            gramine=values.get("gramine", False),
         )
-        signal.sigwait(_STOP_SIGNALS)
-    return DONE
+        return serve(settings, args.clock)
+
+    return run_service("host", values, start)
+
+
+def _access(values: dict[str, Any], name: str) -> dict[str, Any]:
+    return {key: values[f"{name}_{key}"] for key in (*FILE_SETTINGS, "token") if f"{name}_{key}" in values}
+
+
+def _endpoints(addresses: list[str], access: dict[str, Any]) -> list[Endpoint]:
+    return [make_endpoint(address, **access) for address in addresses]

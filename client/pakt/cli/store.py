@@ -7,12 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from pakt.cli import DONE
-from pakt.cli.attestor import natural
 
 _LOCATION = "a SQLite file or a postgresql:// URL"
 _DAY_MS = 86_400_000
 
 Report = tuple[dict[str, Any], str]
+
+
+def natural(text: str) -> int:
+    if not text.isdecimal() or len(text) > 18:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of at most 18 digits")
+    return int(text)
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -60,7 +65,7 @@ def _backup(args: argparse.Namespace) -> Report:
 def _restore(args: argparse.Namespace) -> Report:
     from pakt_attestor.witness.transfer import restore
 
-    with closing(restore(args.file, args.store)) as store:
+    with closing(restore(args.file, args.store, args.clock)) as store:
         epoch = store.epoch()
     return {"epoch": epoch}, (
         f"Restored, in the new epoch {epoch}. Every owner must activate again.\n"
@@ -79,10 +84,9 @@ def _move(args: argparse.Namespace) -> Report:
 def _archive(args: argparse.Namespace) -> Report:
     from pakt_attestor.witness import open_store
     from pakt_attestor.witness.archiving import archive
-    from pakt_proto.clock import wall_clock_ms
 
     with closing(open_store(args.store, create=False)) as store:
-        files = archive(store, args.directory, max(wall_clock_ms() - args.older_than_days * _DAY_MS, 0))
+        files = archive(store, args.directory, max(args.clock() - args.older_than_days * _DAY_MS, 0))
     lines = [f"{file.path}: {file.written} receipts written, {file.dropped} dropped" for file in files]
     document = {"archives": [file._asdict() | {"path": str(file.path)} for file in files]}
     return document, "\n".join(lines) or "No receipt is that old."

@@ -1,14 +1,16 @@
 """Calling a service as if it were local: one message in, one out, or a Fault."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from pakt_proto.faults import Code
+from pakt_proto.faults import Code, invalid
 from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.rpc.addresses import is_loopback
 from pakt_proto.rpc.errors import fault_of
 
 _OPTIONS = (
@@ -25,9 +27,32 @@ _OPTIONS = (
 
 @dataclass(frozen=True)
 class Endpoint:
-    """Where a service listens."""
+    """Where a service listens, and how to be let in."""
 
     address: str
+    # PEM. Without it, the public authorities that gRPC ships with.
+    ca: bytes | None = field(default=None, repr=False)
+    # A PEM key and its certificate chain, for mutual TLS.
+    key_pair: tuple[bytes, bytes] | None = field(default=None, repr=False)
+    token: str | None = field(default=None, repr=False)
+
+    def __post_init__(self) -> None:
+        # gRPC would quote a token that is not a legal header.
+        if self.token is not None and not re.fullmatch(r"[!-~]{1,512}", self.token):
+            raise invalid(f"the token for {self.address} is not one word of printable ASCII")
+
+    @property
+    def uses_tls(self) -> bool:
+        """Always beyond loopback: there is no way to ask for anything else."""
+        return not is_loopback(self.address) or bool(self.ca or self.key_pair)
+
+    def channel(self) -> grpc.Channel:
+        # With the scheme spelt out, a host named like another scheme is still a host.
+        target = f"dns:///{self.address}"
+        if not self.uses_tls:
+            return grpc.insecure_channel(target, _OPTIONS)
+        key, chain = self.key_pair or (None, None)
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(self.ca, key, chain), _OPTIONS)
 
 
 class Remote:
@@ -43,7 +68,8 @@ class Remote:
         unreachable: Code = Code.UNAVAILABLE,
     ) -> None:
         self._service = service
-        self._channel = grpc.insecure_channel(endpoint.address, _OPTIONS)
+        self._channel = endpoint.channel()
+        self._metadata = (("authorization", f"Bearer {endpoint.token}"),) if endpoint.token else None
         self._peer = f"{peer} at {endpoint.address}"
         self._timeout_secs = timeout_secs
         self._unreachable = unreachable
@@ -60,7 +86,7 @@ class Remote:
 
         def call(request: Any) -> Any:
             try:
-                return rpc(request, timeout=self._timeout_secs)
+                return rpc(request, timeout=self._timeout_secs, metadata=self._metadata)
             except grpc.RpcError as error:
                 raise fault_of(error, self._peer, self._unreachable) from None
 

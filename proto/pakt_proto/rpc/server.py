@@ -1,93 +1,209 @@
-"""Serving plain objects over gRPC, with health and reflection."""
+"""Serving plain objects over gRPC, with access rules, health and metrics."""
 
-import ipaddress
+from __future__ import annotations
+
 import logging
+import threading
+import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 import grpc
-from google.protobuf.descriptor import MethodDescriptor, ServiceDescriptor
+from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.faults import Code, Fault
+from pakt_proto.rpc.addresses import split
 from pakt_proto.rpc.errors import abort
+from pakt_proto.rpc.listening import Listening
+from pakt_proto.rpc.rules import Public, Rules
 from pakt_proto.wire import decode
 
+if TYPE_CHECKING:
+    from pakt_proto.rpc.guard import Guard
+    from pakt_proto.rpc.metrics import Metrics, Recorder
+
 _log = logging.getLogger(__name__)
-_WORKERS = 64
-_GRACE_SECS = 10
+# Each call has a thread, and one too many is refused rather than queued.
+_OPEN_CALLS = 256
+# Above what the guard admits, which leaves threads for saying no.
+_GUARDED_CALLS = 1024
+_GRACE_SECS = 25
+_TEND_INTERVAL_SECS = 0.25
+_READINESS_INTERVAL_SECS = 1.0
+_FIRST_CHECK_SECS = 2.0
+_Health = health_pb2.HealthCheckResponse
 
 
 class Server:
     """Each service object has a method per RPC, under the RPC's name, that raises Fault on failure."""
 
     def __init__(
-        self, listen: str, services: Mapping[ServiceDescriptor, object], *, max_request_bytes: int
+        self,
+        listening: Listening | str,
+        services: Mapping[ServiceDescriptor, object],
+        *,
+        max_request_bytes: int,
+        rules: Rules | None = None,
     ) -> None:
-        host = _require_loopback(listen)
-        self._server = grpc.server(
-            ThreadPoolExecutor(_WORKERS),
-            options=[("grpc.max_receive_message_length", max_request_bytes), ("grpc.so_reuseport", 0)],
-            maximum_concurrent_rpcs=4 * _WORKERS,
-        )
+        self._listening = listening = Listening(listening) if isinstance(listening, str) else listening
+        self._names = ["", *(service.full_name for service in services)]
+        self._stopping = threading.Event()
+        self._ready = False
+        self._guard: Guard | None = None
+        self.metrics: Metrics | None = None
+        if listening.access_file:
+            from pakt_proto.rpc import guard
+
+            self._guard = guard.Guard(listening.access_file, takes_certificates=bool(listening.client_ca))
+        if listening.metrics_listen:
+            from pakt_proto.rpc import metrics
+
+            self.metrics = metrics.Metrics()
+            self.metrics.sample("pakt_ready", "1 while everything that it needs answers", lambda: self._ready)
+
+        calls = _GUARDED_CALLS if self._guard else _OPEN_CALLS
+        options = [
+            ("grpc.max_receive_message_length", max_request_bytes),
+            ("grpc.so_reuseport", 0),
+            ("grpc.server_handshake_timeout_ms", 10_000),
+            ("grpc.max_connection_idle_ms", 300_000),
+        ]
+        self._server = grpc.server(ThreadPoolExecutor(calls), options=options, maximum_concurrent_rpcs=calls)
         for service, implementation in services.items():
-            handlers = {
-                method.name: _handler(method, getattr(implementation, method.name))
+            methods = {
+                method.name: (GetMessageClass(method.input_type), getattr(implementation, method.name))
                 for method in service.methods
             }
-            self._server.add_generic_rpc_handlers(
-                [grpc.method_handlers_generic_handler(service.full_name, handlers)]
-            )
-        self._names = [service.full_name for service in services]
+            self._add(service.full_name, methods, rules or {})
         self._health = health.HealthServicer()
-        health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
-        reflection.enable_server_reflection(
-            [*self._names, health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
-        )
-        try:
-            self.address = f"{host}:{self._server.add_insecure_port(listen)}"
-        except RuntimeError:
-            raise Fault(Code.UNAVAILABLE, f"cannot listen on {listen}: is it in use?") from None
+        self._set_ready(False)
+        if self._guard:
+            # Health's Watch and reflection are streams, which a stranger could hold open.
+            check = {"Check": (health_pb2.HealthCheckRequest, self._check_health)}
+            self._add(health.SERVICE_NAME, check, {"Check": Public(source_rate=50)})
+        else:
+            health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
+            reflection.enable_server_reflection(
+                [*self._names[1:], health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+            )
+        self.address = self._bind(listening.listen, mutual=False)
+        # Every port, under its name in the ready line.
+        self.addresses = {"address": self.address}
+        if listening.mtls_listen:
+            self.addresses["mtls_address"] = self._bind(listening.mtls_listen, mutual=True)
 
-    def start(self) -> None:
-        self.set_ready(True)
+    def start(self, check_ready: Callable[[], object] = lambda: None) -> None:
+        """It is not ready until `check_ready` has returned, nor whenever that raises."""
+        if self.metrics:
+            self.addresses["metrics_address"] = self.metrics.start(self._listening)
         self._server.start()
-
-    def set_ready(self, ready: bool) -> None:
-        response = health_pb2.HealthCheckResponse
-        for name in ("", *self._names):
-            self._health.set(name, response.SERVING if ready else response.NOT_SERVING)
+        if self._guard:
+            threading.Thread(target=self._tend, args=(self._guard,), name="guard", daemon=True).start()
+        checked = threading.Event()
+        threading.Thread(
+            target=self._watch, args=(check_ready, checked), name="readiness", daemon=True
+        ).start()
+        checked.wait(_FIRST_CHECK_SECS)
 
     def stop(self) -> None:
         """Takes no new calls, and lets those under way finish."""
         self._health.enter_graceful_shutdown()
+        self._names, self._ready = [], False
         self._server.stop(_GRACE_SECS).wait()
+        self._stopping.set()
+        if self.metrics:
+            self.metrics.stop()
 
+    def _add(
+        self, service: str, methods: Mapping[str, tuple[Any, Callable[[Any], Any]]], rules: Rules
+    ) -> None:
+        handlers: dict[str, Any] = {}
+        for name, (request_class, serve) in methods.items():
+            parse = partial(decode, request_class)
+            record = self.metrics.recorder(name) if self.metrics else None
+            if self._guard:
+                handle = self._guard.protect(name, rules.get(name), parse, serve)
+                handlers[name] = grpc.stream_unary_rpc_method_handler(_answering(name, handle, record))
+            else:
+                handlers[name] = grpc.unary_unary_rpc_method_handler(
+                    _answering(name, _open(parse, serve), record)
+                )
+        self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
 
-def _require_loopback(listen: str) -> str:
-    host, _, port = listen.rpartition(":")
-    try:
-        loopback = host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
-    except ValueError:
-        loopback = False
-    if not loopback or not port.isdigit():
-        raise invalid(f"cannot listen on {listen}: callers are not authenticated, so use a loopback IP:PORT")
-    return host
-
-
-def _handler(method: MethodDescriptor, implementation: Callable[[Any], Any]) -> Any:
-    request_class = GetMessageClass(method.input_type)
-
-    def handle(request: bytes, context: grpc.ServicerContext) -> Any:
+    def _bind(self, address: str, *, mutual: bool) -> str:
+        listening, (host, _) = self._listening, split(address)
         try:
-            return implementation(decode(request_class, request)).SerializeToString()
-        except Fault as fault:
-            abort(context, fault)
-        except Exception:
-            _log.exception("%s failed", method.name)
-            abort(context, Fault(Code.INTERNAL, f"{method.name} failed; the service's log says why"))
+            if not (listening.tls_key and listening.tls_certificate):
+                return f"{host}:{self._server.add_insecure_port(address)}"
+            from pakt_proto.rpc import tls
 
-    return grpc.unary_unary_rpc_method_handler(handle)
+            credentials = grpc.ssl_server_credentials(
+                [tls.read_key_pair(listening.tls_key, listening.tls_certificate)],
+                tls.read_certificates(listening.client_ca) if mutual and listening.client_ca else None,
+                require_client_auth=mutual,
+            )
+            return f"{host}:{self._server.add_secure_port(address, credentials)}"
+        except RuntimeError:
+            raise Fault(Code.UNAVAILABLE, f"cannot listen on {address}: is it in use?") from None
+
+    def _check_health(self, request: health_pb2.HealthCheckRequest) -> health_pb2.HealthCheckResponse:
+        if self._names and request.service not in self._names:
+            raise Fault(Code.NOT_FOUND, "no such service")
+        return _Health(status=_Health.SERVING if self._ready else _Health.NOT_SERVING)
+
+    def _set_ready(self, ready: bool) -> None:
+        self._ready = ready and bool(self._names)
+        for name in self._names:
+            self._health.set(name, _Health.SERVING if ready else _Health.NOT_SERVING)
+
+    def _tend(self, guard: Guard) -> None:
+        while not self._stopping.wait(_TEND_INTERVAL_SECS):
+            try:
+                guard.tend()
+            except Exception:  # revocations must go on being read
+                _log.exception("tending access failed")
+
+    def _watch(self, check_ready: Callable[[], object], checked: threading.Event) -> None:
+        last = ""
+        while not self._stopping.is_set():
+            try:
+                check_ready()
+                problem = self._guard.problem if self._guard else ""
+            except Exception as error:
+                problem = error.message if isinstance(error, Fault) else type(error).__name__
+            if problem != last and self._names:
+                _log.warning("not ready: %s", problem) if problem else _log.info("ready")
+            self._set_ready(not problem)
+            checked.set()
+            last = problem
+            self._stopping.wait(_READINESS_INTERVAL_SECS)
+
+
+def _open(parse: Callable[[bytes], Any], serve: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
+    return lambda encoded, _: serve(parse(encoded))
+
+
+def _answering(name: str, handle: Callable[[Any, Any], Any], record: Recorder | None) -> Any:
+    def answer(request: Any, context: grpc.ServicerContext) -> Any:
+        started = time.perf_counter()
+        try:
+            response = handle(request, context)
+        except Fault as raised:
+            fault = raised
+        except Exception:
+            _log.exception("%s failed", name)
+            fault = Fault(Code.INTERNAL, f"{name} failed; the service's log says why")
+        else:
+            if record:
+                record("ok", time.perf_counter() - started, response)
+            return response.SerializeToString()
+        if record:
+            record(fault.code.value, time.perf_counter() - started, None)
+        abort(context, fault)
+
+    return answer

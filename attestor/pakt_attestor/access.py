@@ -1,0 +1,59 @@
+"""The rule for each RPC of the attestor and the witness."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+from pakt_attestor.witness import WitnessService
+from pakt_proto import identity
+from pakt_proto.faults import Code, Fault
+from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.rpc.rules import PLAN_COST, Public, Rules, Scoped, page_cost
+
+if TYPE_CHECKING:
+    from pakt_proto.rpc.credentials import Credential
+
+# Commits are sealed, so a batch is counted by its size.
+_BYTES_PER_UNIT = 2048
+
+
+def rules(witness: WitnessService) -> Rules:
+    return {
+        "GetEvidence": Scoped("attestor", None, lambda request: min(len(request.needs), MAX_LOOKUPS)),
+        "PlanGatewayOrder": Scoped("attestor", None, lambda _: PLAN_COST),
+        "RegisterDeployment": _scoped(
+            lambda _: (), deployment_of=lambda request: identity.deployment_id(request.deployment)
+        ),
+        "OpenCommits": _scoped(
+            lambda request: [commit.account_id for commit in witness.unseal(request).commits],
+            lambda request: request.ByteSize() // _BYTES_PER_UNIT,
+        ),
+        "ReadAccounts": _scoped(
+            lambda request: [lookup.account_id for lookup in request.lookups],
+            lambda request: min(len(request.lookups), MAX_LOOKUPS),
+        ),
+        "ReadReceipts": _scoped(lambda request: [request.selection.account_id], page_cost),
+        "Annotate": _scoped(lambda request: [request.account_id]),
+        # No limit across sources, which a flood could use up.
+        "DisableAccount": Public(source_rate=5, is_urgent=witness.is_owners_new_disable),
+        "GetStatus": Public(source_rate=20, total_rate=500),
+        # Even a repeated one locks its deployment for a moment.
+        "AnnounceUpgrade": Public(source_rate=1, total_rate=10),
+    }
+
+
+def _scoped(
+    accounts_of: Callable[[Any], Iterable[bytes]],
+    cost: Callable[[Any], int] | None = None,
+    deployment_of: Callable[[Any], bytes] = lambda request: request.deployment_id,
+) -> Scoped:
+    def check(credential: Credential, request: Any) -> None:
+        if deployment_of(request) not in credential.deployments:
+            raise Fault(Code.PERMISSION_DENIED, f"credential {credential.id} is not for this deployment")
+        if credential.accounts and not credential.accounts.issuperset(accounts_of(request)):
+            raise Fault(
+                Code.PERMISSION_DENIED, f"an account is outside the scope of credential {credential.id}"
+            )
+
+    return Scoped("witness", check, cost)

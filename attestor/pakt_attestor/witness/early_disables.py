@@ -1,0 +1,49 @@
+"""Disables of accounts that were never activated.
+
+They matter, because a host may be withholding the first activation. But anyone can sign one for an
+account made up for the purpose, and none may be refused, so they share a fixed number of slots. The first
+account in a slot gets a row of its own. Later ones only raise the slot's time, which then voids the first
+activation of every account in it: at worst, an owner signs again.
+"""
+
+import hmac
+from collections.abc import Mapping
+
+from pakt_attestor.witness.accounts import Account
+from pakt_attestor.witness.store import Scope
+
+SLOTS = 2**18
+
+
+class EarlyDisables:
+    def __init__(self, secret: bytes) -> None:
+        # Keyed, so that nobody can aim at another owner's slot.
+        self._key = hmac.digest(secret, b"pakt/early-disables/1", "sha256")
+
+    def claim(self, scope: Scope, account_id: bytes) -> bool:
+        """Whether the account is the first in its slot."""
+        sql = "INSERT INTO early_disables VALUES (?, ?, 0) ON CONFLICT DO NOTHING RETURNING slot"
+        return bool(scope.sql.run(sql, scope.deployment, self._slot(account_id)))
+
+    def share(self, scope: Scope, account_id: bytes, account: Account) -> None:
+        """Moves the account's bound to its slot, and drops its blank row, whose lock the caller holds."""
+        scope.sql.run(
+            "UPDATE early_disables SET void_through_ms = ? WHERE deployment = ? AND slot = ? AND void_through_ms < ?",
+            account.void_through_ms,
+            scope.deployment,
+            self._slot(account_id),
+            account.void_through_ms,
+        )
+        scope.sql.run("DELETE FROM accounts WHERE number = ?", account.number)
+
+    def apply(self, scope: Scope, accounts: Mapping[bytes, Account]) -> None:
+        """To locked accounts. It is not saved: once one is activated, no earlier activation can follow."""
+        fresh = [(self._slot(key), account) for key, account in accounts.items() if not account.sequence]
+        if fresh:
+            sql = "SELECT slot, void_through_ms FROM early_disables WHERE deployment = ? AND slot IN (?*)"
+            bounds = dict(scope.sql.run(sql, scope.deployment, [slot for slot, _ in fresh]))
+            for slot, account in fresh:
+                account.void_through_ms = max(account.void_through_ms, bounds.get(slot, 0))
+
+    def _slot(self, account_id: bytes) -> int:
+        return int.from_bytes(hmac.digest(self._key, account_id, "sha256")[:8], "big") % SLOTS

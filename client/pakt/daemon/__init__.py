@@ -1,0 +1,1 @@
+"""What `pakt host` and `pakt attestor` share: their configuration, logs and life as a process."""

@@ -1,0 +1,147 @@
+"""The host's rule for each RPC: which accounts a request names, and whether a credential covers them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from pakt_host.recent import Recent
+from pakt_host.service import PaktService
+from pakt_proto import identity, typed_data
+from pakt_proto.faults import Code, Fault
+from pakt_proto.limits import MAX_BATCH
+from pakt_proto.rpc.rules import PLAN_COST, Public, Rules, Scoped, page_cost
+from pakt_proto.signing import recover_address
+from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_proto.v1.common_pb2 import Account
+from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsRequest, StoredAccount
+
+if TYPE_CHECKING:
+    from pakt_proto.rpc.credentials import Credential
+
+_CACHED_NAMES = 200_000
+# A quote keeps the enclave busy.
+_QUOTE_COST = 10
+
+
+class HostAccess:
+    def __init__(self, service: PaktService, witness: Any, environment: str) -> None:
+        self._service, self._witness, self._environment = service, witness, environment
+        self._deployment_id = service.deployment_id
+        # Owner and label by account id. An id is their hash, so an entry is never stale.
+        self._names: Recent[tuple[bytes, str]] = Recent(_CACHED_NAMES)
+
+    def rules(self) -> Rules:
+        by_id, by_name = self._by_id, self._by_name
+        return {
+            "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
+            "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
+            "CreateAccount": by_name(lambda request: request.account),
+            "ActivatePakt": by_name(lambda request: request.activation.account),
+            "GetExecutionContext": by_id(lambda request: request.account_id),
+            "ProposeExecution": by_id(lambda request: request.proposal.account_id),
+            "ProposeBatch": Scoped(
+                "host", None, lambda request: min(len(request.proposals), MAX_BATCH), self._batch
+            ),
+            "CheckExecution": by_id(lambda request: request.proposal.account_id),
+            "SignDigest": by_id(lambda request: request.proposal.account_id),
+            "PlanGatewayOrder": by_id(lambda request: request.account_id, lambda _: PLAN_COST),
+            "GetReceipt": by_id(lambda request: request.account_id),
+            "ListReceipts": by_id(lambda request: request.selection.account_id, page_cost),
+            "RecordCompletion": by_id(lambda request: request.account_id),
+        }
+
+    def _by_id(self, account_of: Callable[[Any], bytes], cost: Callable[[Any], int] | None = None) -> Scoped:
+        def check(credential: Credential, request: Any) -> None:
+            account_id = account_of(request)
+            if not self._covers(credential, account_id) and self._uncovered(credential, [account_id]):
+                raise _denied(credential, account_id)
+
+        return Scoped("host", check, cost)
+
+    def _by_name(self, account_of: Callable[[Any], Account]) -> Scoped:
+        def check(credential: Credential, request: Any) -> None:
+            account = account_of(request)
+            account_id, name = (
+                identity.account_id(self._deployment_id, account),
+                (account.owner, account.label),
+            )
+            if not (
+                credential.all_accounts or account_id in credential.accounts or _matches(credential, name)
+            ):
+                raise _denied(credential, account_id)
+            self._names.put(account_id, name)
+
+        return Scoped("host", check)
+
+    def _batch(self, credential: Credential, request: rpc.ProposeBatchRequest) -> rpc.ProposeBatchResponse:
+        """A proposal outside the scope faults alone, and the service never sees it."""
+        # The service refuses an oversized batch whole.
+        if credential.all_accounts or len(request.proposals) > MAX_BATCH:
+            return self._service.ProposeBatch(request)
+        ids = [proposal.account_id for proposal in request.proposals]
+        denied = self._uncovered(credential, ids)
+        if not denied:
+            return self._service.ProposeBatch(request)
+        allowed = [proposal for proposal in request.proposals if proposal.account_id not in denied]
+        answers = iter(self._service.ProposeBatch(rpc.ProposeBatchRequest(proposals=allowed)).results)
+        return rpc.ProposeBatchResponse(
+            results=[
+                rpc.ProposalResult(fault=_denied(credential, each).to_message())
+                if each in denied
+                else next(answers)
+                for each in ids
+            ]
+        )
+
+    def _covers(self, credential: Credential, account_id: bytes) -> bool:
+        """As far as this host knows already."""
+        if credential.all_accounts or account_id in credential.accounts:
+            return True
+        name = self._names.get(account_id)
+        return name is not None and _matches(credential, name)
+
+    def _uncovered(self, credential: Credential, ids: Sequence[bytes]) -> set[bytes]:
+        """Any host can learn an account's name from its activation, which the witness keeps."""
+        doubtful = {each for each in ids if not self._covers(credential, each)}
+        unknown = [each for each in doubtful if len(each) == 32 and each not in self._names]
+        if unknown and (credential.owners or credential.label_prefixes):
+            for account_id, stored in zip(unknown, self._stored(unknown), strict=True):
+                account = stored.activation.account
+                if (
+                    stored.HasField("activation")
+                    and identity.account_id(self._deployment_id, account) == account_id
+                ):
+                    self._names.put(account_id, (account.owner, account.label))
+        return {each for each in doubtful if not self._covers(credential, each)}
+
+    def _stored(self, ids: Sequence[bytes]) -> Sequence[StoredAccount]:
+        lookups = [AccountLookup(account_id=each, with_activation=True) for each in ids]
+        request = ReadAccountsRequest(deployment_id=self._deployment_id, lookups=lookups)
+        accounts: Sequence[StoredAccount] = self._witness.ReadAccounts(request).accounts
+        return accounts
+
+    def _stops_a_pakt(self, request: rpc.DisablePaktRequest) -> bool:
+        """A flood cannot be made of these: each takes an owner's signature, and a Pakt in force."""
+        disable = request.disable
+        if disable.deployment_id != self._deployment_id:
+            return False
+        account_id = identity.account_id(self._deployment_id, disable.account)
+        message = typed_data.disable(self._deployment_id, self._environment, account_id, disable.signed_at_ms)
+        if recover_address(message.digest(), disable.owner_signature) != disable.account.owner:
+            return False
+        [stored] = self._stored([account_id])
+        # An older one may be a replay, which stops nothing and so could be sent for ever.
+        return stored.active and disable.signed_at_ms >= stored.activation.signed_at_ms
+
+
+def _matches(credential: Credential, name: tuple[bytes, str]) -> bool:
+    return name[0] in credential.owners or name[1].startswith(credential.label_prefixes)
+
+
+def _denied(credential: Credential, account_id: bytes) -> Fault:
+    # One message for both, so that it does not tell whether another tenant has such an account.
+    return Fault(
+        Code.PERMISSION_DENIED,
+        f"account 0x{account_id[:32].hex()} is outside the scope of credential {credential.id}, or was never activated",
+    )

@@ -1,0 +1,216 @@
+"""Admitting callers: who they are, how much they may ask, and whether the RPC's rule lets them."""
+
+import ipaddress
+import logging
+import time
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+import grpc
+
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.rpc import tls
+from pakt_proto.rpc.caller import Tenant, current_tenant
+from pakt_proto.rpc.credentials import AccessFile, Credential, read_access, token_hash
+from pakt_proto.rpc.rules import Public, Scoped
+from pakt_proto.rpc.throttles import Bucket, Slots
+
+_log = logging.getLogger(__name__)
+# Calls under way. Strangers have their own, so they can take none from a tenant.
+TENANT_CALLS, CALLS_PER_TENANT = 384, 128
+STRANGER_CALLS, CALLS_PER_SOURCE = 256, 32
+_MAX_PUBLIC_BYTES = 16 * 1024
+_BURST_SECS = 2
+_TENANT_UPLOAD_SECS, _STRANGER_UPLOAD_SECS = 20, 3
+_SOURCES = 50_000
+
+Handle = Callable[[Iterator[bytes], grpc.ServicerContext], Any]
+_fingerprint = lru_cache(4096)(tls.fingerprint)
+
+
+class _Caller(NamedTuple):
+    credential: Credential
+    tenant: Tenant
+    bucket: Bucket
+
+
+class Guard:
+    def __init__(self, access_file: Path, *, takes_certificates: bool) -> None:
+        self._path, self._takes_certificates = access_file, takes_certificates
+        self._callers: dict[tuple[str, bytes], _Caller] = {}
+        self._tenant_slots = Slots(TENANT_CALLS, CALLS_PER_TENANT)
+        self._stranger_slots = Slots(STRANGER_CALLS, CALLS_PER_SOURCE)
+        # Calls whose request has yet to arrive, and when to give up on each.
+        self._uploads: dict[grpc.ServicerContext, float] = {}
+        self.problem = ""
+        self._version = self._file_version()
+        self._admit(read_access(access_file))
+
+    def tend(self) -> None:
+        """Call it a few times a second."""
+        now = time.monotonic()
+        for context, deadline in self._uploads.copy().items():
+            if now > deadline:
+                context.cancel()
+        version = self._file_version()
+        if version == self._version and not self.problem:
+            return
+        self._version = version
+        try:
+            self._admit(read_access(self._path))
+        except Fault as fault:
+            # The change may have been a revocation.
+            self._callers = {}
+            if fault.message != self.problem:
+                _log.error("refusing every credential: %s", fault.message)
+            self.problem = fault.message
+        else:
+            self.problem = ""
+            _log.info("read %d credentials", len(self._callers))
+
+    def protect(
+        self,
+        name: str,
+        rule: Scoped | Public | None,
+        parse: Callable[[bytes], Any],
+        serve: Callable[[Any], Any],
+    ) -> Handle:
+        """The handler takes a stream, so that it can refuse a caller before waiting for their request."""
+        if isinstance(rule, Scoped):
+            return self._scoped(name, rule, parse, serve)
+        if isinstance(rule, Public):
+            return self._public(name, rule, parse, serve)
+
+        def refuse(_: Iterator[bytes], __: grpc.ServicerContext) -> Any:
+            raise Fault(Code.PERMISSION_DENIED, f"{name} has no access rule, so nobody may call it")
+
+        return refuse
+
+    def _scoped(
+        self, name: str, rule: Scoped, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
+    ) -> Handle:
+        service, check, cost, serve_in_part = rule
+
+        def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            caller = self._identify(context)
+            if caller is None:
+                raise Fault(
+                    Code.UNAUTHENTICATED,
+                    f"the {service} needs a token or certificate that it has not revoked",
+                )
+            credential, tenant, bucket = caller
+            if service not in credential.services:
+                raise Fault(Code.PERMISSION_DENIED, f"credential {credential.id} is not for the {service}")
+            # One unit at once, so that a request that does not parse is not free.
+            if not bucket.take():
+                raise _too_fast(credential)
+            if not self._tenant_slots.enter(tenant.name):
+                raise Fault(Code.OVERLOADED, f"the {service} has too many calls under way")
+            before = current_tenant.set(tenant)
+            try:
+                request = parse(self._receive(stream, context, _TENANT_UPLOAD_SECS))
+                if cost and (more := cost(request) - 1) > 0 and not bucket.take(more, paid=1):
+                    raise _too_fast(credential)
+                if check:
+                    check(credential, request)
+                return serve_in_part(credential, request) if serve_in_part else serve(request)
+            except Fault as fault:
+                if fault.code == Code.PERMISSION_DENIED:
+                    _log.warning("refused %s to credential %s of %s", name, credential.id, tenant.name)
+                raise
+            finally:
+                current_tenant.reset(before)
+                self._tenant_slots.leave(tenant.name)
+
+        return handle
+
+    def _public(
+        self, name: str, rule: Public, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
+    ) -> Handle:
+        def bucket(rate: float) -> Bucket:
+            return Bucket(rate, rate * _BURST_SECS)
+
+        bucket_of = lru_cache(_SOURCES)(lambda _: bucket(rule.source_rate))
+        total = bucket(rule.total_rate) if rule.total_rate else None
+
+        def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            caller = self._identify(context)
+            if caller and self._tenant_slots.enter(key := caller.tenant.name):
+                slots = self._tenant_slots
+            elif self._stranger_slots.enter(key := _source(context.peer())):
+                slots, caller = self._stranger_slots, None
+            else:
+                raise Fault(Code.OVERLOADED, "too many calls without a credential are under way")
+            try:
+                if caller:
+                    in_rate = caller.bucket.take(rule.cost)
+                else:
+                    in_rate = bucket_of(key).take() and (not total or total.take())
+                if in_rate or rule.is_urgent:
+                    encoded = self._receive(stream, context, _STRANGER_UPLOAD_SECS)
+                    if len(encoded) > _MAX_PUBLIC_BYTES:
+                        raise invalid(f"a {name} request is limited to {_MAX_PUBLIC_BYTES} bytes")
+                    request = parse(encoded)
+                    if in_rate or (rule.is_urgent and rule.is_urgent(request)):
+                        return serve(request)
+                raise Fault(Code.OVERLOADED, f"too many {name} calls: wait a second")
+            finally:
+                slots.leave(key)
+
+        return handle
+
+    def _identify(self, context: grpc.ServicerContext) -> _Caller | None:
+        """A token, if there is one, decides. Only its hash is compared, so timing tells nothing of it."""
+        for key, value in context.invocation_metadata():
+            if key == "authorization":
+                scheme, _, token = str(value).partition(" ")
+                return self._callers.get(("token", token_hash(token))) if scheme.lower() == "bearer" else None
+        if self._takes_certificates:
+            for pem in context.auth_context().get("x509_pem_cert", ()):
+                return self._callers.get(("certificate", _fingerprint(pem)))
+        return None
+
+    def _receive(self, stream: Iterator[bytes], context: grpc.ServicerContext, patience_secs: float) -> bytes:
+        self._uploads[context] = time.monotonic() + patience_secs
+        try:
+            return next(stream)
+        except (StopIteration, grpc.RpcError):
+            raise invalid("the call carried no request") from None
+        finally:
+            del self._uploads[context]
+
+    def _admit(self, access: AccessFile) -> None:
+        at_host, at_attestor = access.evidence_shares("host"), access.evidence_shares("attestor")
+        callers = {}
+        for credential in access.credentials:
+            key: tuple[str, bytes] = (credential.kind, credential.sha256)
+            share = (at_host if "host" in credential.services else at_attestor).get(credential.tenant, 0)
+            known, rate = self._callers.get(key), credential.rate
+            bucket = known.bucket if known and known.bucket.rate == rate else Bucket(rate, rate * _BURST_SECS)
+            callers[key] = _Caller(credential, Tenant(credential.tenant, share), bucket)
+        self._callers = callers
+
+    def _file_version(self) -> tuple[int, ...]:
+        try:
+            status = self._path.stat()
+        except OSError:
+            return ()
+        return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _too_fast(credential: Credential) -> Fault:
+    return Fault(
+        Code.OVERLOADED, f"credential {credential.id} is over its rate of {credential.rate} a second"
+    )
+
+
+def _source(peer: str) -> str:
+    """An IPv4 address, or an IPv6 /64: one subscriber has all of that."""
+    family, _, address = peer.rpartition(":")[0].partition(":")
+    if family != "ipv6":
+        return address
+    ip = ipaddress.IPv6Address(unquote(address).strip("[]"))
+    return str(ip.ipv4_mapped or ip.packed[:8].hex())

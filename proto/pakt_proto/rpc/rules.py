@@ -1,0 +1,43 @@
+"""What each RPC asks of its caller. Where access is configured, an RPC without a rule is refused."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+if TYPE_CHECKING:
+    from pakt_proto.rpc.credentials import Credential, Service
+
+
+class Scoped(NamedTuple):
+    service: Service
+    # Raises permission_denied, unless the credential covers all that the request names.
+    check: Callable[[Credential, Any], None] | None
+    # Against the credential's rate.
+    cost: Callable[[Any], int] | None = None
+    # Answers instead of the service, where a request may be covered only in part.
+    serve: Callable[[Credential, Any], Any] | None = None
+
+
+class Public(NamedTuple):
+    """Needs no credential. A caller who shows one spends its rate instead of these."""
+
+    # Calls a second from one source address, and from all of them together.
+    source_rate: float
+    total_rate: float | None = None
+    # Against a credential's rate.
+    cost: int = 1
+    # Whether to serve a request although the rate is spent.
+    is_urgent: Callable[[Any], bool] | None = None
+
+
+# By the RPC's name.
+Rules = Mapping[str, Scoped | Public]
+
+# A Gateway order reserves someone's liquidity.
+PLAN_COST = 200
+
+
+def page_cost(request: Any) -> int:
+    """One for every 20 receipts. A page holds 100 by default, and at most 1,000."""
+    return int(min(request.selection.limit or 100, 1000) // 20)
