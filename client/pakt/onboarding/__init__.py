@@ -1,0 +1,1 @@
+"""What an owner signs (`steps`, `venue_steps`), how they sign it (`wallets`), and in what order (`flow`)."""

@@ -1,0 +1,135 @@
+"""The Pakt that an account has, and the one that its owner is about to sign."""
+
+from decimal import Decimal
+from typing import NamedTuple
+
+from coincurve import PrivateKey
+
+from pakt import drafting
+from pakt.account import Account
+from pakt.drafting.editing import Number
+from pakt.drafting.registry import Registry
+from pakt.onboarding import steps
+from pakt.onboarding.signing import Step
+from pakt.onboarding.venue import Venue
+from pakt.profile import Profile
+from pakt_enclave.artifact import ssz
+from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
+from pakt_enclave.artifact.pakt import Pakt
+from pakt_enclave.constraints.perpetuals import BuilderFee
+from pakt_proto import typed_data
+from pakt_proto.clock import Clock
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.signing import address_of, recover_address
+from pakt_proto.v1.context_pb2 import ExecutionContext
+
+_REKEYED = (
+    "The draft named other keys. It now names this account's and the pinned attestor's, so its root differs."
+)
+
+
+class Active(NamedTuple):
+    pakt: Pakt
+    root: bytes
+    proposer: bytes | None
+    signed_at_ms: int
+    context: ExecutionContext
+
+
+class Candidate(NamedTuple):
+    pakt: Pakt
+    root: bytes
+    step: Step
+
+
+def active_pakt(account: Account, *, marks_only: bool = True) -> Active | None:
+    """The owner did sign it. That it is still the one in force is the host's word."""
+    try:
+        response = account.context(marks_only=marks_only)
+    except Fault as fault:
+        if fault.code == Code.PAKT_NOT_ACTIVE:
+            return None
+        raise
+    activation, enclave = response.activation, account.connection.enclave
+    pakt, root = ssz.decode(activation.canonical_ssz)
+    digest = typed_data.activation(
+        enclave.deployment_id, enclave.environment, account.id, activation
+    ).digest()
+    if (
+        root != activation.pakt_root
+        or recover_address(digest, activation.owner_signature) != account.name.owner
+    ):
+        raise Fault(Code.VERIFICATION_FAILED, "the host shows a Pakt that the owner did not sign")
+    proposer = activation.proposer if any(activation.proposer) else None
+    return Active(pakt, root, proposer, activation.signed_at_ms, response.context)
+
+
+def proposer_of(profile: Profile) -> bytes | None:
+    return address_of(PrivateKey(profile.proposer_key).public_key) if profile.proposer_key else None
+
+
+def registry_of(profile: Profile, clock: Clock) -> Registry | None:
+    url = profile.hyperliquid_url
+    return Registry(url, testnet=profile.network == "testnet", clock=clock) if url else None
+
+
+def is_on_hyperliquid(pakt: Pakt) -> bool:
+    return pakt.policy().chain in HYPERLIQUID
+
+
+def builder_of(pakt: Pakt) -> tuple[bytes, int] | None:
+    """The builder that the Pakt lets orders pay, and the highest fee in tenths of a basis point."""
+    fees = [each for each in pakt.constraints if isinstance(each, BuilderFee) and each.max_fee_tenths_bp]
+    return (fees[0].address, fees[0].max_fee_tenths_bp) if fees else None
+
+
+def require_suitable(profile: Profile, pakt: Pakt) -> None:
+    chain = chain_name(pakt.policy().chain)
+    if is_on_hyperliquid(pakt) and chain != f"hyperliquid_{profile.network}":
+        raise invalid(f"the Pakt is for {chain}, and the profile's network is {profile.network}")
+    if not is_on_hyperliquid(pakt) and profile.kind != "wallet":
+        raise invalid(f"a Pakt for {chain} needs a wallet account")
+
+
+def candidate(
+    profile: Profile,
+    account: Account,
+    source: drafting.Source,
+    proposer: bytes | None,
+    deposit_usd: Number | None,
+) -> Candidate:
+    """The source with this account's keys and the pinned attestor's. A template is scaled to the deposit."""
+    if profile.key_address is None:
+        raise invalid("the profile has no key_address: run `pakt onboard`")
+    draft, clock = source.draft, account.connection.clock
+    if source.origin == "template":
+        deposit_usd = _equity(profile) if deposit_usd is None else deposit_usd
+        draft = drafting.scaled(draft, deposit_usd=deposit_usd)
+    pakt, artifact = drafting.compile_draft(
+        drafting.with_keys(
+            draft,
+            agent_key=profile.key_address,
+            master_key=profile.owner if profile.kind == "delegated" else None,
+            attestor_key=profile.attestor_key,
+            state_source_id=profile.state_source_id,
+        )
+    )
+    require_suitable(profile, pakt)
+    rekeyed = source.origin == "draft" and drafting.compile_draft(draft)[1].root != artifact.root
+    step = steps.activation(
+        profile,
+        account,
+        artifact.canonical_ssz,
+        proposer,
+        equity_usd=deposit_usd,
+        registry=registry_of(profile, clock),
+        warnings=[_REKEYED] * rekeyed,
+    )
+    return Candidate(pakt, artifact.root, step)
+
+
+def _equity(profile: Profile) -> Decimal:
+    equity = round(Venue(profile).equity(), 2)
+    if equity <= 0:
+        raise invalid("the account holds nothing to scale the template to: fund it, or state the deposit")
+    return equity

@@ -1,0 +1,155 @@
+"""The owner's three messages to Pakt: activation, disable and key export."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING
+
+from coincurve import PrivateKey
+
+from pakt import owner
+from pakt.account import Account
+from pakt.onboarding.signing import Card, Section, Signable, Step
+from pakt.profile import Profile
+from pakt_attestation.enclave import VerifiedEnclave, attest
+from pakt_proto.clock import Clock
+from pakt_proto.faults import Code, Fault
+from pakt_proto.typed_data import TypedData
+from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
+
+if TYPE_CHECKING:
+    from pakt.drafting.editing import Number
+    from pakt.drafting.registry import Registry
+    from pakt.onboarding.wallets import Wallet
+
+NO_PROPOSER = "No proposer is named, so anyone who reaches the enclave can trade, the host included."
+
+
+def utc(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms // 1000, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def upgrade_warnings(enclave: VerifiedEnclave) -> list[str]:
+    return [
+        f"Governance has announced new enclave code, MRENCLAVE {upgrade.approval.to_measurement.hex()}."
+        f" From {utc(upgrade.usable_ms)} that code can hold this account's key."
+        for upgrade in enclave.pending_upgrades
+    ]
+
+
+def account_facts(profile: Profile) -> dict[str, str]:
+    simulated = profile.environment == "simulated"
+    return {
+        "Environment": "SIMULATED: no hardware protects the key" if simulated else "Intel SGX",
+        "Owner": f"0x{profile.account.owner.hex()}",
+        "Account": f"{profile.label} ({profile.kind})",
+    }
+
+
+def activation(
+    profile: Profile,
+    account: Account,
+    canonical_ssz: bytes,
+    proposer: bytes | None,
+    *,
+    equity_usd: "Number | None" = None,
+    registry: "Registry | None" = None,
+    warnings: Sequence[str] = (),
+) -> Step:
+    """The review is made from the bytes that get signed, never from the draft that they came from."""
+    from pakt import drafting
+    from pakt.onboarding.pakts import active_pakt
+    from pakt_enclave.artifact import ssz
+
+    pakt, root = ssz.decode(canonical_ssz)
+    summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]
+    connection = account.connection
+    # A connection may be days old, and an upgrade announced since.
+    enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
+    facts = {
+        "Pakt root": root.hex(),
+        "Who may propose": f"Only the holder of 0x{proposer.hex()}"
+        if proposer
+        else "Anyone, the host included",
+        **account_facts(profile),
+        "Enclave code": enclave.quote.mrenclave.hex(),
+    }
+    try:
+        if current := active_pakt(account):
+            facts["Replaces"] = current.root.hex()
+    except Fault as fault:
+        # Tightening limits must not wait for the venue's marks.
+        if fault.code == Code.VERIFICATION_FAILED:
+            raise
+    card = Card(
+        "Activate this Pakt",
+        "The enclave will sign your agent's actions only within these limits. It replaces any earlier Pakt.",
+        facts,
+        [*([] if proposer else [NO_PROPOSER]), *upgrade_warnings(enclave), *warnings, *summary["warnings"]],
+        [
+            Section("Most you can lose", "plain", [summary["max_loss"]]),
+            Section("Allowed", "allowed", summary["allowed"]),
+            Section("Not allowed", "forbidden", summary["not_allowed"]),
+        ],
+    )
+
+    def prepare(_chain_id: int) -> Signable:
+        request, message = owner.prepare_activation(account, canonical_ssz, proposer)
+
+        def submit(signature: bytes) -> str:
+            request.owner_signature = signature
+            owner.submit_activation(account, request)
+            return f"Activated the Pakt {root.hex()}."
+
+        return Signable.of(message, submit)
+
+    return Step("activate", profile.account.owner, card, prepare)
+
+
+def disable(
+    profile: Profile, clock: Clock, acknowledged: Callable[[DisableAcknowledgement], None] = lambda _: None
+) -> Step:
+    """Needs nothing from the host or the venue."""
+    # A profile that cannot disable says so before a wallet is opened.
+    owner.prepare_disable(profile, clock=clock)
+    card = Card(
+        "Disable the Pakt",
+        "The witness voids every activation signed so far, so the enclave signs nothing more for this account.",
+        account_facts(profile),
+        ["Open positions and resting orders stay as they are, and the agent can no longer close them."],
+    )
+
+    def prepare(_chain_id: int) -> Signable:
+        request, message = owner.prepare_disable(profile, clock=clock)
+
+        def submit(signature: bytes) -> str:
+            request.owner_signature = signature
+            acknowledgement = owner.submit_disable(profile, request)
+            acknowledged(acknowledgement)
+            return acknowledgement.notice
+
+        return Signable.of(message, submit)
+
+    return Step("disable", profile.account.owner, card, prepare)
+
+
+def export_key(profile: Profile, account: Account, wallet: "Wallet") -> PrivateKey:
+    """The card leaves out the key's address: nobody should fund it before its backup is safe."""
+    card = Card(
+        "Export the account's key",
+        "The enclave sends the key to the pakt command on this computer, encrypted to a one-time key."
+        " The command saves it under your passphrase.",
+        account_facts(profile),
+        ["No Pakt limits whoever has this key. Sign only if you started this export yourself."],
+    )
+
+    def sign(message: TypedData) -> bytes:
+        signatures: list[bytes] = []
+
+        def keep(signature: bytes) -> str:
+            signatures.append(signature)
+            return "Signed the export request."
+
+        wallet.perform(Step("export-key", profile.account.owner, card, lambda _: Signable.of(message, keep)))
+        return signatures[0]
+
+    return owner.export_key(account, sign)

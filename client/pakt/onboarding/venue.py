@@ -1,0 +1,102 @@
+"""What an owner asks of Hyperliquid, and tells it. None of it passes through the host."""
+
+from collections.abc import Callable
+from contextlib import closing
+from decimal import Decimal
+from typing import Any, NamedTuple, TypeVar
+
+from pakt.perps.hyperliquid import HyperliquidVenue
+from pakt.perps.hyperliquid.api import Api, Declined
+from pakt.profile import Profile
+from pakt_attestor.hyperliquid.transport import NotSent, TransportError
+from pakt_proto.faults import Code, Fault, invalid
+
+T = TypeVar("T")
+_TIMEOUT_SECS = 10
+
+
+class Agent(NamedTuple):
+    """An approved API wallet. The unnamed one has an empty name, and the venue does not tell its expiry."""
+
+    name: str
+    address: bytes
+    valid_until_ms: int | None
+
+
+class Venue:
+    def __init__(self, profile: Profile) -> None:
+        if not profile.hyperliquid_url:
+            raise invalid("the profile has no hyperliquid_url")
+        if not profile.key_address:
+            raise invalid("the profile has no key_address: run `pakt onboard`")
+        self._url, self.is_mainnet = profile.hyperliquid_url, profile.network == "mainnet"
+        self.key = profile.key_address
+        # The address that holds the funds.
+        self.user = self.key if profile.kind == "wallet" else profile.account.owner
+
+    def perps(self) -> closing[HyperliquidVenue]:
+        return closing(HyperliquidVenue(self._url, self.user, testnet=not self.is_mainnet))
+
+    def equity(self) -> Decimal:
+        with self.perps() as perps:
+            return perps.account().equity_usd
+
+    def accepts_builder(self, builder: bytes, tenths_bp: int) -> bool:
+        with self.perps() as perps:
+            return perps.accepts_builder(builder, tenths_bp)
+
+    def agents(self) -> list[Agent]:
+        return self._read("extraAgents", self.user, lambda reply: [_agent(each) for each in reply])
+
+    def approval(self) -> Agent | None:
+        """The owner's approval of the enclave's key."""
+        if named := [agent for agent in self.agents() if agent.address == self.key]:
+            return named[0]
+        master = self._read(
+            "userRole", self.key, lambda reply: reply["role"] == "agent" and _address(reply["data"]["user"])
+        )
+        return Agent("", self.key, None) if master == self.user else None
+
+    def submit(self, action: dict[str, Any], nonce: int, signature: bytes) -> None:
+        parts = {"r": f"0x{signature[:32].hex()}", "s": f"0x{signature[32:64].hex()}", "v": signature[64]}
+        try:
+            with closing(Api(self._url, _TIMEOUT_SECS)) as api:
+                reply = api.exchange({"action": action, "nonce": nonce, "signature": parts})
+        except (NotSent, Declined) as error:
+            raise Fault(Code.UNAVAILABLE, f"Hyperliquid did not take the {action['type']}: {error}") from None
+        except TransportError as error:
+            raise _unknown(action, str(error)) from None
+        match reply:
+            case {"status": "ok"}:
+                return
+            case {"status": "err", "response": reason}:
+                raise invalid(f"Hyperliquid refused the {action['type']}: {reason}")
+        raise _unknown(action, "the reply has no status")
+
+    def _read(self, kind: str, user: bytes, parse: Callable[[Any], T]) -> T:
+        try:
+            with closing(Api(self._url, _TIMEOUT_SECS)) as api:
+                return parse(api.info({"type": kind, "user": f"0x{user.hex()}"}))
+        except TransportError as error:
+            problem = str(error)
+        except (KeyError, TypeError, ValueError, AttributeError):
+            problem = "the reply has another shape"
+        raise Fault(Code.UNAVAILABLE, f"cannot read Hyperliquid's {kind}: {problem}")
+
+
+def _address(text: str) -> bytes:
+    return bytes.fromhex(text.removeprefix("0x"))
+
+
+def _agent(entry: dict[str, Any]) -> Agent:
+    until = entry["validUntil"]
+    name = entry["name"].partition(" valid_until ")[0]
+    return Agent(name, _address(entry["address"]), None if until is None else int(until))
+
+
+def _unknown(action: dict[str, Any], problem: str) -> Fault:
+    return Fault(
+        Code.UNAVAILABLE,
+        f"Hyperliquid may or may not have executed the {action['type']} ({problem}):"
+        " look at the account before you try again",
+    )

@@ -1,0 +1,167 @@
+"""The three places that an owner's signature comes from."""
+
+import argparse
+import json
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+from coincurve import PrivateKey
+
+from pakt.onboarding.signing import Step, parse_hex
+from pakt.onboarding.terminal import agrees, confirm, say
+from pakt_proto.clock import Clock
+from pakt_proto.faults import Fault, invalid
+from pakt_proto.files import write_secret
+from pakt_proto.limits import ACTIVATION_LIFETIME_MS
+from pakt_proto.signing import address_of, sign_digest
+
+if TYPE_CHECKING:
+    from pakt.page import Desk, Page
+    from pakt.profile import Profile
+
+# Arbitrum One, for signers that are on no chain. The venue takes any.
+_DEFAULT_CHAIN_ID = 42161
+_POLL_SECS = 0.1
+
+
+class Wallet(Protocol):
+    def address(self) -> bytes: ...
+
+    def perform(self, step: Step) -> str:
+        """Waits until the step is signed and submitted, and says what came of it."""
+
+    def offer(self, step: Step) -> str | None:
+        """Like `perform`, but None if the owner would rather not."""
+
+
+class KeyWallet:
+    """A simulated profile's throwaway owner, or a wallet account's backup."""
+
+    def __init__(self, secret: bytes, name: str, *, unattended: bool) -> None:
+        self._key, self._name, self._unattended = PrivateKey(secret), name, unattended
+
+    def address(self) -> bytes:
+        return address_of(self._key.public_key)
+
+    def perform(self, step: Step) -> str:
+        if not self._unattended:
+            say(f"\n{step.card.to_text()}\n")
+            confirm(f"Sign this with {self._name}?")
+        return self._sign(step)
+
+    def offer(self, step: Step) -> str | None:
+        return self._sign(step) if _wants(step) else None
+
+    def _sign(self, step: Step) -> str:
+        signable = step.prepare(_DEFAULT_CHAIN_ID)
+        return step.complete(signable, sign_digest(self._key, signable.digest))
+
+
+class FileWallet:
+    """Writes NAME.json, and waits for NAME.sig beside it. Each message has a name of its own."""
+
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+
+    def address(self) -> bytes:
+        raise invalid("with --typed-data no wallet is there to ask for the owner's address: give --owner")
+
+    def perform(self, step: Step) -> str:
+        say(f"\n{step.card.to_text()}\n")
+        return self._sign(step)
+
+    def offer(self, step: Step) -> str | None:
+        return self._sign(step) if _wants(step) else None
+
+    def _sign(self, step: Step) -> str:
+        signable = step.prepare(_DEFAULT_CHAIN_ID)
+        self._directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+        request = self._directory / f"{step.name}-{signable.digest[:4].hex()}.json"
+        answer = request.with_suffix(".sig")
+        write_secret(request, json.dumps(signable.typed_data, indent=2).encode() + b"\n")
+        try:
+            say(f"Sign {request} as 0x{step.signer.hex()}, and write the signature to {answer}")
+            return step.complete(signable, parse_hex(_await_text(answer), 65, f"the signature in {answer}"))
+        finally:
+            request.unlink(missing_ok=True)
+            answer.unlink(missing_ok=True)
+
+
+def _wants(step: Step) -> bool:
+    say(f"\n{step.card.to_text()}\n")
+    return agrees(f"{step.card.title}?")
+
+
+def _await_text(path: Path) -> str:
+    """A shell creates the file before the signer fills it, so wait for content that has stopped changing."""
+    deadline, last = time.monotonic() + ACTIVATION_LIFETIME_MS / 1000, b""
+    while time.monotonic() < deadline:
+        content = path.read_bytes() if path.exists() else b""
+        if content and content == last:
+            return content.decode("utf-8-sig", "replace")
+        last = content
+        time.sleep(_POLL_SECS)
+    raise invalid(f"no signature came in {path} within an hour")
+
+
+class BrowserWallet:
+    """Serves the page only once there is something to ask."""
+
+    def __init__(self, profile: "Profile", clock: Clock, port: int) -> None:
+        self._profile, self._clock, self._port = profile, clock, port
+        self._open: tuple[Page, Desk] | None = None
+
+    def address(self) -> bytes:
+        return self._desk().ask_address()
+
+    def perform(self, step: Step) -> str:
+        if (outcome := self.offer(step)) is None:
+            raise invalid(f"declined on the page: {step.card.title}")
+        return outcome
+
+    def offer(self, step: Step) -> str | None:
+        desk = self._desk()
+        say(f"Waiting for your wallet: {step.card.title}")
+        # The terminal is the second place to read what the page shows.
+        if root := step.card.facts.get("Pakt root"):
+            say(f"Pakt root: {root}")
+        return desk.ask_signature(step)
+
+    def close(self, failure: str) -> None:
+        if self._open:
+            page, desk = self._open
+            desk.finish(failure)
+            page.close()
+
+    def _desk(self) -> "Desk":
+        if self._open is None:
+            from pakt.page import Desk, Page
+
+            page, desk = Page(self._profile, self._clock, port=self._port, dashboard=False), Desk()
+            self._open = page, desk
+            say(
+                f"Open this in the browser that has your wallet. The link works once.\n\n  {page.link(desk)}\n"
+            )
+        return self._open[1]
+
+
+@contextmanager
+def open_wallet(args: argparse.Namespace, profile: "Profile") -> Iterator[Wallet]:
+    """As the options of `pakt.onboarding.options.add_signing` choose."""
+    if args.typed_data:
+        yield FileWallet(args.typed_data)
+    elif profile.owner_key:
+        yield KeyWallet(profile.owner_key, "the profile's owner_key", unattended=args.yes)
+    else:
+        wallet, failure = BrowserWallet(profile, args.clock, args.port), "The command was stopped."
+        try:
+            yield wallet
+            failure = ""
+        except Fault as fault:
+            failure = fault.message
+            raise
+        finally:
+            wallet.close(failure)
