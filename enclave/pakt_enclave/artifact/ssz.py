@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, NamedTuple
 
 from remerkleable import basic
@@ -28,6 +28,8 @@ _PAKT = _container(
 )
 _VENUE_INDEX, _ERC20 = 1, 2
 _HYPERLIQUID_MARK, _CHAINLINK = 1, 2
+# A provider's accounts mostly share every constraint but their keys.
+_KEPT_CONSTRAINTS = 32
 
 
 class Artifact(NamedTuple):
@@ -36,14 +38,7 @@ class Artifact(NamedTuple):
 
 
 def encode(pakt: Pakt) -> Artifact:
-    constraints = [
-        _CONSTRAINT(
-            kind=constraint.number,
-            scope=_asset_view(constraint.scope).encode_bytes() if constraint.scope else b"",
-            params=_encode_params(constraint),
-        )
-        for constraint in pakt.constraints
-    ]
+    constraints = [_constraint_view(constraint) for constraint in pakt.constraints]
     view = _PAKT(version=VERSION, valid_until=pakt.valid_until, constraints=constraints)
     return Artifact(_within_limit(view.encode_bytes()), bytes(view.hash_tree_root()))
 
@@ -54,7 +49,10 @@ def decode(data: bytes) -> tuple[Pakt, bytes]:
         view = _PAKT.decode_bytes(_within_limit(data))
         if view.version != VERSION:
             raise invalid(f"Pakt version {view.version} is unknown")
-        valid_until, constraints = int(view.valid_until), [_decode_constraint(c) for c in view.constraints]
+        valid_until = int(view.valid_until)
+        constraints = [
+            _decode_constraint(int(c.kind), bytes(c.scope), bytes(c.params)) for c in view.constraints
+        ]
     except Fault:
         raise
     except Exception:  # remerkleable raises bare Exception
@@ -119,20 +117,26 @@ def _layout(number: int) -> tuple[Any, dict[str, _Codec]]:
     return _container("Params", **members) if members else None, codecs
 
 
+@lru_cache(_KEPT_CONSTRAINTS)
+def _constraint_view(constraint: Constraint[Any]) -> Any:
+    scope = _asset_view(constraint.scope).encode_bytes() if constraint.scope else b""
+    return _CONSTRAINT(kind=constraint.number, scope=scope, params=_encode_params(constraint))
+
+
 def _encode_params(constraint: Constraint[Any]) -> bytes:
     params, codecs = _layout(constraint.number)
     values = {name: codec.to_view(getattr(constraint, name)) for name, codec in codecs.items()}
     return params(**values).encode_bytes() if params else b""
 
 
-def _decode_constraint(view: Any) -> Constraint[Any]:
-    number = int(view.kind)
+@lru_cache(_KEPT_CONSTRAINTS)
+def _decode_constraint(number: int, encoded_scope: bytes, encoded_params: bytes) -> Constraint[Any]:
     if number not in BY_NUMBER:
         raise invalid(f"constraint kind {number} is unknown")
     params, codecs = _layout(number)
-    decoded = params.decode_bytes(bytes(view.params)) if params else None
+    decoded = params.decode_bytes(encoded_params) if params else None
     values = {name: codec.from_view(getattr(decoded, name)) for name, codec in codecs.items()}
-    scope = _asset_of(_ASSET.decode_bytes(bytes(view.scope))) if len(view.scope) else None
+    scope = _asset_of(_ASSET.decode_bytes(encoded_scope)) if encoded_scope else None
     return BY_NUMBER[number](**values, scope=scope)
 
 
