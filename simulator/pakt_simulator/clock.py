@@ -22,6 +22,10 @@ class SharedClock:
     def __call__(self) -> int:
         return wall_clock_ms() + self._offset_ms[0]
 
+    @property
+    def offset_ms(self) -> int:
+        return self._offset_ms[0]
+
     def advance(self, seconds: float) -> None:
         if seconds < 0:
             raise ValueError("time only moves forward")

@@ -31,6 +31,7 @@ METHODS = _DECIMAL_READERS | {
     "fail_next_triggers",
     "set_outage",
     "set_lag_ms",
+    "reset",
     "reset_meter",
     "asset_id",
     "open_orders",

@@ -29,6 +29,7 @@ class VenueServer:
         self.venue = venue
         self._persistent = state_file is not None
         self._listener = _Listener(venue, port)
+        self.routes = self._listener.routes
         if state_file is not None:
             try:
                 venue.persist(state_file)

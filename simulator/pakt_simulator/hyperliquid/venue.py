@@ -215,6 +215,15 @@ class Venue:
         with self._lock:
             self._conditions.lag_ms = int(ms)
 
+    def reset(self) -> None:
+        """Puts back marks, funding, fills, outages, lag and the meter. Accounts and their orders stay."""
+        with self._changing() as state:
+            self._conditions = Conditions()
+            self.reset_meter()
+            for asset in map(state.markets.asset, {*state.ledger.marks, *state.ledger.funding}):
+                state.set_mark(asset, asset.listed_mark)
+                state.ledger.funding[asset.name] = ()
+
     def reset_meter(self) -> None:
         with self._lock:
             self._meter = Meter(self._meter.enforced)
