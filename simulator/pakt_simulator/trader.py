@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from decimal import Decimal
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt import drafting, owner
@@ -36,6 +37,12 @@ class Trader:
     def sign(self) -> owner.Signer:
         assert self.profile.owner_key
         return owner.key_signer(self.profile.owner_key)
+
+    def save_profile(self) -> Path:
+        """For code under test that takes a profile's path."""
+        path = self.sandbox.directory / f"profile-{self.account.id.hex()[:16]}.json"
+        self.profile.save(path, replace=True)
+        return path
 
     def with_own_keys(self, draft: dict[str, Any]) -> dict[str, Any]:
         profile = self.profile

@@ -25,6 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pakt_simulator.controls import serve_controls
     from pakt_simulator.sandbox import Sandbox
 
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
@@ -33,6 +34,7 @@ def run(args: argparse.Namespace) -> int:
         args.directory, args.pakt, venue_data=args.venue_data, wallet=args.wallet, gramine=args.gramine
     )
     with sandbox:
+        serve_controls(sandbox)
         print(json.dumps(sandbox.summary()), flush=True)
         while True:
             signal.pause()
