@@ -5,7 +5,7 @@ A line follows wholly from signed bytes, so the reader writes it again and compa
 
 import json
 from binascii import a2b_base64, b2a_base64
-from collections import ChainMap, OrderedDict
+from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime, timedelta
 from hashlib import sha256
@@ -17,6 +17,7 @@ from coincurve import PublicKey
 from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, evidence_by_id
 from pakt_proto import domains
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.receipts import receipt_hash, receipt_id, split_hashes
 from pakt_proto.signing import open_statement
 from pakt_proto.v1.common_pb2 import Signed
@@ -39,14 +40,27 @@ def utc(time_ms: int) -> str:
 
 
 def export_lines(
-    deployment: Deployment, witness_key: PublicKey, account_id: bytes, pages: Iterable[ReceiptPage]
+    deployment: Deployment,
+    witness_key: PublicKey,
+    account_id: bytes,
+    pages: Iterable[ReceiptPage],
+    witness_time_ms: int,
 ) -> Iterator[str]:
-    """Takes pages oldest first, with evidence. Ends at the first page's head, however the chain grows."""
+    """Takes pages oldest first, with evidence. Ends at the first page's head, however the chain grows.
+
+    `witness_time_ms` is from a status over the caller's challenge, taken before the first page.
+    """
     pages = iter(pages)
     first = next(pages)
     head = open_statement(ChainHead, witness_key, domains.CHAIN_HEAD, first.head)
     if head.account_id != account_id:
         raise Fault(Code.VERIFICATION_FAILED, "the host returned another account's receipts")
+    # An old head is validly signed too, and would hide every receipt since.
+    if head.time_ms < witness_time_ms - CLOCK_TOLERANCE_MS:
+        raise Fault(
+            Code.VERIFICATION_FAILED,
+            f"the host replayed the chain as of {utc(head.time_ms)}, which may hide later receipts",
+        )
     writer = _Writer()
     opening: Line = {"deployment": _members(deployment)}
     closing = {"head": _members(first.head)}
@@ -98,7 +112,7 @@ def export_items(lines: Iterable[str | bytes]) -> Items:
 
 class _Writer:
     def __init__(self) -> None:
-        self.window: OrderedDict[bytes, bytes] = OrderedDict()
+        self._window: OrderedDict[bytes, bytes] = OrderedDict()
 
     def line(self, record: Record) -> Line:
         signed = record.signed
@@ -109,8 +123,13 @@ class _Writer:
             line["evidence"] = [_base64(piece) for piece in carried]
         return line
 
+    def remembered(self, inputs: bytes) -> dict[bytes, bytes]:
+        """The evidence that `inputs` cite and earlier lines carried."""
+        cited = split_hashes(decode(ReceiptInputs, inputs).evidence_ids)
+        return {key: self._window[key] for key in cited if key in self._window}
+
     def _carry(self, cited: bytes, evidence: Mapping[bytes, bytes]) -> list[bytes]:
-        window = self.window
+        window = self._window
         try:
             new = {key: evidence[key] for key in split_hashes(cited) if key not in window}
         except KeyError:
@@ -164,8 +183,9 @@ def _read_line(line: Line, writer: _Writer, is_first: bool) -> Iterator[Item]:
     if not (is_first and line.keys() == {"version", "deployment", "head"}):
         signed, carried = _message(SignedReceipt, line, "signed_receipt"), line.get("evidence", [])
         pieces = [_bytes(each, "evidence") for each in (carried if isinstance(carried, list) else [None])]
-        evidence = ChainMap({sha256(piece).digest(): piece for piece in pieces}, writer.window)
-        record = Record(signed, _bytes(line.get("inputs"), "inputs"), evidence)
+        inputs = _bytes(line.get("inputs"), "inputs")
+        evidence = writer.remembered(inputs) | {sha256(piece).digest(): piece for piece in pieces}
+        record = Record(signed, inputs, evidence)
         yield record
         expected |= writer.line(record)
     if "head" in line:

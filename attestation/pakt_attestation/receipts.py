@@ -4,6 +4,7 @@ import io
 from collections.abc import Iterable
 from contextlib import closing
 from hashlib import sha256
+from itertools import islice
 
 from pakt_attestation.chain import Chain, cited_evidence, fail
 from pakt_attestation.enclave import Pins, verify_deployment
@@ -41,7 +42,7 @@ def verify_files(
     with closing(SeenReceipts()) as seen:
         verifier = _Verifier(pins, account, key_address, seen)
         for name, items in files:
-            for place, item in items:
+            for place, item in _read_ahead(items):
                 try:
                     verifier.take(item, name, place, forks_only=failure is not None)
                 except Fork:
@@ -63,6 +64,12 @@ def file_items(stream: io.BufferedReader) -> Items:
         return archive_items(stream)
     text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape")
     return export_items(iter(lambda: text.readline(MAX_FRAME_BYTES), ""))
+
+
+def _read_ahead(items: Items) -> Items:
+    """Reading and verifying in runs keeps each one's code in the processor's caches."""
+    while run := list(islice(items, 64)):
+        yield from run
 
 
 class _Verifier:

@@ -22,7 +22,7 @@ class Start(NamedTuple):
 class Record(NamedTuple):
     signed: SignedReceipt
     inputs: bytes
-    # By id. Good until the reader's next item.
+    # By id.
     evidence: Mapping[bytes, bytes]
 
 

@@ -117,7 +117,8 @@ class Rig(ExitStack):
 
     def export(self, trader, pages=None):
         pages = pages or trader.account.receipt_pages(with_evidence=True, page_size=3)
-        return list(export_lines(self.keys.deployment, self.witness_key.public_key, trader.account.id, pages))
+        witness_key = self.witness_key.public_key
+        return list(export_lines(self.keys.deployment, witness_key, trader.account.id, pages, self.now_ms))
 
     def save(self, profile, name="profile.json"):
         profile.save(self.directory / name, replace=True)

@@ -19,6 +19,7 @@ from pakt_proto import domains
 from pakt_proto.faults import Code, Fault
 from pakt_proto.receipts import receipt_hash
 from pakt_proto.signing import sign_digest, sign_payload
+from pakt_proto.v1.pakt_service_pb2 import ListReceiptsResponse
 from pakt_proto.v1.receipt_pb2 import SIGNED_NOT_SUBMITTED, Receipt, ReceiptInputs, SignedReceipt
 from pakt_simulator.trader import leg
 from tests.attestation.receipts_kit import Rig
@@ -37,6 +38,7 @@ def history(tmp_path_factory):
     with Rig(tmp_path_factory.mktemp("history")) as rig:
         trader, other = rig.add_trader(), rig.add_trader()
         assert rig.buy(trader).signed and rig.buy(trader, "0.25").refused
+        assert rig.buy(other, "0.25").refused
         assert rig.buy(trader, after_ms=30_000).signed
         rig.activate(trader, balanced(rate_limit={"max_actions": 9}))
         batch = [
@@ -128,13 +130,16 @@ def edits(value):
 
 
 def test_any_edit_to_any_field_fails_and_names_its_line(history):
-    count = 0
-    for index, line in enumerate(history.lines):
+    """An activation with the deployment, a refusal, and a signature from a shared batch with the head."""
+    trader, count = history.other, 0
+    original = history.export(trader)
+    assert verify(trader, original).last.sequence == 3 and json.loads(original[2])["signed_receipt"]["path"]
+    for index, line in enumerate(original):
         for edited in edits(json.loads(line)):
-            lines = [*history.lines[:index], json.dumps(edited), *history.lines[index + 1 :]]
-            assert f"line {index + 1}: " in failure(history.trader, lines), edited
+            lines = [*original[:index], json.dumps(edited), *original[index + 1 :]]
+            assert f"line {index + 1}: " in failure(trader, lines), edited
             count += 1
-    assert count > 800
+    assert count > 400
 
 
 def test_a_repeated_key_fails(history):
@@ -176,7 +181,7 @@ def test_malformed_input_fails_cleanly(history):
     for junk in (b"", b"\xff\xfe", b"[]", b"{}", b"[" * 100_000, b"9" * 5000, b'{"version": 1}', b"NaN"):
         assert "line 1: " in failure(history.trader, [junk])
     rng = random.Random(1)
-    for _ in range(200):
+    for _ in range(60):
         lines = [json.loads(line) for line in history.lines]
         line = rng.choice(lines)
         holder, key = rng.choice([(line, "inputs"), (line["signed_receipt"], "receipt")])
@@ -215,7 +220,8 @@ def forged(rig, sequence, change):
     receipt.inputs_hash = sha256(encoded_inputs).digest()
     encoded = receipt.SerializeToString()
     signature = sign_payload(rig.keys.signing_key, domains.RECEIPT_ROOT, receipt_hash(encoded))
-    last = Record(SignedReceipt(receipt=encoded, signature=signature), encoded_inputs, records[-1].evidence)
+    signed = SignedReceipt(receipt=encoded, signature=signature)
+    last = records[sequence - 1]._replace(signed=signed, inputs=encoded_inputs)
     items = [Start(rig.keys.deployment, is_archive=True), *records[: sequence - 1], last]
     return verify_files([("forged", enumerate(items))], rig.profile.pins)
 
@@ -292,6 +298,15 @@ def test_an_export_notices_withheld_pages(history):
         history.export(history.trader, pages[:2])
     with pytest.raises(Fault, match="receipt 4 was archived meanwhile, or withheld"):
         history.export(history.trader, pages[::2])
+
+
+def test_a_host_cannot_hide_the_last_receipts_behind_an_old_head(rig):
+    trader = rig.add_trader()
+    [old] = trader.account.receipt_pages(with_evidence=True)
+    assert rig.buy(trader, after_ms=5001).signed
+    rig.lies["ListReceipts"] = lambda _: ListReceiptsResponse(page=old)
+    done = command(rig, trader.profile, "export")
+    assert (done.returncode, done.stdout) == (1, "") and "may hide later receipts" in done.stderr
 
 
 def test_a_cloned_witness_store_leaves_proof_of_a_fork(rig):

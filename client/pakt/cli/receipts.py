@@ -35,12 +35,11 @@ def _export(args: argparse.Namespace) -> int:
     from pakt_proto.signing import parse_public_key
 
     with connect(args.profile, args.clock) as connection:
-        account = connection.account()
+        account, enclave = connection.account(), connection.enclave
         witness_key = parse_public_key(connection.profile.witness_key, "witness_key")
         pages = account.receipt_pages(with_evidence=True, page_size=1000)
-        for index, line in enumerate(
-            export_lines(connection.enclave.deployment, witness_key, account.id, pages)
-        ):
+        lines = export_lines(enclave.deployment, witness_key, account.id, pages, enclave.witness.time_ms)
+        for index, line in enumerate(lines):
             if index == 0 and json.loads(line).get("sequence") != 1:
                 print(
                     "pakt: earlier receipts are archived; verifying this export needs their archives",
