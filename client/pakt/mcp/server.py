@@ -15,6 +15,9 @@ from pakt.mcp.tools import ToolServer
 # Each has `register(server: ToolServer, session: Session)`.
 MODULES = [
     "perps_tools",
+    "pakt_tools",
+    "drafting_tools",
+    "owner_tools",
 ]
 
 INSTRUCTIONS = """\

@@ -14,6 +14,10 @@ def add_port(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--port", type=port, default=0, help="the page's loopback port (default: a free one)")
 
 
+def add_yes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", action="store_true", help="ask nothing in the terminal")
+
+
 def add_signing(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--typed-data",
@@ -21,7 +25,7 @@ def add_signing(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="sign without a browser: each message is written to DIR/NAME.json, and waits for DIR/NAME.sig",
     )
-    parser.add_argument("--yes", action="store_true", help="ask nothing in the terminal")
+    add_yes(parser)
     add_port(parser)
 
 

@@ -36,6 +36,10 @@ def upgrade_warnings(enclave: VerifiedEnclave) -> list[str]:
     ]
 
 
+def who_may_propose(proposer: bytes | None) -> str:
+    return f"Only the holder of 0x{proposer.hex()}" if proposer else "Anyone, the host included"
+
+
 def account_facts(profile: Profile) -> dict[str, str]:
     simulated = profile.environment == "simulated"
     return {
@@ -67,9 +71,7 @@ def activation(
     enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
     facts = {
         "Pakt root": root.hex(),
-        "Who may propose": f"Only the holder of 0x{proposer.hex()}"
-        if proposer
-        else "Anyone, the host included",
+        "Who may propose": who_may_propose(proposer),
         **account_facts(profile),
         "Enclave code": enclave.quote.mrenclave.hex(),
     }

@@ -34,15 +34,15 @@ class Venue:
         # The address that holds the funds.
         self.user = self.key if profile.kind == "wallet" else profile.account.owner
 
-    def perps(self) -> closing[HyperliquidVenue]:
-        return closing(HyperliquidVenue(self._url, self.user, testnet=not self.is_mainnet))
+    def perps(self) -> HyperliquidVenue:
+        return HyperliquidVenue(self._url, self.user, testnet=not self.is_mainnet)
 
     def equity(self) -> Decimal:
-        with self.perps() as perps:
+        with closing(self.perps()) as perps:
             return perps.account().equity_usd
 
     def accepts_builder(self, builder: bytes, tenths_bp: int) -> bool:
-        with self.perps() as perps:
+        with closing(self.perps()) as perps:
             return perps.accepts_builder(builder, tenths_bp)
 
     def agents(self) -> list[Agent]:

@@ -36,6 +36,10 @@ def fee_rate(tenths_bp: int) -> str:
     return decimal(tenths_bp, 3) + "%"
 
 
+def builder_command(builder: bytes, tenths_bp: int) -> str:
+    return f"pakt wallet approve-builder 0x{builder.hex()} {fee_rate(tenths_bp)}"
+
+
 def free_slot(agents: list[Agent], key: bytes, replace: str | None) -> str:
     """A name for the key. Approving under a name in use evicts its holder, so the owner must ask for that."""
     names, name = [agent.name for agent in agents if agent.name], f"pakt-{key[:4].hex()}"

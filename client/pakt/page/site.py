@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from pakt.inputs import Address, Strict, validate
-from pakt.onboarding import steps
+from pakt.onboarding import steps, venue_steps
 from pakt.onboarding.signing import Signable, parse_hex
 from pakt.page.desk import Desk, describe
 from pakt.page.server import Server
@@ -83,10 +83,10 @@ class Page:
     def _admit(self, visit: _Visit) -> str:
         secret = secrets.token_urlsafe(32)
         with self._lock:
-            self._visits[_hashed(secret)] = visit
-            if len(self._visits) > _MAX_VISITS:
+            if len(self._visits) >= _MAX_VISITS:
                 # Unused links go before open sessions.
                 del self._visits[min(self._visits, key=lambda key: not self._visits[key].link_expires_ms)]
+            self._visits[_hashed(secret)] = visit
         return secret
 
     def _exchange(self, token: str) -> str:
@@ -140,13 +140,25 @@ class Page:
         if prepared is None or prepared[0] != request.step:
             raise invalid("nothing was prepared for that request")
         if request.step == _DISABLE and self.disable_step:
-            outcome = self.disable_step.complete(prepared[1], signature)
+            step = self.disable_step
+            outcome = step.complete(prepared[1], signature)
+            visit.desk.record(outcome)
         else:
+            step = visit.desk.step(request.step)
             outcome = visit.desk.complete(request.step, prepared[1], signature)
         visit.prepared = None
         if self._dashboard:
             self._dashboard.expire()
+        if step is self.disable_step and self._profile.kind == "delegated":
+            threading.Thread(target=self._offer_revocation, args=(visit.desk,), daemon=True).start()
         return outcome
+
+    def _offer_revocation(self, desk: Desk) -> None:
+        try:
+            if step := venue_steps.revoke_agent(self._profile, self._clock):
+                desk.put(step)
+        except Fault as fault:
+            desk.record(f"The API wallet cannot be revoked from here just now: {fault.message}")
 
     def _disabled(self, acknowledgement: DisableAcknowledgement) -> None:
         assert self._dashboard

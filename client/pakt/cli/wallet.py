@@ -1,0 +1,84 @@
+"""`pakt wallet`: what a wallet account's owner does with its backup. It needs the venue, and nothing else."""
+
+import argparse
+import json
+import re
+from decimal import Decimal
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from pakt.cli import DONE
+from pakt.onboarding import options
+from pakt_proto.faults import invalid
+
+if TYPE_CHECKING:
+    from pakt.onboarding.signing import Step
+    from pakt.profile import Profile
+
+_MAX_BUILDER_TENTHS_BP = 100
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    def action(name: str, step: Any, summary: str) -> Any:
+        command = actions.add_parser(name, help=summary, description=summary)
+        command.add_argument("--backup", type=Path, metavar="FILE", help="default: beside the profile")
+        options.add_passphrase(command)
+        options.add_yes(command)
+        command.set_defaults(step=step)
+        return command.add_argument
+
+    add = action("withdraw", _withdraw, "move USDC out of the account, to Arbitrum by default")
+    add("amount", metavar="USDC")
+    add("--to", metavar="ADDRESS", help="default: the owner")
+    add("--on-venue", action="store_true", help="to that address's Hyperliquid account instead")
+
+    add = action("approve-builder", _approve_builder, "let orders pay a builder's fee")
+    add("builder", metavar="ADDRESS")
+    add("rate", metavar="RATE", help="the highest fee, such as 0.05%%; 0%% ends the approval")
+
+
+def run(args: argparse.Namespace) -> int:
+    from pakt import backup
+    from pakt.onboarding.wallets import KeyWallet
+    from pakt.profile import Profile
+
+    profile = Profile.load(args.profile)
+    if profile.kind != "wallet":
+        raise invalid("this is a delegated account: its funds are in the owner's own Hyperliquid account")
+    step, path = args.step(args, profile), args.backup or backup.default_path(args.profile)
+    if not path.exists():
+        raise invalid(f"there is no backup at {path}: give --backup FILE, or make one with `pakt key export`")
+    key = backup.load(path, backup.read_passphrase(args.passphrase_file, new=False))
+    wallet = KeyWallet(key.secret, "the backup's key", unattended=args.yes)
+    if wallet.address() != step.signer:
+        raise invalid(f"{path} holds the key of 0x{wallet.address().hex()}, which is not this account's")
+    outcome = wallet.perform(step)
+    print(json.dumps({"status": "SUBMITTED", "message": outcome}) if args.json else outcome)
+    return DONE
+
+
+def _withdraw(args: argparse.Namespace, profile: "Profile") -> "Step":
+    from pakt.onboarding import venue_steps
+    from pakt.onboarding.signing import parse_address
+    from pakt.perps.records import text
+
+    if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", args.amount) or not Decimal(args.amount):
+        raise invalid("the amount must be a positive number with at most 6 decimals, such as 250.50")
+    destination = profile.account.owner if args.to is None else parse_address(args.to, "--to")
+    return venue_steps.withdraw(
+        profile, args.clock, text(Decimal(args.amount)), destination, on_venue=args.on_venue
+    )
+
+
+def _approve_builder(args: argparse.Namespace, profile: "Profile") -> "Step":
+    from pakt.onboarding import venue_steps
+    from pakt.onboarding.signing import parse_address
+
+    written = re.fullmatch(r"([0-9](?:\.[0-9]{1,3})?)%", args.rate)
+    if not written or (tenths_bp := int(Decimal(written[1]) * 1000)) > _MAX_BUILDER_TENTHS_BP:
+        raise invalid("the rate must be a percentage from 0% to 0.1% in steps of 0.001%, such as 0.05%")
+    return venue_steps.approve_builder(
+        profile, args.clock, parse_address(args.builder, "the builder"), tenths_bp
+    )
