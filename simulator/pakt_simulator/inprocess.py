@@ -44,13 +44,13 @@ class LocalEnclave:
 
 
 class Stack:
-    """Time stands still unless `now_ms` is changed."""
+    """Time stands still unless `now_ms` is changed. Fact lifetimes of None are production's."""
 
     def __init__(
         self,
         directory: Path,
         *,
-        fact_lifetime_ms: int = 0,
+        fact_lifetime_ms: int | None = 0,
         testnet: bool = False,
         venue_data: Path | None = None,
     ) -> None:
@@ -61,7 +61,7 @@ class Stack:
             {CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET: self.venue.info},
             clock=self.clock,
             weight_per_minute=None,
-            lifetimes=Lifetimes.uniform(fact_lifetime_ms),
+            lifetimes=Lifetimes() if fact_lifetime_ms is None else Lifetimes.uniform(fact_lifetime_ms),
         )
         self.attestor = EvidenceService(self.attestor_key, state_source_id=1, sources=[source], workers=0)
         self.witness = WitnessService(witness_key, open_store(":memory:", self.clock), self.clock)
