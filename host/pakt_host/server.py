@@ -67,8 +67,8 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
             instrument(server.metrics, enclave)
 
         def check_ready() -> None:
-            if not enclave.running:
-                raise Fault(Code.UNAVAILABLE, "the enclave is not running")
+            if not enclave.ready:
+                raise Fault(Code.UNAVAILABLE, "the enclave is stopped, starting or stuck")
             # The first registers the deployment and reads the database. The others need our credentials.
             service.witness_status()
             witness.ReadAccounts(ReadAccountsRequest(deployment_id=service.deployment_id))

@@ -17,6 +17,7 @@ _log = logging.getLogger(__name__)
 # Long enough for SGX to add and measure a gigabyte of pages.
 _REPLY_TIMEOUT_SECS = 120
 _WATCH_INTERVAL_SECS = 0.25
+_STALLED_SECS = 10
 
 
 class EnclaveLink(Protocol):
@@ -90,6 +91,12 @@ class Supervisor:
     def running(self) -> bool:
         return self._enclave.process.poll() is None
 
+    @property
+    def ready(self) -> bool:
+        """Running with the deployment open, and not stuck in a call."""
+        now = time.monotonic()
+        return self._is_open and self.running and now - (self._busy_since or now) < _STALLED_SECS
+
     def call(self, request: EnclaveRequest) -> EnclaveResponse:
         with self._lock:
             try:
@@ -115,9 +122,11 @@ class Supervisor:
             self._busy_since = None
 
     def _start(self) -> None:
+        self._is_open = False
         self._enclave = EnclaveProcess(self._launch)
         try:
             self.opened = self._timed(self._open).opened
+            self._is_open = True
         except Fault:
             self._enclave.process.kill()
             self._enclave.process.wait()
