@@ -202,3 +202,9 @@ def test_a_malformed_recording_is_named(tmp_path, kind, body):
     (tmp_path / f"{kind}.json").write_bytes(body)
     with pytest.raises(ValueError, match=rf"{kind}\.json: "):
         Venue(data_dir=tmp_path)
+
+
+def test_a_directory_without_a_known_recording_is_refused(tmp_path):
+    (tmp_path / "clearinghouseState_monday.json").write_text("{}")
+    with pytest.raises(ValueError, match=r"holds no TYPE\.json"):
+        Venue(data_dir=tmp_path)

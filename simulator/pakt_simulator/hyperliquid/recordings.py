@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pakt_simulator.hyperliquid.errors import one_line
+from pakt_simulator.hyperliquid.info import ANSWERS
 from pakt_simulator.hyperliquid.markets import dex_of
 from pakt_simulator.hyperliquid.values import Json, address
 
@@ -26,6 +27,11 @@ class Recordings:
             with self.blame(kind, dex):
                 self._bodies[kind, dex] = path.read_text(encoding="utf-8-sig")
                 self.get(kind, dex)
+        if not any(kind in ANSWERS for kind, _ in self._paths):
+            raise ValueError(
+                f"{directory} holds no TYPE.json or TYPE.DEX.json of a known request type, "
+                "such as metaAndAssetCtxs.json"
+            )
 
     def has(self, kind: str, dex: str = "") -> bool:
         return (kind, dex) in self._paths
