@@ -16,7 +16,11 @@ def write_secret(path: Path, data: bytes, *, replace: bool = False) -> None:
             os.replace(temporary.name + ".new", path)
         else:
             os.link(temporary.name, path)
-    directory = os.open(path.parent, os.O_RDONLY)
+    sync_directory(path.parent)
+
+
+def sync_directory(path: Path) -> None:
+    directory = os.open(path, os.O_RDONLY)
     try:
         os.fsync(directory)
     finally:

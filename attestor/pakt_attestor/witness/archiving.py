@@ -7,10 +7,11 @@ from typing import NamedTuple
 
 from pakt_attestor.witness.accounts import lock_accounts, read_accounts
 from pakt_attestor.witness.records import MAX_PAGE_RECORDS, cited_evidence, read_page
-from pakt_attestor.witness.staging import staged, sync_directory
+from pakt_attestor.witness.staging import staged
 from pakt_attestor.witness.store import Scope, Store
 from pakt_proto.archive import write_archive
 from pakt_proto.faults import Code, Fault
+from pakt_proto.files import sync_directory
 from pakt_proto.v1.deployment_pb2 import Deployment
 from pakt_proto.v1.receipt_pb2 import ReceiptPage
 

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.files import sync_directory
 
 
 @contextmanager
@@ -24,11 +25,3 @@ def staged(path: Path) -> Iterator[Path]:
         sync_directory(path.parent)
     except OSError as error:
         raise Fault(Code.UNAVAILABLE, f"cannot write {path}: {error.strerror}") from None
-
-
-def sync_directory(path: Path) -> None:
-    directory = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(directory)
-    finally:
-        os.close(directory)
