@@ -42,7 +42,7 @@ class Access(Strict):
 
     ca: str | None = None
     certificate: str | None = None
-    key: str | None = None
+    certificate_key: str | None = None
     token_file: str | None = None
     token: str | None = Field(default=None, repr=False)
 

@@ -5,6 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli.deployment.options import (
+    HOST,
+    WITNESS,
     Actions,
     Report,
     add_action,
@@ -43,8 +45,8 @@ def configure(actions: Actions) -> None:
         group = parser.add_argument_group("to write a profile with no account")
         group.add_argument("--profile-out", type=Path, metavar="FILE")
         group.add_argument("--attestor-key", type=hex_bytes(33), metavar="HEX")
-        group.add_argument("--host", metavar="HOST:PORT")
-        group.add_argument("--witness", metavar="HOST:PORT", help="where owners can disable without the host")
+        HOST.add_to(group)
+        WITNESS.add_to(group, help="where owners can disable without the host")
         group.add_argument("--pccs-url", metavar="URL", help="where clients get SGX collateral")
 
 
@@ -76,8 +78,10 @@ def _check_profile_options(args: argparse.Namespace) -> None:
     from pakt_proto.signing import parse_public_key
 
     if not args.profile_out:
-        if args.attestor_key or args.host or args.witness or args.pccs_url:
-            raise invalid("--attestor-key, --host, --witness and --pccs-url are for --profile-out")
+        if any(_places(args).values()):
+            raise invalid(
+                "--attestor-key, --host, --witness, their files and --pccs-url are for --profile-out"
+            )
         return
     if not (args.attestor_key and args.host):
         raise invalid("--profile-out needs --attestor-key and --host")
@@ -89,6 +93,11 @@ def _check_profile_options(args: argparse.Namespace) -> None:
     require_new_file(args.profile_out)
 
 
+def _places(args: argparse.Namespace) -> dict[str, Any]:
+    places = {name: getattr(args, name) for name in ("attestor_key", "host", "witness", "pccs_url")}
+    return places | {"host_access": HOST.files(args) or None, "witness_access": WITNESS.files(args) or None}
+
+
 def _with_profile(args: argparse.Namespace, home: "Home", opened: "OpenedDeployment") -> Report:
     from pakt.inputs import validate
     from pakt.profile import Profile
@@ -96,8 +105,7 @@ def _with_profile(args: argparse.Namespace, home: "Home", opened: "OpenedDeploym
     document, text = describe(home, opened)
     if not args.profile_out:
         return document, text
-    places = {name: getattr(args, name) for name in ("attestor_key", "host", "witness", "pccs_url")}
-    validate(Profile, document["pins"] | places).save(args.profile_out)
+    validate(Profile, document["pins"] | _places(args)).save(args.profile_out)
     return document | {"profile": str(args.profile_out)}, f"{text}\nWrote the profile {args.profile_out}."
 
 

@@ -7,6 +7,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
+from pakt.endpoints import EndpointOptions
 from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 
 Actions: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Report = tuple[dict[str, Any], str]
+HOST, WITNESS = EndpointOptions("host"), EndpointOptions("witness")
 
 
 def add_action(
@@ -64,14 +66,14 @@ def home_of(args: argparse.Namespace) -> "Home":
 
 
 def add_witness(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--witness", required=True, metavar="HOST:PORT")
+    WITNESS.add_to(parser, required=True)
 
 
 def witness_of(args: argparse.Namespace) -> "closing[Remote]":
     from pakt_proto.rpc import services
-    from pakt_proto.rpc.client import Endpoint, Remote
+    from pakt_proto.rpc.client import Remote
 
-    return closing(Remote(services.WITNESS, Endpoint(args.witness), peer="witness", timeout_secs=30))
+    return closing(Remote(services.WITNESS, WITNESS.endpoint(args), peer="witness", timeout_secs=30))
 
 
 def require_new_file(path: Path) -> None:
