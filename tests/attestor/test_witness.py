@@ -349,3 +349,29 @@ def test_a_commit_under_way_holds_back_its_rivals_but_not_readers(world, rival):
     assert account.send(account.commit()) == (
         "measurement_retired" if rival == "retirement" else "pakt_not_active"
     )
+
+
+def test_disables_of_made_up_accounts_take_bounded_space_and_still_work(world, monkeypatch):
+    monkeypatch.setattr("pakt_attestor.witness.early_disables.SLOTS", 1)
+    accounts = [FakeAccount(world.deployment) for _ in range(3)]
+    for account in accounts:
+        world.clock.now += 10
+        withheld = account.activation()
+        account.disable()
+        assert account.send(withheld) == "pakt_not_active"
+    for _ in range(40):
+        world.clock.now += 1
+        accounts[0].disable()
+    with world.stores[0].read(world.deployment.id) as scope:
+        assert scope.sql.run("SELECT count(*) FROM disables") == [(16,)]
+        assert scope.sql.run("SELECT count(*) FROM accounts WHERE void_through_ms > 0") == [(1,)]
+    world.account.step()
+    world.clock.now += 1
+    for account in accounts:
+        account.activate().step()
+
+
+def test_a_receipt_is_limited_in_evidence_and_size(world):
+    for evidence in ([b"%d" % n for n in range(MAX_LOOKUPS + 1)], [bytes(16 * 2**20)]):
+        [result] = world.deployment.open(world.account.commit(evidence=evidence))
+        assert "a receipt is limited to" in result.fault.message

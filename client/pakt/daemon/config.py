@@ -10,6 +10,7 @@ from typing import Any
 
 from pakt.daemon.options import SECTIONS, Option
 from pakt_proto.faults import Fault, invalid
+from pakt_proto.limits import MAX_REQUEST_BYTES
 
 _EXPECTED = {
     "number": "a whole number of at most 18 digits",
@@ -67,11 +68,15 @@ def load(args: argparse.Namespace, section: str, *required: str) -> dict[str, An
 
 
 def _read(path: Path) -> dict[str, dict[str, Any]]:
+    with path.open("rb") as file:
+        data = file.read(MAX_REQUEST_BYTES + 1)
+    if len(data) > MAX_REQUEST_BYTES:
+        raise invalid(f"{path} is over the limit of {MAX_REQUEST_BYTES} bytes")
     try:
-        document = tomllib.loads(path.read_text("utf-8-sig"))
+        document = tomllib.loads(data.decode("utf-8-sig"))
     except UnicodeDecodeError:
         raise invalid(f"{path} is not UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
+    except (ValueError, RecursionError) as error:
         raise invalid(f"{path} is not valid TOML: {error}") from None
     sections: dict[str, dict[str, Any]] = {}
     for section, table in document.items():

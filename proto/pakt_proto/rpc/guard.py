@@ -136,6 +136,9 @@ class Guard:
         bucket_of = lru_cache(_SOURCES)(lambda _: bucket(rule.source_rate))
         total = bucket(rule.total_rate) if rule.total_rate else None
 
+        def stranger_in_rate(source: str) -> bool:
+            return bucket_of(source).take() and (not total or total.take())
+
         def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             caller = self._identify(context)
             if caller and self._tenant_slots.enter(key := caller.tenant.name):
@@ -145,10 +148,7 @@ class Guard:
             else:
                 raise Fault(Code.OVERLOADED, "too many calls without a credential are under way")
             try:
-                if caller:
-                    in_rate = caller.bucket.take(rule.cost)
-                else:
-                    in_rate = bucket_of(key).take() and (not total or total.take())
+                in_rate = caller.bucket.take(rule.cost) if caller else stranger_in_rate(key)
                 if in_rate or rule.is_urgent:
                     encoded = self._receive(stream, context, _STRANGER_UPLOAD_SECS)
                     if len(encoded) > _MAX_PUBLIC_BYTES:

@@ -204,6 +204,6 @@ def _answering(name: str, handle: Callable[[Any, Any], Any], record: Recorder | 
             return response.SerializeToString()
         if record:
             record(fault.code.value, time.perf_counter() - started, None)
-        abort(context, fault)
+        return abort(context, fault)
 
     return answer
