@@ -1,0 +1,46 @@
+"""One Hyperliquid network as the attestor and the agent meet it: lagging, failing and changing mid-read."""
+
+from pakt_proto.limits import VENUE_LAG_MS
+from pakt_simulator.hyperliquid import Venue
+from tests.hostile.model.broken import require
+from tests.hostile.pakts import COINS
+
+
+class Exchange:
+    def __init__(self, clock, tally, *, testnet):
+        self.venue = Venue(clock, testnet=testnet)
+        self.coins = {self.venue.asset_id(coin): coin for coin in COINS}
+        self.books = []
+        self._clock, self._tally = clock, tally
+        # The venue as it was just before each recent change.
+        self._replicas = []
+        # While set, called before each read. It may change the venue, and says whether a replica answers.
+        self.interference = None
+
+    def info(self, request):
+        if self.interference and self.interference() and (replicas := self._recent_replicas()):
+            time_ms, replica = replicas[0]
+            replica.set_lag_ms(self._clock() - time_ms)
+            self._tally["reached", "read from a lagging replica"] += 1
+            return replica.info(request)
+        return self.venue.info(request)
+
+    def submit(self, payload, book):
+        """`book` is that of the account which signed, or None if it is on another network."""
+        self._remember()
+        reply = self.venue.exchange(payload)
+        if reply["status"] == "ok":
+            require(book, 1, "network", "the venue took a signature made for another network")
+            book.landed(payload, reply, self._clock())
+
+    def set_mark(self, coin, price):
+        self._remember()
+        self.venue.set_mark(coin, price)
+        for book in self.books:
+            book.marks_moved(self._clock())
+
+    def _recent_replicas(self):
+        return [each for each in self._replicas if each[0] >= self._clock() - VENUE_LAG_MS]
+
+    def _remember(self):
+        self._replicas = [*self._recent_replicas(), (self._clock(), self.venue.copy())]

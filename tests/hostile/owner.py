@@ -1,0 +1,91 @@
+"""An account, and what its honest owner signs."""
+
+from functools import cache
+
+from pakt import drafting
+from pakt_proto import identity, typed_data
+from pakt_proto.signing import address_of, sign_digest
+from pakt_proto.v1 import common_pb2
+from pakt_proto.v1.consent_pb2 import Activation, Disable
+from pakt_proto.v1.deployment_pb2 import KeyStatement
+from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest
+from tests.hostile import pakts
+from tests.hostile.model.chain import Chain
+from tests.hostile.model.hyperliquid import Book
+from tests.hostile.world import key_of
+
+# Shared by all accounts, so that a signature moved between them is at least by the right key.
+PROPOSERS = ("first proposer", "second proposer")
+
+
+@cache
+def address_named(name):
+    return address_of(key_of(name).public_key)
+
+
+@cache
+def _compiled(name, assets, testnet, key_address, owner):
+    draft = drafting.with_keys(
+        pakts.draft(name, assets, testnet),
+        agent_key=key_address,
+        master_key=owner,
+        attestor_key=key_of("attestor").public_key.format(),
+        state_source_id=1,
+    )
+    return drafting.compile_draft(draft)[1], {each["kind"]: each for each in draft["constraints"]}
+
+
+class Account:
+    def __init__(self, world, deployment, exchange, owner, clock_error_ms):
+        self.world, self.deployment, self.exchange = world, deployment, exchange
+        self._owner, self._clock_error_ms = key_of(owner), clock_error_ms
+        self.name = common_pb2.Account(owner=address_named(owner), kind=common_pb2.ACCOUNT_KIND_DELEGATED)
+        self.id, self.user = identity.account_id(deployment.id, self.name), "0x" + self.name.owner.hex()
+        frame = EnclaveRequest(create_account=AccountCreation(account=self.name)).SerializeToString()
+        statement = world.call(deployment.start_enclave(), frame).key_statement
+        self.key_address = KeyStatement.FromString(statement.payload).key_address
+
+        venue = exchange.venue
+        venue.fund(self.user, 1000)
+        venue.approve_agent(self.user, "0x" + self.key_address.hex())
+        venue.approve_builder(self.user, pakts.BUILDER, 100)
+        book = Book(venue, self.user, self.key_address, exchange.coins, world.issued, world.tally)
+        exchange.books.append(book)
+        self.chain = Chain(deployment.id, deployment.opened.deployment.public_key, book, world.tally)
+        world.watch(deployment, self.id, self.chain)
+
+    def sign_activation(self, pakt, proposer):
+        (canonical_ssz, root), rules = _compiled(
+            pakt, tuple(self.exchange.coins), self.exchange.venue.testnet, self.key_address, self.name.owner
+        )
+        activation = Activation(
+            account=self.name,
+            canonical_ssz=canonical_ssz,
+            pakt_root=root,
+            key_address=self.key_address,
+            proposer=address_named(proposer),
+            signed_at_ms=self._next_signing_ms(),
+        )
+        digest = typed_data.activation(self.deployment.id, "simulated", self.id, activation).digest()
+        activation.owner_signature = sign_digest(self._owner, digest)
+        self.chain.owner_activates(activation, rules)
+        return activation
+
+    def sign_disable(self):
+        """Returns a function that takes it to the witness."""
+        disable = Disable(
+            deployment_id=self.deployment.id, account=self.name, signed_at_ms=self._next_signing_ms()
+        )
+        digest = typed_data.disable(self.deployment.id, "simulated", self.id, disable.signed_at_ms).digest()
+        disable.owner_signature = sign_digest(self._owner, digest)
+        signed_so_far = self.chain.owner_disables()
+
+        def deliver():
+            assert self.world.disable(disable), "the witness refused the owner's disable"
+            self.chain.witness_acknowledges(signed_so_far)
+
+        return deliver
+
+    def _next_signing_ms(self):
+        self.world.now_ms += 1
+        return self.world.now_ms + self._clock_error_ms
