@@ -10,9 +10,11 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.rpc.caller import Tenant
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
-from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceResult
 
 _CAPACITY = 50_000
+# Any other code would speak of the Pakt or of a commit, which the attestor knows nothing about.
+_ATTESTOR_CODES = (Code.INVALID_REQUEST, Code.EXECUTION_NOT_INTEGRATED, Code.OVERLOADED)
 
 
 class _Entry(NamedTuple):
@@ -95,4 +97,12 @@ class EvidenceCache:
             known = self._entries.get(need.query)
             if result.signed and (not known or known.serial <= serial):
                 self._entries.put(need.query, _Entry(result.signed, asked_ms + result.reuse_ms, serial))
-        return [Fault.from_message(result.fault) if result.HasField("fault") else None for result in results]
+        return [_fault_in(result) for result in results]
+
+
+def _fault_in(result: EvidenceResult) -> Fault | None:
+    if result.HasField("fault"):
+        fault = Fault.from_message(result.fault)
+        return fault if fault.code in _ATTESTOR_CODES else Fault(Code.EVIDENCE_UNAVAILABLE, fault.message)
+    # Taken for an answer, an empty result would bring a lapsed entry back into use.
+    return None if result.signed else Fault(Code.EVIDENCE_UNAVAILABLE, "the attestor sent no evidence")
