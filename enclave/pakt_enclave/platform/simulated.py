@@ -92,10 +92,14 @@ def _make_once(path: Path, content: bytes) -> None:
                 temporary.unlink(missing_ok=True)
                 waiting_since = time.monotonic()
             continue
-        with open(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(descriptor)
+        try:
+            with open(descriptor, "wb") as file:
+                file.write(content)
+                file.flush()
+                os.fsync(descriptor)
+        except OSError:
+            temporary.unlink()
+            raise
         if path.exists():
             temporary.unlink()
         else:
