@@ -44,5 +44,6 @@ lock: .venv/linters
 	$(LOCK) pyproject.toml --group dev -o requirements/dev.lock
 	$(LOCK) --group lint -c requirements/dev.lock -o requirements/lint.lock
 	$(LOCK) --group enclave -c requirements/dev.lock -o requirements/enclave.lock
+	$(LOCK) --group fuzz -o requirements/fuzz.lock
 
 -include manifests/enclave.mk tests/hostile/soak.mk
