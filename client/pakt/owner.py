@@ -70,12 +70,19 @@ def prepare_activation(
     from pakt_enclave.artifact import ssz
 
     pakt, root = ssz.decode(canonical_ssz)
+    return activation_of(account, (canonical_ssz, root), pakt.identity.agent_key, proposer)
+
+
+def activation_of(
+    account: Account, artifact: tuple[bytes, bytes], key_address: bytes, proposer: bytes | None
+) -> tuple[Activation, TypedData]:
+    """The same from the bytes and root of a Pakt that the caller has just compiled, which saves decoding it."""
     enclave = account.connection.enclave
     activation = Activation(
         account=account.name,
-        canonical_ssz=canonical_ssz,
-        pakt_root=root,
-        key_address=pakt.identity.agent_key,
+        canonical_ssz=artifact[0],
+        pakt_root=artifact[1],
+        key_address=key_address,
         proposer=proposer or b"",
         signed_at_ms=account.connection.clock(),
     )

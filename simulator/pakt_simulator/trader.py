@@ -56,8 +56,12 @@ class Trader:
         )
 
     def activate(self, draft: dict[str, Any]) -> Result:
-        _, artifact = drafting.compile_draft(self.with_own_keys(draft))
-        result = owner.activate(self.account, artifact.canonical_ssz, self.proposer, self.sign)
+        pakt, artifact = drafting.compile_draft(self.with_own_keys(draft))
+        activation, message = owner.activation_of(
+            self.account, artifact, pakt.identity.agent_key, self.proposer
+        )
+        activation.owner_signature = self.sign(message)
+        result = owner.submit_activation(self.account, activation)
         self.root = artifact.root
         return result
 
