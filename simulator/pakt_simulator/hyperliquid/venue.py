@@ -220,9 +220,10 @@ class Venue:
         with self._changing() as state:
             self._conditions = Conditions()
             self.reset_meter()
-            for asset in map(state.markets.asset, {*state.ledger.marks, *state.ledger.funding}):
+            for asset in map(state.markets.asset, list(state.ledger.marks)):
                 state.set_mark(asset, asset.listed_mark)
-                state.ledger.funding[asset.name] = ()
+            for asset in map(state.markets.asset, list(state.ledger.funding)):
+                state.set_funding(asset, asset.listed_funding)
 
     def reset_meter(self) -> None:
         with self._lock:
