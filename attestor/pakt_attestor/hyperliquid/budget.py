@@ -19,7 +19,7 @@ _PAYERS_OTHER_READS = 0.75
 # Room for one whole first read. A smaller share gets this much, over a longer window.
 _SMALLEST_PAYER_LIMIT = 160
 _MAX_PAYERS = 20_000
-_LIGHT_REQUESTS = frozenset({"clearinghouseState", "spotClearinghouseState"})
+_LIGHT_REQUESTS = frozenset({"clearinghouseState", "spotClearinghouseState", "l2Book"})
 
 
 def weight_of(request_type: str) -> int:

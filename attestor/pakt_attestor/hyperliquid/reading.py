@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import astuple, dataclass, fields
 from threading import Lock
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -139,7 +140,7 @@ class Reading:
             raise unavailable(f"the facts asked for are {ahead_ms} ms ahead of the attestor's clock")
 
     def state(self, user: str, dex: str, parse: Callable[[Any], T], not_before_ms: int) -> Fact[T]:
-        """Reads clearinghouseState, the one reply with a time, until that time meets the bound."""
+        """Reads clearinghouseState until its time meets the bound."""
         request = {"type": "clearinghouseState", "user": user, "dex": dex}
         while True:
             started_ms, ticket = self._link.clock(), next_ticket()
@@ -160,9 +161,22 @@ class Reading:
             or before.time_ms < not_before_ms
             or not 0 <= self._link.clock() - before.started_ms <= _JUST_BEFORE_MS
         ):
-            before = self.state(_NOBODY, "", lambda _: None, not_before_ms)
+            before = self._venue_time(not_before_ms)
         started_ms, ticket = self._link.clock(), next_ticket()
         return Fact(self.ask(request, parse), before.time_ms, started_ms, ticket)
+
+    def _venue_time(self, not_before_ms: int) -> Fact[None]:
+        try:
+            return self.state(_NOBODY, "", lambda _: None, not_before_ms)
+        except VenueFault:
+            # Exits rest on marks, so those must not need account reads. The order book has a time too.
+            if self.for_marks:
+                started_ms, ticket = self._link.clock(), next_ticket()
+                with suppress(Fault):
+                    book_ms = self.ask({"type": "l2Book", "coin": "BTC"}, lambda r: integer(r, "time", 1))
+                    if (time_ms := min(book_ms, started_ms)) >= not_before_ms:
+                        return Fact(None, time_ms, started_ms, ticket)
+            raise
 
     def ask(self, request: dict[str, Any], parse: Callable[[Any], T]) -> T:
         link, kind = self._link, request["type"]

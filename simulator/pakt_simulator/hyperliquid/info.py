@@ -166,6 +166,7 @@ ANSWERS: dict[str, Callable[[Query], Any]] = {
     "metaAndAssetCtxs": lambda query: [query.meta(), query.contexts()],
     "perpDexs": Query.perp_dexs,
     "allMids": Query.all_mids,
+    "l2Book": lambda query: {"coin": query.asset.name, "time": query.time, "levels": [[], []]},  # no book
     "spotMeta": lambda _: defaults.spot_meta(),
     "clearinghouseState": Query.clearinghouse,
     "spotClearinghouseState": Query.spot_clearinghouse,
