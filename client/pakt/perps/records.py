@@ -5,8 +5,10 @@ from decimal import Decimal
 from typing import Any, Literal
 
 Side = Literal["long", "short"]
-# What became of one signed action at the venue. "accepted" is for actions that do not trade.
-Fate = Literal["filled", "partly_filled", "not_filled", "accepted", "rejected", "not_executed", "unknown"]
+# What became of one action. "accepted" is for those that do not trade. The enclave refuses; the venue rejects.
+Fate = Literal[
+    "filled", "partly_filled", "not_filled", "accepted", "refused", "rejected", "not_executed", "unknown"
+]
 
 
 def text(number: Decimal) -> str:
@@ -115,14 +117,25 @@ class FundingRate:
 
 
 @dataclass(frozen=True, slots=True)
+class Violation:
+    # The rule.
+    kind: str
+    limit: str
+    actual: str
+    message: str
+
+
+@dataclass(frozen=True, slots=True)
 class Execution:
-    """The venue's word on one action. For an order with triggers, on the order."""
+    """What came of one action. For an order with triggers, of the order."""
 
     fate: Fate
     filled_size: Decimal = Decimal(0)
     average_price: Decimal | None = None
     # The venue's error, or how the fate was learnt.
     detail: str = ""
+    violations: tuple[Violation, ...] = ()
+    retry_after_ms: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -130,8 +143,9 @@ class Step:
     """One decision of the enclave, and what came of it."""
 
     event: str
+    # Empty if the enclave made no decision.
     receipt_id: str
-    status: Fate | Literal["refused", "not_submitted"]
+    status: Fate
     detail: str
 
 
@@ -150,5 +164,8 @@ class Report:
     protection: Literal["covered", "flat", "none", "unconfirmed"] | None = None
     # As last read; None if flat or unread.
     position: Position | None = None
+    # Why the status is "refused", and how long until the same request may pass if waiting would help.
+    violations: list[Violation] = field(default_factory=list)
+    retry_after_ms: int | None = None
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

@@ -34,6 +34,11 @@ def covers(stops: Iterable[Trigger], size: Decimal) -> bool:
     return sum(stop.size or size for stop in stops) >= size
 
 
+def tightest_stop(position: Position | None) -> Decimal | None:
+    stops = stops_of(position.triggers or (), position.side) if position else []
+    return stops[0].trigger_price if stops else None
+
+
 def with_triggers(position: Position, triggers: Iterable[Trigger]) -> Position:
     own = tuple(each for each in triggers if (each.market, each.protects) == (position.market, position.side))
     position = replace(position, triggers=own)

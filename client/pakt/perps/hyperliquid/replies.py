@@ -167,9 +167,10 @@ def order_status(reply: Any) -> OrderStatus | None:
 
 
 def execution_from_fills(order: Order, found: OrderStatus, reply: Any) -> Execution:
-    """From userFills, which may not show the order yet."""
+    """From userFills, which may not show all of the order yet."""
     rows = [row for row in expect(reply, list, "the reply") if integer(row, "oid", 0) == found.oid]
     size = sum((_size(row, "sz") for row in rows), Decimal(0))
     if not size:
         return _fill(order, found.traded, None)
-    return _fill(order, size, round(sum(_size(row, "sz") * number(row, "px") for row in rows) / size, 8))
+    average = round(sum(_size(row, "sz") * number(row, "px") for row in rows) / size, 8)
+    return _fill(order, max(size, found.traded), average)

@@ -34,21 +34,22 @@ _KEEP_DEXES_MS = 60_000
 
 
 class HyperliquidVenue:
-    """`user` is the address that holds the funds. Threads may share it."""
+    """`api` is usually a URL, and `user` is the address that holds the funds. Threads may share it."""
 
     minimum_order_usd = Decimal(10)
     max_cancels = MAX_LEGS
 
     def __init__(
         self,
-        url: str,
+        api: str | Api,
         user: bytes,
         *,
         testnet: bool = False,
         clock: Clock = wall_clock_ms,
         timeout_secs: float = 5,
     ) -> None:
-        self._api, self._user, self._clock = Api(url, timeout_secs), "0x" + user.hex(), clock
+        self._api = Api(api, timeout_secs) if isinstance(api, str) else api
+        self._user, self._clock = "0x" + user.hex(), clock
         self.registry = Registry(self._api.info, testnet=testnet, clock=clock)
         self._readers = ThreadPoolExecutor(CONNECTIONS, "pakt-venue")
         # A market keeps its id, and a dex its collateral, for good.

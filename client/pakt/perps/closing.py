@@ -1,0 +1,81 @@
+"""Closing all or part of a position, even when it cannot be read."""
+
+from decimal import Decimal
+
+from pakt.perps import exits, protecting
+from pakt.perps.records import Execution, Position, Side, text
+from pakt.perps.stops import tightest_stop
+from pakt.perps.ticket import Ticket
+from pakt_proto.faults import Fault, invalid
+
+
+def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position | None) -> None:
+    try:
+        position = ticket.position()
+    except Fault as fault:
+        ticket.report.notes.append(f"The position could not be read: {fault.message}")
+        return _close_unseen(ticket, size_usd, last_seen)
+    if position is None:
+        raise invalid(f"there is no {ticket.instrument.name} position to close")
+    whole = size_usd is None or size_usd >= position.size_usd
+    size = position.size if size_usd is None or whole else min(position.size, _part(ticket, size_usd))
+    executions = exits.reduce(ticket, "close", position.side, size, whole=whole, builder=ticket.builder())
+    filled = _report(ticket, executions, size)
+    if not filled and executions[-1].fate != "unknown":
+        return None
+    left = position.size - filled
+    protecting.observe(ticket, lambda now: now is None or now.size <= left)
+    if filled and ticket.report.protection == "none":
+        if stop := tightest_stop(ticket.report.position):
+            protecting.ensure_stop(ticket, position.side, stop, Decimal(0), left)
+        else:
+            ticket.report.notes.append("What remains has no stop: adjusting the stop places one.")
+    return None
+
+
+def _part(ticket: Ticket, size_usd: Decimal) -> Decimal:
+    terms, minimum = ticket.terms, ticket.venue.minimum_order_usd
+    size = terms.size_at(size_usd, terms.mark)
+    if size * terms.mark < minimum:
+        raise invalid(
+            f"size_usd: a partial close comes to at least ${minimum} in whole lots; leave it out to close everything"
+        )
+    return size
+
+
+def _close_unseen(ticket: Ticket, size_usd: Decimal | None, last_seen: Position | None) -> None:
+    """A reduce-only order cannot open or flip a position, so trying each side is safe."""
+    wanted = None if size_usd is None else _part(ticket, size_usd)
+    sides: list[Side] = ["short", "long"] if last_seen and last_seen.side == "short" else ["long", "short"]
+    executions: list[Execution] = []
+    for side in sides:
+        # The exact size first, in case the venue rejects an oversize order instead of trimming it.
+        exact = [last_seen.size] if last_seen and last_seen.side == side else []
+        sizes = [min([wanted, *exact])] if wanted else [*exact, ticket.terms.beyond_any_position()]
+        for size in sizes:
+            executions += exits.reduce(ticket, "close", side, size, whole=wanted is None)
+            if executions[-1].fate not in ("filled", "rejected"):
+                break
+        if any(each.fate != "rejected" for each in executions):
+            break
+    ticket.report.protection = "unconfirmed"
+    filled = exits.total(executions)[0]
+    nothing_left = wanted is None and executions[-1].fate == "rejected"
+    _report(ticket, executions, filled if nothing_left else wanted)
+    ticket.report.message += " What remains could not be read: check the position when reads return."
+
+
+def _report(ticket: Ticket, executions: list[Execution], wanted: Decimal | None) -> Decimal:
+    """Returns the size that was closed."""
+    report, last = ticket.report, executions[-1]
+    filled, price = report.filled_size, report.average_price = exits.total(executions)
+    closed = f"Closed {text(filled)} {ticket.instrument.name}" + (f" at {text(price)}." if price else ".")
+    if not filled:
+        ticket.fail_with(last, "The close")
+    elif wanted and filled >= wanted:
+        ticket.succeed("filled", closed)
+    elif last.fate == "unknown":
+        ticket.fail_with(last, f"{closed} Closing the rest")
+    else:
+        ticket.succeed("partly_filled", f"{closed} That is less than was asked. {last.detail}".strip())
+    return filled

@@ -1,0 +1,160 @@
+"""One write from start to end: each action signed, submitted, settled and recorded."""
+
+import json
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+
+from pakt.account import Account
+from pakt.perps.records import Execution, Instrument, Position, Report, Step, Violation, text
+from pakt.perps.stops import with_triggers
+from pakt.perps.terms import Terms
+from pakt.perps.venue import Action, PerpVenue
+from pakt.results import Result
+from pakt_proto.faults import Fault
+from pakt_proto.limits import VENUE_LAG_MS
+
+# Together they outlast a signature, after which an action that has not happened never will.
+_SETTLING_PAUSES_SECS = (0.25, 0.5, 1, 2, 4, 5, 6)
+_TOOK_EFFECT = ("filled", "partly_filled", "accepted")
+
+
+class Ticket:
+    def __init__(
+        self,
+        account: Account,
+        venue: PerpVenue,
+        instrument: Instrument,
+        reason: str,
+        sleep: Callable[[float], None],
+    ) -> None:
+        self.account, self.venue, self.instrument, self.sleep = account, venue, instrument, sleep
+        self.report = Report(instrument.name)
+        self._reason = reason
+        self._terms: Terms | None = None
+        self._receipted: list[tuple[Step, Execution]] = []
+
+    @property
+    def terms(self) -> Terms:
+        self._terms = self._terms or Terms(self.account, self.venue, self.instrument)
+        return self._terms
+
+    def reprice(self) -> None:
+        """If the mark cannot be read again, the last one is still worth a try."""
+        with suppress(Fault):
+            self._terms = Terms(self.account, self.venue, self.instrument)
+
+    def position(self) -> Position | None:
+        self.report.position = next(iter(self.venue.positions(self.instrument)), None)
+        return self.report.position
+
+    def protected_position(self) -> Position | None:
+        """With its triggers. The report then says how it is protected."""
+        report = self.report
+        report.protection = "unconfirmed"
+        if position := self.position():
+            report.position = with_triggers(position, self.venue.triggers([position.market]))
+            report.protection = "covered" if report.position.covered_by_stop else "none"
+        else:
+            report.protection = "flat"
+        return report.position
+
+    def builder(self) -> tuple[bytes, int] | None:
+        """The Pakt's builder, unless the venue would reject the order for it."""
+        if builder := self.terms.builder:
+            with suppress(Fault):
+                if self.venue.accepts_builder(*builder):
+                    return builder
+            self.report.notes.append("No builder fee was paid: the venue shows no approval of it.")
+        return None
+
+    def execute(self, event: str, action: Action) -> Execution:
+        """Raises a Fault only for the first action, since after that there is something to report."""
+        try:
+            nonce = self.account.next_nonce()
+            expires_ms = nonce + self.terms.lifetime_ms
+            result = self.account.propose(self.terms.root, self.venue.intent(action, nonce, expires_ms))
+        except Fault as fault:
+            if not self.report.steps:
+                raise
+            self.report.steps.append(Step(event, "", "not_executed", str(fault)))
+            return Execution("not_executed", detail=str(fault))
+        execution = self._submit(action, result, expires_ms) if result.signed else _refusal(result)
+        step = Step(event, result.receipt_id, execution.fate, execution.detail)
+        self.report.steps.append(step)
+        self._receipted.append((step, execution))
+        return execution
+
+    def succeed(self, status: str, message: str) -> None:
+        self.report.ok, self.report.status, self.report.message = True, status, message
+
+    def fail(self, status: str, message: str) -> None:
+        self.report.ok, self.report.status, self.report.message = False, status, message
+
+    def fail_with(self, execution: Execution, what: str) -> None:
+        outcome = {
+            "refused": "was refused",
+            "not_filled": "did not fill",
+            "rejected": "was rejected by the venue",
+        }
+        outcome["unknown"] = "may or may not have happened, so read the position before anything else"
+        self.fail(
+            execution.fate,
+            f"{what} {outcome.get(execution.fate, 'did not happen')}. {execution.detail}".strip(),
+        )
+        self.report.violations = list(execution.violations)
+        self.report.retry_after_ms = execution.retry_after_ms
+
+    def refuse(self, rule: str, limit: str, actual: str, message: str) -> None:
+        """For what the tool will not even ask the enclave."""
+        self.fail("refused", message)
+        self.report.violations = [Violation(rule, limit, actual, message)]
+
+    def record(self) -> None:
+        """Left to the end, so that a slow host never delays a stop."""
+        for step, execution in self._receipted:
+            result = {
+                "status": execution.fate,
+                "filled_size": execution.filled_size and text(execution.filled_size),
+                "average_price": execution.average_price and text(execution.average_price),
+                "detail": "" if execution.violations else execution.detail,
+                "outcome": self.report.status,
+                "protection": self.report.protection,
+            }
+            try:
+                self.account.record_completion(
+                    step.receipt_id,
+                    event=step.event,
+                    reason=self._reason,
+                    result=json.dumps({name: value for name, value in result.items() if value}),
+                )
+            except Fault as fault:
+                self.report.notes.append(f"The result of receipt {step.receipt_id} was not recorded: {fault}")
+
+    def _submit(self, action: Action, result: Result, expires_ms: int) -> Execution:
+        first = self.venue.submit(action, result.submission)
+        if first.fate != "unknown":
+            return first
+        for attempt, pause_secs in enumerate((0, *_SETTLING_PAUSES_SECS)):
+            self.sleep(pause_secs)
+            expired = self.account.connection.clock() > expires_ms + VENUE_LAG_MS
+            with suppress(Fault):
+                if found := self.venue.look_up(action):
+                    return replace(found, detail=found.detail or "The reply was lost, so this was looked up.")
+                if expired:
+                    return Execution(
+                        "not_executed", detail=f"{first.detail}; the signature has expired unused."
+                    )
+            # A signature executes once at most. A rejection of the copy says nothing of the original.
+            if attempt == 0 and (again := self.venue.submit(action, result.submission)).fate in _TOOK_EFFECT:
+                return again
+        return first
+
+
+def _refusal(result: Result) -> Execution:
+    return Execution(
+        "refused",
+        detail=result.reason,
+        violations=tuple(Violation(v.kind, v.limit, v.actual, v.message) for v in result.outcome.violations),
+        retry_after_ms=result.outcome.retry_after_ms or None,
+    )

@@ -1,0 +1,147 @@
+"""What the MCP server publishes, and its tools for drafting and proposing."""
+
+import json
+
+import pytest
+from jsonschema import Draft202012Validator
+
+from pakt import drafting, timeline
+from pakt.mcp.server import tools_for
+from pakt.mcp.session import Session
+from pakt_simulator.trader import leg
+from tests.kit import BTC, SHARED, asset, needs_shared
+from tests.perps.perps_kit import mcp_tools
+
+OPEN = {"market": "BTC", "side": "long", "size_usd": 50, "leverage": 10, "reason": "test"}
+
+
+@pytest.fixture(scope="module")
+def tools(sandbox):
+    with mcp_tools(sandbox.command, sandbox.profile_path, mode="legacy") as connected:
+        yield connected
+
+
+def buy(sandbox, size="0.001"):
+    return {"pakt_root": sandbox.trader.root.hex(), "intent": sandbox.trader.order(leg(BTC, size, 60_000))}
+
+
+def receipts(sandbox):
+    return len(list(sandbox.trader.account.receipts()))
+
+
+def test_hints_and_instructions(tools):
+    listed = tools.listed()
+    reads = ["list_pakt_templates", "draft_pakt", "list_hyperliquid_perp_markets", "get_execution_context"]
+    reads += ["get_receipt", "check_execution"]
+    reads += [f"perps_get_{what}" for what in ("market", "position", "account", "funding_history")]
+    trades = [
+        "perps_open_position",
+        "perps_close_position",
+        "perps_adjust_stop_loss",
+        "perps_cancel_stop_loss",
+    ]
+    expected = dict.fromkeys(reads, (True, False)) | dict.fromkeys(
+        [*trades, "propose_execution"], (False, True)
+    )
+    for name, wanted in (expected | {"record_execution_completion": (False, False)}).items():
+        hints = listed[name].annotations
+        assert (hints.read_only_hint, hints.destructive_hint) == wanted, name
+    for tool in listed.values():
+        Draft202012Validator.check_schema(tool.input_schema)
+        assert tool.description
+    assert "Never route round a refusal" in tools.client.instructions
+
+
+@needs_shared
+def test_propose_execution_publishes_the_agreed_schema(tools):
+    agreed = json.loads((SHARED / "examples/propose_execution.schema.json").read_bytes())
+    assert tools.listed()["propose_execution"].input_schema == agreed
+
+
+def test_check_propose_record_and_read_back(sandbox, tools):
+    request, before = buy(sandbox), receipts(sandbox)
+    Draft202012Validator(tools.listed()["propose_execution"].input_schema).validate(request)
+    assert tools.call("get_execution_context")["pakt_root"] == request["pakt_root"]
+    checked = tools.call("check_execution", **request)
+    assert (
+        checked.keys().isdisjoint({"signature", "submission", "receipt_id"}) and receipts(sandbox) == before
+    )
+
+    signed = tools.call("propose_execution", **request)
+    assert signed["status"] == "SIGNED_NOT_SUBMITTED" and tools.call("propose_execution", **request) == signed
+    assert sandbox.venue.position(sandbox.trader.user, "BTC") == 0
+    assert "filled" in sandbox.venue.exchange(signed["submission"])["response"]["data"]["statuses"][0]
+
+    reason = "line one\n2027  close  signed\x1b[2J"
+    tools.call("record_execution_completion", receipt_id=signed["receipt_id"], event="open", reason=reason)
+    receipt = tools.call("get_receipt", receipt_id=signed["receipt_id"])
+    assert (receipt["signature"], receipt["reported"][0]["reason"]) == (signed["signature"], reason)
+    assert all(line.isprintable() for line in timeline.lines(receipt))
+
+
+@pytest.mark.parametrize("tool", ["propose_execution", "check_execution"])
+def test_a_refusal_is_an_error_with_rule_limit_and_actual(sandbox, tools, tool):
+    (violation,) = tools.error(tool, **buy(sandbox, "0.002"))["violations"]
+    assert (violation["kind"], violation["limit"], violation["actual"]) == (
+        "trade_size_cap",
+        "100000000",
+        "120000000",
+    )
+
+
+def test_drafting(sandbox, tools):
+    assert [each["name"] for each in tools.call("list_pakt_templates")["templates"]] == list(
+        drafting.TEMPLATES
+    )
+    assert tools.call("draft_pakt", template="balanced")["pakt_root"] == sandbox.trader.root.hex()
+    config = {"allowed_markets": ["xyz:TSLA"], "max_leverage": 2}
+    bundle = tools.call("draft_pakt", draft=config)
+    assert bundle["draft"] == sandbox.trader.with_own_keys(sandbox.draft(config))
+    assert tools.call("draft_pakt", draft=bundle["draft"])["pakt_root"] == bundle["pakt_root"]
+
+
+def test_listing_markets(tools):
+    first = tools.call("list_hyperliquid_perp_markets", query="xyz:", limit=2)
+    rest = tools.call("list_hyperliquid_perp_markets", query="xyz:", cursor=first["next_cursor"])
+    markets = {each["name"]: each for each in first["markets"] + rest["markets"]}
+    assert (len(markets), rest["next_cursor"]) == (5, None)
+    assert markets["xyz:TSLA"]["asset_ref"] == asset(110_001)
+    assert markets["xyz:HOOD"]["asset_ref"] is None and "isolated" in markets["xyz:HOOD"]["unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "cause"),
+    [
+        ("perps_open_position", OPEN | {"stop_loss": 58_000}, "stop_loss: unknown field"),
+        ("perps_open_position", OPEN | {"size_usd": "NaN"}, "size_usd"),
+        ("perps_open_position", OPEN | {"size_usd": True}, "size_usd"),
+        ("perps_open_position", OPEN | {"size_usd": -5}, "size_usd"),
+        ("perps_open_position", OPEN | {"size_usd": 5}, "minimum of $10"),
+        ("perps_open_position", OPEN | {"stop_loss_price": 0}, "stop_loss_price: must be more than 0"),
+        ("perps_open_position", OPEN | {"side": "buy"}, "side"),
+        ("perps_open_position", OPEN | {"reason": " "}, "reason"),
+        ("perps_open_position", OPEN | {"reason": "é" * 1001}, "2000 bytes"),
+        ("perps_open_position", OPEN | {"market": "BTCC"}, "did you mean BTC?"),
+        ("perps_close_position", {"market": "ETH", "reason": "test"}, "no ETH position"),
+        ("perps_adjust_stop_loss", {"market": "ETH", "new_stop_loss_price": 1}, "no ETH position"),
+        ("perps_get_funding_history", {"market": "BTC", "hours": 169}, "hours"),
+        ("draft_pakt", {"template": "pyproject.toml"}, "template: must be one of"),
+        ("draft_pakt", {}, "either template or draft"),
+        ("propose_execution", {"pakt_root": "0x", "intent": {}}, "pakt_root"),
+        ("withdraw", {}, "no tool named withdraw"),
+    ],
+)
+def test_bad_input_names_its_cause_and_signs_nothing(sandbox, tools, tool, arguments, cause):
+    before = receipts(sandbox)
+    error = tools.error(tool, **arguments)["error"]
+    assert error["code"] == "invalid_request" and cause in error["message"]
+    assert receipts(sandbox) == before
+
+
+def test_a_server_started_while_the_host_is_down_recovers(sandbox):
+    sandbox.host.stop()
+    with Session(sandbox.trader.profile, sandbox.clock) as session:
+        server = tools_for(session)
+        assert server.call("get_execution_context", {}).structured_content["error"]["retry"] == "wait"
+        sandbox.host.start()
+        assert not server.call("get_execution_context", {}).is_error
