@@ -46,7 +46,9 @@ class Home:
         try:
             if self.build:
                 return gramine.production_launch(self.build)
-            self.platform_directory.mkdir(mode=0o700, parents=True, exist_ok=True)
+            # One at a time, because `parents` ignores the mode.
+            for directory in (self.directory, self.platform_directory):
+                directory.mkdir(mode=0o700, parents=True, exist_ok=True)
             if self.gramine:
                 return gramine.simulated_launch(self.platform_directory, simulated_measurement)
         except gramine.GramineError as error:
