@@ -126,7 +126,7 @@ def submit_disable(profile: Profile, request: Disable) -> DisableAcknowledgement
     try:
         signed = _disable_at_witness(profile, request)
     except Fault as fault:
-        if fault.code != Code.UNAVAILABLE:
+        if fault.code not in (Code.UNAVAILABLE, Code.OVERLOADED):
             raise
         try:
             with closing(Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=15)) as host:
