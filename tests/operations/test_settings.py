@@ -110,6 +110,7 @@ def test_a_bad_credential_changes_nothing(tmp_path, flags, says):
     issue(file, "acme", "--for", "host", "--label-prefix", "acme/")
     with pytest.raises(Fault, match=says):
         issue(file, "bolt", *flags.split(), "--token-file", tmp_path / "token")
+    assert pakt_access("init", file) == {"credentials": 1}
     assert [each["tenant"] for each in pakt_access("list", file)["credentials"]] == ["acme"]
     assert list(tmp_path.iterdir()) == [file]
 

@@ -24,6 +24,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
         command.set_defaults(action=perform)
         return command
 
+    action("init", _init, "make an access file that admits nobody yet, unless there is one")
+
     issue = action("issue", _issue, "make a token, or admit a client certificate")
     add = issue.add_argument
 
@@ -70,6 +72,13 @@ def run(args: argparse.Namespace) -> int:
     document, text = args.action(args)
     print(json.dumps(document) if args.json else text)
     return DONE
+
+
+def _init(args: argparse.Namespace) -> Report:
+    from pakt_proto.rpc.credentials import editing
+
+    with editing(args.file, create=True) as entries:
+        return {"credentials": len(entries)}, f"{args.file} holds {len(entries)} credentials."
 
 
 def _issue(args: argparse.Namespace) -> Report:

@@ -131,6 +131,8 @@ def make_credential(**fields: Any) -> Credential:
 def read_access(path: Path) -> AccessFile:
     try:
         return AccessFile.model_validate_json(path.read_text("utf-8-sig", errors="replace"))
+    except FileNotFoundError:
+        raise invalid(f"there is no access file {path}: make one with `pakt access init`") from None
     except OSError as error:
         raise invalid(f"cannot read the access file {path}: {error.strerror}") from None
     except ValidationError as errors:

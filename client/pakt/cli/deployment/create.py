@@ -48,6 +48,7 @@ def configure(actions: Actions) -> None:
         HOST.add_to(group)
         WITNESS.add_to(group, help="where owners can disable without the host")
         group.add_argument("--pccs-url", metavar="URL", help="where clients get SGX collateral")
+        group.add_argument("--hyperliquid-url", metavar="URL", help="where clients reach the venue")
 
 
 def _create(args: argparse.Namespace) -> Report:
@@ -79,9 +80,7 @@ def _check_profile_options(args: argparse.Namespace) -> None:
 
     if not args.profile_out:
         if any(_places(args).values()):
-            raise invalid(
-                "--attestor-key, --host, --witness, their files and --pccs-url are for --profile-out"
-            )
+            raise invalid("--attestor-key, --host, --witness, their files and the URLs are for --profile-out")
         return
     if not (args.attestor_key and args.host):
         raise invalid("--profile-out needs --attestor-key and --host")
@@ -94,7 +93,8 @@ def _check_profile_options(args: argparse.Namespace) -> None:
 
 
 def _places(args: argparse.Namespace) -> dict[str, Any]:
-    places = {name: getattr(args, name) for name in ("attestor_key", "host", "witness", "pccs_url")}
+    names = ("attestor_key", "host", "witness", "pccs_url", "hyperliquid_url")
+    places = {name: getattr(args, name) for name in names}
     return places | {"host_access": HOST.files(args) or None, "witness_access": WITNESS.files(args) or None}
 
 
