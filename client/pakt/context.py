@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pakt_enclave.artifact.fields import chain_name
+from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
 from pakt_proto.v1.context_pb2 import ExecutionContext
 
 
@@ -37,10 +37,11 @@ def context_lines(context: ExecutionContext) -> list[str]:
             f" exits {market.exit_min_price} to {market.exit_max_price}"
         )
         lines.append(f"{market.name} ({market.asset}): {market.unsupported or prices}")
-    lines.append("")
+    lines += [""] * bool(context.markets)
     lines += [f"{gauge.used_bps / 100:5.1f}%  {gauge.kind}: {gauge.message}" for gauge in context.headroom]
     if context.account_unavailable:
+        signable = "only exits" if context.chain in HYPERLIQUID else "nothing"
         lines.append(
-            f"The account cannot be read, so only exits can be signed: {context.account_unavailable}"
+            f"The account cannot be read, so {signable} can be signed: {context.account_unavailable}"
         )
     return lines

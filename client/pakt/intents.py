@@ -6,10 +6,16 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field, JsonValue
 
 from pakt.inputs import Strict, validate
+from pakt_enclave.ethereum import requests
 from pakt_enclave.hyperliquid import actions
+from pakt_proto.ethereum import ALLOWANCE_HOLDER, ORDER_ID, USDT
 from pakt_proto.faults import invalid
+from pakt_proto.v1.ethereum_pb2 import PreparedErc20Approval as ApprovalMessage
+from pakt_proto.v1.ethereum_pb2 import PreparedGatewayOrder as OrderMessage
+from pakt_proto.v1.ethereum_pb2 import TransactionTerms
 from pakt_proto.v1.proposal_pb2 import Intent
 
+Natural = Annotated[int, Field(ge=0, le=2**64 - 1)]
 Positive = Annotated[int, Field(ge=1, le=2**64 - 1)]
 # The enclave's own parser checks these, and says what to write instead.
 Decimal = Annotated[
@@ -86,9 +92,67 @@ class HyperliquidAction(IntentModel):
         return intent
 
 
+class _Terms(Strict):
+    nonce: Natural
+    gasLimit: Positive
+    maxFeePerGas: Natural
+    maxPriorityFeePerGas: Natural
+
+    def terms(self) -> TransactionTerms:
+        return TransactionTerms(
+            nonce=self.nonce,
+            gas_limit=self.gasLimit,
+            max_fee_per_gas=self.maxFeePerGas,
+            max_priority_fee_per_gas=self.maxPriorityFeePerGas,
+        )
+
+
+class _Approval(_Terms):
+    amount: Natural = Field(description="In millionths of a USDT; 0 resets the allowance")
+
+
+class PreparedErc20Approval(IntentModel):
+    kind: Literal["prepared_erc20_approval"]
+    approval: _Approval
+
+    def to_message(self) -> Intent:
+        approval = ApprovalMessage(amount=self.approval.amount, terms=self.approval.terms())
+        requests.from_approval(approval, USDT, ALLOWANCE_HOLDER)
+        return Intent(prepared_erc20_approval=approval)
+
+
+class _Call(Strict):
+    to: str = Field(min_length=1)
+    data: str = Field(min_length=1)
+    value: str = Field(pattern="^[0-9]+$")
+    chain: str = Field(min_length=1)
+
+
+class _Transaction(_Terms):
+    tx: _Call
+
+
+class _GatewayOrder(Strict):
+    order_id: str = Field(pattern=ORDER_ID.pattern)
+    transaction: _Transaction
+
+
+class PreparedGatewayOrder(IntentModel):
+    kind: Literal["prepared_gateway_order"]
+    order: _GatewayOrder
+
+    def to_message(self) -> Intent:
+        transaction = self.order.transaction
+        order = OrderMessage(
+            order_id=self.order.order_id, terms=transaction.terms(), **transaction.tx.model_dump()
+        )
+        requests.from_order(order)
+        return Intent(prepared_gateway_order=order)
+
+
 MODELS: dict[str, type[IntentModel]] = {
     get_args(model.model_fields["kind"].annotation)[0]: model
-    for model in (PreparedHyperliquidOrder, HyperliquidAction)
+    for model in (PreparedHyperliquidOrder, HyperliquidAction, PreparedErc20Approval, PreparedGatewayOrder)
 }
 
 

@@ -2,10 +2,10 @@
 
 from typing import Protocol
 
-from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
+from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID
 from pakt_enclave.case import Case, Situation
+from pakt_enclave.ethereum import venue as ethereum
 from pakt_enclave.hyperliquid import venue as hyperliquid
-from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.context_pb2 import ContextSelection, ExecutionContext
 from pakt_proto.v1.proposal_pb2 import Intent
 
@@ -18,10 +18,8 @@ class Venue(Protocol):
         """Adds the venue's part of the context, and returns the case of doing nothing."""
 
 
-_VENUES: dict[int, Venue] = dict.fromkeys(HYPERLIQUID, hyperliquid)
+_VENUES: dict[int, Venue] = {**dict.fromkeys(HYPERLIQUID, hyperliquid), **dict.fromkeys(ETHEREUM, ethereum)}
 
 
 def venue_of(chain: int) -> Venue:
-    if chain not in _VENUES:
-        raise Fault(Code.EXECUTION_NOT_INTEGRATED, f"this enclave cannot sign for {chain_name(chain)}")
     return _VENUES[chain]

@@ -1,11 +1,14 @@
 """The real enclave, host, attestor and witness in one process, with no sockets: for benchmarks and bulk tests."""
 
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from coincurve import PrivateKey
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
+from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
 from pakt_attestor.witness import WitnessService, open_store
@@ -19,6 +22,8 @@ from pakt_proto.signing import address_of, sign_digest
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import (
     ACCOUNT_KIND_DELEGATED,
+    ACCOUNT_KIND_WALLET,
+    CHAIN_ETHEREUM_MAINNET,
     CHAIN_HYPERLIQUID_MAINNET,
     CHAIN_HYPERLIQUID_TESTNET,
     Account,
@@ -26,9 +31,13 @@ from pakt_proto.v1.common_pb2 import (
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
+from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.v1.receipt_pb2 import Outcome
 from pakt_simulator.hyperliquid import Venue
+
+if TYPE_CHECKING:
+    from pakt_simulator.ethereum import Ethereum
 
 
 class LocalEnclave:
@@ -63,7 +72,16 @@ class Stack:
             weight_per_minute=None,
             lifetimes=Lifetimes() if fact_lifetime_ms is None else Lifetimes.uniform(fact_lifetime_ms),
         )
-        self.attestor = EvidenceService(self.attestor_key, state_source_id=1, sources=[source], workers=0)
+        ethereum = EthereumSource(
+            self._ask_ethereum, self._ask_ethereum, directory / "plans", self.clock, fact_lifetime_ms
+        )
+        self.attestor = EvidenceService(
+            self.attestor_key,
+            state_source_id=1,
+            sources=[source, ethereum],
+            plan_order=ethereum.plan_order,
+            workers=0,
+        )
         self.witness = WitnessService(witness_key, open_store(":memory:", self.clock), self.clock)
         self.now_ms += 1
 
@@ -76,24 +94,47 @@ class Stack:
     def clock(self) -> int:
         return self.now_ms
 
+    @cached_property
+    def ethereum(self) -> "Ethereum":
+        from pakt_simulator.ethereum import Ethereum  # Slow to import.
+
+        return Ethereum(self.clock)
+
+    def _ask_ethereum(self, method: str, target: str, body: bytes) -> tuple[int, bytes]:
+        return self.ethereum.answer(method, target, body)
+
 
 class Agent:
-    """A funded delegated account with the draft active, and its proposer key."""
+    """A funded account with the draft active, and its proposer key. With no master key it is a wallet."""
 
     def __init__(self, stack: Stack, draft: dict[str, Any], deposit: int = 1000) -> None:
         self._stack, self._proposer, owner = stack, PrivateKey(), PrivateKey()
-        name = Account(owner=address_of(owner.public_key), kind=ACCOUNT_KIND_DELEGATED)
+        pakt = drafting.compile_draft(draft)[0]
+        is_wallet = pakt.identity.master_key is None
+        kind = ACCOUNT_KIND_WALLET if is_wallet else ACCOUNT_KIND_DELEGATED
+        name = Account(owner=address_of(owner.public_key), kind=kind)
         deployment_id = stack.host.deployment_id
-        self.id, self.user = identity.account_id(deployment_id, name), "0x" + name.owner.hex()
-        self.key_address = stack.host.CreateAccount(rpc.CreateAccountRequest(account=name)).key_address
-        stack.venue.fund(self.user, deposit)
-        stack.venue.approve_agent(self.user, "0x" + self.key_address.hex())
+        self.id, creation = identity.account_id(deployment_id, name), rpc.CreateAccountRequest(account=name)
+        if is_wallet:
+            recipient = creation.export.recipient_key = (
+                X25519PrivateKey.generate().public_key().public_bytes_raw()
+            )
+            digest = typed_data.key_export(deployment_id, "simulated", self.id, recipient).digest()
+            creation.export.owner_signature = sign_digest(owner, digest)
+        self.key_address = stack.host.CreateAccount(creation).key_address
+        self.user = "0x" + (self.key_address if is_wallet else name.owner).hex()
+        if pakt.policy().chain == CHAIN_ETHEREUM_MAINNET:
+            stack.ethereum.fund(self.key_address, usdt=deposit)
+        else:
+            stack.venue.fund(self.user, deposit)
+        if not is_wallet:
+            stack.venue.approve_agent(self.user, "0x" + self.key_address.hex())
 
         attestor_key = stack.attestor_key.public_key.format()
         own_draft = drafting.with_keys(
             draft,
             agent_key=self.key_address,
-            master_key=name.owner,
+            master_key=None if is_wallet else name.owner,
             attestor_key=attestor_key,
             state_source_id=1,
         )
@@ -120,6 +161,11 @@ class Agent:
         digest = typed_data.proposal(self._stack.host.deployment_id, proposal).digest()
         proposal.proposer_signature = sign_digest(self._proposer, digest)
         return proposal
+
+    def plan_order(self, amount: int, recipient: str, slippage_bps: int = 50) -> PlannedGatewayOrder:
+        terms = GatewayOrderTerms(amount=amount, recipient=recipient, slippage_bps=slippage_bps)
+        request = rpc.PlanGatewayOrderRequest(account_id=self.id, terms=terms)
+        return self._stack.host.PlanGatewayOrder(request).order
 
     def propose(self, intent: Intent) -> Outcome:
         request = rpc.ProposeExecutionRequest(proposal=self.proposal(intent))

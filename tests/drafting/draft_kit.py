@@ -1,6 +1,7 @@
 """Generated drafts, and docs/pakt.md's layout written again on the independent `ssz` package."""
 
 from copy import deepcopy
+from functools import partial
 
 import ssz
 from coincurve import PrivateKey
@@ -50,6 +51,19 @@ def _uint(bits, low=0, high=None):
     return sedes.UInt(bits), int, st.sampled_from([low, high]) | st.integers(low, high) | usual
 
 
+def _only(address):
+    return sedes.ByteVector(20), _raw, st.just(address)
+
+
+USDT, _HOLDER = "0xdac17f958d2ee523a2206206994597c13d831ec7", "0x0000000000001ff3684f28c67538d4d072c22734"
+# P2PKH, P2SH, P2WPKH, P2WSH and Taproot. The last three are BIP-173's and BIP-350's.
+BITCOIN_ADDRESSES = [
+    "1A1zP1eP5QGefi2DMPTfTL5SLmv7DivfNa",
+    "3J98t1WpEZ73CNmQviecrnyiWrnqRhWNLy",
+    "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kv8f3t4",
+    "bc1qrp33g0q5c5txsp9arysrx4k6zdkfs4nce4xj0gdcccefvpysxf3qccfmv3",
+    "bc1p0xlxvlhemja6c4dqv22uapctqupfhlxm9h8z3k2e72q4k9hcz7vqzk5jj0",
+]
 ADDRESSES = st.integers(1, 2**160 - 1).map(lambda number: f"0x{number:040x}")
 _PUBKEYS = st.integers(1, 9).map(lambda n: "0x" + PrivateKey.from_int(n).public_key.format().hex())
 _ADDRESS = sedes.ByteVector(20), _raw, ADDRESSES
@@ -114,6 +128,22 @@ KINDS = {
     "liquidation_distance": (37, {"min_bps": _uint(16, 1, 9999)}),
     "funding_rate_cap": (38, {"max_micro_per_hour": _uint(32)}),
     "builder_fee": (39, {"address": _ADDRESS, "max_fee_tenths_bp": _uint(16, 0, 100)}),
+    "token_spender": (50, {"chain_id": _uint(64, 1, 1), "token": _only(USDT), "spender": _only(_HOLDER)}),
+    "allowance_cap": (51, {"max_tokens_micro": _uint(64)}),
+    "bitcoin_recipients": (
+        52,
+        {
+            "addresses": (
+                sedes.List(sedes.ByteList(90), 64),
+                lambda v: sorted(address.encode() for address in v),
+                st.lists(st.sampled_from(BITCOIN_ADDRESSES), min_size=1, unique=True),
+            )
+        },
+    ),
+    "gas_cost_cap": (53, {"max_usd_micro": _uint(64, 1)}),
+    "daily_gas_cost_cap": (54, {"max_usd_micro": _uint(64, 1)}),
+    "daily_tokens_out_cap": (55, {"max_tokens_micro": _uint(64, 1)}),
+    "price_feed_ages": (56, {f"{coin}_usd_secs": _uint(32, 1, 172_800) for coin in ("btc", "eth", "usdt")}),
 }
 REQUIRED = {name for name, (number, _) in KINDS.items() if number <= 5} | {"effective_rate_collar"}
 SCOPABLE = [
@@ -149,21 +179,40 @@ def reference_artifact(draft):
     return ssz.encode(value, PAKT), bytes(ssz.get_hash_tree_root(value, PAKT))
 
 
+def _entry(draw, kind):
+    return {"kind": kind} | {name: draw(values) for name, (_, _, values) in KINDS[kind][1].items()}
+
+
+def drafts():
+    """Valid drafts, in any order, with values up to each field's bounds."""
+    return _hyperliquid_drafts() | _ethereum_drafts()
+
+
 @st.composite
-def drafts(draw):
-    """Valid Hyperliquid drafts, in any order, with values up to each field's bounds."""
+def _ethereum_drafts(draw):
+    optional = ("trade_size_cap", "rate_limit", "collateral_movement", "daily_tokens_out_cap")
+    entries = {
+        kind: _entry(draw, kind)
+        for kind, (number, _) in KINDS.items()
+        if (draw(st.booleans()) if kind in optional else kind in REQUIRED or number >= 50)
+    }
+    entries["identity_config"]["master_key"] = None
+    entries["oracle_config"]["pubkey"] = entries["state_source_config"]["pubkey"]
+    constraints = [{"kind": "allowed_assets", "assets": [ref(USDT, "ethereum_mainnet")]}, *entries.values()]
+    return {"version": 1, "valid_until": U64, "constraints": draw(st.permutations(constraints))}
 
-    def entry(kind):
-        return {"kind": kind} | {name: draw(values) for name, (_, _, values) in KINDS[kind][1].items()}
 
+@st.composite
+def _hyperliquid_drafts(draw):
+    entry = partial(_entry, draw)
     chain = draw(st.sampled_from(["hyperliquid_mainnet", "hyperliquid_testnet"]))
     ids = st.integers(0, 300) | st.integers(110_000, 130_000) | st.integers(0, U32)
     refs = [ref(index, chain) for index in draw(st.lists(ids, min_size=1, max_size=4, unique=True))]
     assets = draw(st.sampled_from([{"assets": refs}, {"assets": "any", "chain": {"kind": chain}}]))
     entries = {
         kind: entry(kind)
-        for kind in KINDS
-        if kind != "allowed_assets" and (kind in REQUIRED or draw(st.booleans()))
+        for kind, (number, _) in KINDS.items()
+        if kind != "allowed_assets" and number < 50 and (kind in REQUIRED or draw(st.booleans()))
     }
     identity = entries["identity_config"]
     if identity["agent_key"] == identity["master_key"]:

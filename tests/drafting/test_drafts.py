@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from pakt.drafting import TEMPLATES, compile_draft, load_draft, review, scaled, source_of, with_keys
 from pakt_proto.faults import Code, Fault
-from tests.drafting.draft_kit import ADDRESSES, drafts, edited, ref
+from tests.drafting.draft_kit import ADDRESSES, BITCOIN_ADDRESSES, drafts, edited, ref
 
 EXAMPLE = Path(__file__).parents[3] / "shared/examples/balanced.json"
 MIXED_CASE = "0x5aAeb6053F3E94C9b9A09f33669435E7Ef1BeAed"
@@ -30,11 +30,11 @@ def test_balanced_is_the_example():
     assert load_draft("balanced") == json.loads(EXAMPLE.read_text())
 
 
-def test_every_other_template_allows_exits():
+def test_every_other_perpetuals_template_allows_exits():
     without = [
         name for name in TEMPLATES if not compile_draft(load_draft(name))[0].policy().has_exit_allowance
     ]
-    assert without == ["balanced"]
+    assert without == ["balanced", "usdt-gateway"]
 
 
 def test_a_file_as_people_save_it_gives_the_same_root(tmp_path):
@@ -52,6 +52,41 @@ def test_a_file_as_people_save_it_gives_the_same_root(tmp_path):
 def test_a_checksummed_address_gives_the_same_root(address):
     spellings = (address, to_checksum_address(address), "0x" + address[2:].upper())
     assert len({root(edited(identity_config={"agent_key": each})) for each in spellings}) == 1
+
+
+@pytest.mark.parametrize("address", BITCOIN_ADDRESSES)
+def test_a_bitcoin_address_with_any_one_character_wrong_is_rejected(address):
+    assert root(edited("usdt-gateway", bitcoin_recipients={"addresses": [address]}))
+    typos = [address[:i] + "qp"[address[i] == "q"] + address[i + 1 :] for i in range(len(address))]
+    for typo in (*typos, address[:-1], address.upper(), "1" + address):
+        with pytest.raises(Fault, match=f"addresses: {typo} is mistyped"):
+            root(edited("usdt-gateway", bitcoin_recipients={"addresses": [typo]}))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"token_spender": {"chain_id": 8453}}, "chain_id must be 1"),
+        ({"token_spender": {"token": "0x" + "33" * 20}}, "token must be USDT"),
+        ({"token_spender": {"spender": "0x" + "33" * 20}}, "spender must be AllowanceHolder"),
+        (
+            {"allowed_assets": {"assets": [ref("0x" + "33" * 20, "ethereum_mainnet")]}},
+            "this token and no other",
+        ),
+        ({"oracle_config": {"pubkey": "0x02" + "00" * 31 + "01"}}, "need one key"),
+        ({"gas_cost_cap": None, "bitcoin_recipients": None}, "lacks bitcoin_recipients, gas_cost_cap"),
+        ({"leverage_cap": {"max_centi_x": 1}}, "does not apply on ethereum_mainnet"),
+    ],
+)
+def test_an_unsound_ethereum_pakt_is_rejected(change, message):
+    with pytest.raises(Fault, match=message):
+        root(edited("usdt-gateway", **change))
+
+
+def test_scaling_moves_token_limits_and_leaves_gas():
+    entries = {each["kind"]: each for each in scaled(load_draft("usdt-gateway"), factor=10)["constraints"]}
+    assert entries["daily_tokens_out_cap"]["max_tokens_micro"] == 5_000_000_000
+    assert entries["daily_gas_cost_cap"]["max_usd_micro"] == 50_000_000
 
 
 def test_any_asset_defaults_to_mainnet():

@@ -13,6 +13,8 @@ from pakt_proto.v1.ethereum_pb2 import EthereumWallet, PriceFeed
 
 Request = tuple[str, list[Any]]
 _FEED_DECIMALS = 8
+# A day of slots, and a little. Missed slots only make the block older.
+_DAY_OLD_BLOCKS = 7_210
 
 
 def read_wallet(
@@ -61,7 +63,13 @@ def _read_wallet(
         for name, proxy in FEEDS.items()
         for function in ("decimals", "latestRoundData")
     }
-    state = _batch(node, requests, optional=feeds)
+    # Long final, so its number is enough. Only a node with an archive answers.
+    day_old = hex(max(0, int(latest["number"], 16) - _DAY_OLD_BLOCKS))
+    history: dict[str, Request] = {
+        "day-old block": ("eth_getBlockByNumber", [day_old, False]),
+        "day-old nonce": ("eth_getTransactionCount", [address, day_old]),
+    }
+    state = _batch(node, requests, optional=feeds | history)
     if _word(state["token decimals"]) != USDT_DECIMALS:
         raise unavailable(f"token 0x{token.hex()} does not have {USDT_DECIMALS} decimals")
     facts = EthereumWallet(
@@ -76,6 +84,9 @@ def _read_wallet(
         token_balance=_word(state["token balance"]).to_bytes(32),
         allowance=_word(state["allowance"]).to_bytes(32),
     )
+    if state["day-old block"] and state["day-old nonce"]:
+        facts.day_old_nonce = int(state["day-old nonce"], 16)
+        facts.day_old_time_ms = int(state["day-old block"]["timestamp"], 16) * 1000
     for name in FEEDS:
         getattr(facts, name).CopyFrom(_feed(state[f"{name} decimals"], state[f"{name} latestRoundData"]))
     return facts

@@ -5,7 +5,7 @@ from pathlib import Path
 from pakt_attestor.ethereum.gateway import create_order
 from pakt_attestor.ethereum.node import read_wallet
 from pakt_attestor.ethereum.plans import Plans
-from pakt_attestor.ethereum.transport import JsonEndpoint
+from pakt_attestor.ethereum.transport import Exchange, JsonEndpoint
 from pakt_attestor.evidence import Answer, Call, unavailable
 from pakt_proto.clock import Clock
 from pakt_proto.ethereum import HOW_TO_PLAN, ORDER_ID
@@ -24,8 +24,8 @@ class EthereumSource:
 
     def __init__(
         self,
-        node_url: str | None,
-        gateway_url: str | None,
+        node_url: str | Exchange | None,
+        gateway_url: str | Exchange | None,
         plans_directory: Path,
         clock: Clock,
         reuse_ms: int | None = None,

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
@@ -14,6 +15,9 @@ from pakt_proto.faults import Code, Fault, invalid
 _TIMEOUT_SECS = 3.5
 _MAX_REPLY_BYTES = 1024 * 1024
 
+# From a request's method, target and body to its reply's status and body.
+Exchange = Callable[[str, str, bytes], tuple[int, bytes]]
+
 
 class Rejected(Fault):
     def __init__(self, peer: str, status: int, body: bytes) -> None:
@@ -24,46 +28,52 @@ class Rejected(Fault):
 class JsonEndpoint:
     """Faults name the peer and never the URL, which may carry a secret."""
 
-    def __init__(self, url: str, peer: str) -> None:
+    def __init__(self, url: str | Exchange, peer: str) -> None:
+        self._peer, self._target, self._pool = peer, "/", None
+        self._exchange = self._over_http if isinstance(url, str) else url
+        if not isinstance(url, str):
+            return
         try:
             parts = urllib3.util.parse_url(url)
         except LocationParseError:
             parts = urllib3.util.Url()
         if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
             raise invalid(f"the URL of {peer} must look like https://HOST[:PORT][/PATH]")
-        self._peer, self._target = peer, parts.request_uri
+        self._target = parts.request_uri
         self._pool = urllib3.connection_from_url(
             url, maxsize=32, retries=False, timeout=urllib3.Timeout(total=_TIMEOUT_SECS)
         )
 
     def get(self, path: str, fields: dict[str, str]) -> Any:
-        return self._ask("GET", f"{self._target.rstrip('/')}{path}?{urlencode(fields)}", None)
+        return self._ask("GET", f"{self._target.rstrip('/')}{path}?{urlencode(fields)}", b"")
 
     def post(self, path: str, document: Any) -> Any:
         target = self._target.rstrip("/") + path if path else self._target
         return self._ask("POST", target, json.dumps(document).encode())
 
     def close(self) -> None:
-        self._pool.close()
+        if self._pool:
+            self._pool.close()
 
-    def _ask(self, method: str, target: str, body: bytes | None) -> Any:
+    def _ask(self, method: str, target: str, body: bytes) -> Any:
         try:
             status, reply = self._exchange(method, target, body)
         except (HTTPError, OSError) as error:
             raise unavailable(f"{self._peer} did not answer ({type(error).__name__})") from None
-        if status != 200:
+        if status not in (200, 201):
             raise Rejected(self._peer, status, reply)
         try:
             return json.loads(reply)
         except (ValueError, RecursionError):
             raise unavailable(f"the reply of {self._peer} is not JSON") from None
 
-    def _exchange(self, method: str, target: str, body: bytes | None) -> tuple[int, bytes]:
+    def _over_http(self, method: str, target: str, body: bytes) -> tuple[int, bytes]:
+        assert self._pool
         deadline = time.monotonic() + _TIMEOUT_SECS
         response = self._pool.urlopen(
             method,
             target,
-            body=body,
+            body=body or None,
             headers={"Content-Type": "application/json"},
             redirect=False,
             preload_content=False,

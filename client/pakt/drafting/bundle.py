@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from pakt.drafting.bitcoin import PLACEHOLDER_RECIPIENT
 from pakt.drafting.drafts import compile_draft
 from pakt.drafting.editing import Number, exact
 from pakt.drafting.examples import examples
@@ -14,7 +15,9 @@ from pakt.drafting.values import Json, json_integer
 from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label, chain_name
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.base import Reader
+from pakt_enclave.constraints.ethereum import BitcoinRecipients, DailyGasCostCap, DailyTokensOutCap
 from pakt_enclave.constraints.invariants import EquityFloor
+from pakt_enclave.ethereum.rules import usdt
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import MICRO, dollars
 from pakt_proto.clock import wall_clock_ms
@@ -89,7 +92,15 @@ def _max_loss(policy: Policy, equity: int | None) -> Json:
     constraint = policy.find(EquityFloor)
     floor = constraint.floor_usd_micro if constraint else 0
     loss = None if equity is None else max(0, equity - floor)
-    if floor:
+    if policy.chain in ETHEREUM:
+        daily, gas = policy.find(DailyTokensOutCap), dollars(policy.require(DailyGasCostCap).max_usd_micro)
+        pace = f"at up to {usdt(daily.max_tokens_micro)} a day" if daily else "with no daily cap"
+        sentence = (
+            f"The agent can sell all of the wallet's USDT {pace}, and spend its ether on up to {gas} of gas a day."
+            " If the attestor or Gateway lies or fails, what was sold is lost: Pakt guarantees neither the BTC"
+            " nor a refund."
+        )
+    elif floor:
         figure = "" if equity is None or loss is None else f" ({dollars(loss)} of {dollars(equity)})"
         sentence = (
             f"You can lose everything above the equity floor of {dollars(floor)}{figure} before opens stop."
@@ -124,6 +135,10 @@ def _key_warnings(pakt: Pakt) -> Iterator[str]:
 def _limit_warnings(policy: Policy) -> Iterator[str]:
     if policy.valid_until in _LOOKS_LIKE_MILLISECONDS:
         yield f"valid_until is in seconds, and {policy.valid_until} looks like milliseconds: the Pakt never ends"
+    if policy.chain in ETHEREUM:
+        if PLACEHOLDER_RECIPIENT in policy.require(BitcoinRecipients).addresses:
+            yield "bitcoin_recipients holds the template's placeholder, which mainnet cannot pay: write in your own"
+        yield "Approvals and orders have run only on a simulator, never against Ethereum or the live Gateway service"
     if policy.chain in HYPERLIQUID:
         for kind in dict.fromkeys(
             c.kind for c in policy.constraints if getattr(c, "max_usd_micro", NEVER) < _VENUE_MINIMUM_ORDER

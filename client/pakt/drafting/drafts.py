@@ -8,6 +8,7 @@ from typing import Any
 
 from pydantic import Field, create_model
 
+from pakt.drafting.bitcoin import PLACEHOLDER_RECIPIENT, is_mainnet_address
 from pakt.drafting.values import (
     CHAINS,
     AssetRef,
@@ -22,6 +23,7 @@ from pakt.inputs import BigInteger, Strict, validate
 from pakt_enclave.artifact import fields, ssz
 from pakt_enclave.artifact.pakt import MAX_CONSTRAINTS, VERSION, Pakt
 from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints.ethereum import BitcoinRecipients
 from pakt_enclave.constraints.guards import AllowedAssets
 from pakt_proto.faults import invalid
 
@@ -79,6 +81,12 @@ def _constraint(entry: Any, where: str) -> Constraint[Any]:
     }
     if kind is AllowedAssets:
         values["any_on_chain"] = 0
+    for address in values["addresses"] if kind is BitcoinRecipients else ():
+        if address != PLACEHOLDER_RECIPIENT and not is_mainnet_address(address):
+            raise invalid(
+                f"{where}.addresses: {address} is mistyped, or is not a Bitcoin mainnet address"
+                " (one that starts with bc1 is written in lower case)"
+            )
     scope = getattr(parsed, "scope", None)
     return kind(**values, scope=scope and _checked(fields.AssetField(), scope, f"{where}.scope"))
 

@@ -34,7 +34,7 @@ def with_keys(
 
 
 def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | None = None) -> Json:
-    """A copy with every dollar limit multiplied, to whole cents: caps rounded down and floors up."""
+    """A copy with each dollar and token limit but gas multiplied, to whole cents: caps down and floors up."""
     if factor is not None and deposit_usd is None:
         ratio = exact(factor, "factor")
     elif deposit_usd is not None and factor is None:
@@ -47,7 +47,8 @@ def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | N
     copy = deepcopy(draft)
     for entry in copy["constraints"]:
         for name in entry:
-            if name.endswith("_usd_micro"):
+            # Gas costs the same whatever the size of an order.
+            if name.endswith(("_usd_micro", "_tokens_micro")) and not entry["kind"].endswith("gas_cost_cap"):
                 rounded = math.floor if name.startswith("max_") else math.ceil
                 entry[name] = json_integer(rounded(int(entry[name]) * ratio / CENT) * CENT)
     return copy

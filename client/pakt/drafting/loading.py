@@ -49,7 +49,8 @@ def source_of(value: Any, registry: "Registry | None" = None) -> Source:
 def _template_on(name: str, registry: "Registry | None") -> Json:
     """Templates hold mainnet's ids, which mean other assets on testnet."""
     draft = template(name)
-    if registry and registry.chain != CHAIN_HYPERLIQUID_MAINNET:
+    on_testnet = registry and registry.chain != CHAIN_HYPERLIQUID_MAINNET
+    if on_testnet and parse_draft(draft).policy().chain == CHAIN_HYPERLIQUID_MAINNET:
         entry = next(entry for entry in draft["constraints"] if entry["kind"] == "allowed_assets")
         markets = [WELL_KNOWN[CHAIN_HYPERLIQUID_MAINNET][ref["asset"]["index"]] for ref in entry["assets"]]
         entry["assets"] = resolve_markets(markets, registry, f"{name}'s assets")

@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 
 from pakt_enclave.artifact.fields import AssetId, asset_label
+from pakt_proto.ethereum import USDT
 from pakt_proto.faults import printable
-from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
+from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET, CHAIN_HYPERLIQUID_MAINNET
 
 WELL_KNOWN: dict[int, dict[AssetId, str]] = {
     CHAIN_HYPERLIQUID_MAINNET: {
@@ -16,6 +17,7 @@ WELL_KNOWN: dict[int, dict[AssetId, str]] = {
         159: "HYPE",
         187: "PAXG",
     },
+    CHAIN_ETHEREUM_MAINNET: {USDT: "USDT"},
 }
 
 

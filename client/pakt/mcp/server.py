@@ -16,6 +16,7 @@ from pakt.mcp.tools import ToolServer
 MODULES = [
     "perps_tools",
     "pakt_tools",
+    "ethereum_tools",
     "drafting_tools",
     "owner_tools",
 ]

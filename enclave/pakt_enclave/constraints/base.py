@@ -170,6 +170,6 @@ class Budget(NamedTuple):
                 self.kind, self.limit, total, self.describe(total), wait_ms=wait_ms, on_evidence=False
             )
 
-    def headroom(self, case: Case) -> Headroom:
-        total = windows.spent(self.window, self.span_ms, case.now_ms)
+    def headroom(self, case: Case, reserved: int = 0) -> Headroom:
+        total = windows.spent(self.window, self.span_ms, case.now_ms) + reserved
         return gauge(self.kind, self.limit, total, self.describe(total))

@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
-from pakt_enclave.artifact.fields import Address, AddressField, PublicKey, Uint, Uint64
-from pakt_enclave.case import Case
+from pakt_enclave.artifact.fields import ETHEREUM, Address, AddressField, PublicKey, Uint, Uint64
+from pakt_enclave.case import Action, Case
 from pakt_enclave.constraints.base import EVERY_ACTION, Constraint, Lines, Reader
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.units import decimal, duration
@@ -103,14 +103,18 @@ class ExpiryConfig(Constraint[Case], number=5, kind="expiry_config"):
 
     def review(self, reader: Reader) -> Lines:
         until = reader.policy.valid_until
-        return Lines(
-            f"Signing until {_date(until)}"
-            if until < _YEAR_10000
-            else "Signing until you disable or replace this Pakt",
-            f"An order that stays valid for more than {duration(self.delta_secs)}",
+        signing = (
+            f"Signing until {_date(until) if until < _YEAR_10000 else 'you disable or replace this Pakt'}"
         )
+        if reader.policy.chain in ETHEREUM:
+            return Lines(
+                f"{signing}. Even after that, a signed transaction can be mined until its nonce is spent"
+            )
+        return Lines(signing, f"An order that stays valid for more than {duration(self.delta_secs)}")
 
     def examples(self, base: Sample) -> Iterable[Example]:
+        if base.action is Action.SWAP:
+            return
         lifetime_ms = self.delta_secs * 1000
         yield base.at_limit(f"An order valid for {duration(self.delta_secs)}", lifetime_ms=lifetime_ms)
         yield base.past_limit("The same, valid for 1 ms longer", lifetime_ms=lifetime_ms + 1)

@@ -273,7 +273,7 @@ Global___EthereumFacts: _TypeAlias = EthereumFacts  # noqa: Y015
 
 @_typing.final
 class EthereumWallet(_message.Message):
-    """All read at one block, but for the finalized nonce."""
+    """All read at one block, but for the two earlier nonces."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
@@ -290,6 +290,8 @@ class EthereumWallet(_message.Message):
     BTC_USD_FIELD_NUMBER: _builtins.int
     ETH_USD_FIELD_NUMBER: _builtins.int
     USDT_USD_FIELD_NUMBER: _builtins.int
+    DAY_OLD_NONCE_FIELD_NUMBER: _builtins.int
+    DAY_OLD_TIME_MS_FIELD_NUMBER: _builtins.int
     block_number: _builtins.int
     block_hash: _builtins.bytes
     time_ms: _builtins.int
@@ -303,6 +305,9 @@ class EthereumWallet(_message.Message):
     ether_balance: _builtins.bytes
     token_balance: _builtins.bytes
     allowance: _builtins.bytes
+    day_old_nonce: _builtins.int
+    """The nonce at a block about a day old, and that block's time. Zero if the node keeps no such state."""
+    day_old_time_ms: _builtins.int
     @_builtins.property
     def btc_usd(self) -> Global___PriceFeed: ...
     @_builtins.property
@@ -325,10 +330,12 @@ class EthereumWallet(_message.Message):
         btc_usd: Global___PriceFeed | None = ...,
         eth_usd: Global___PriceFeed | None = ...,
         usdt_usd: Global___PriceFeed | None = ...,
+        day_old_nonce: _builtins.int = ...,
+        day_old_time_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["btc_usd", b"btc_usd", "eth_usd", b"eth_usd", "usdt_usd", b"usdt_usd"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "base_fee", b"base_fee", "block_hash", b"block_hash", "block_number", b"block_number", "btc_usd", b"btc_usd", "eth_usd", b"eth_usd", "ether_balance", b"ether_balance", "finalized_nonce", b"finalized_nonce", "has_code", b"has_code", "nonce", b"nonce", "time_ms", b"time_ms", "token_balance", b"token_balance", "usdt_usd", b"usdt_usd"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "base_fee", b"base_fee", "block_hash", b"block_hash", "block_number", b"block_number", "btc_usd", b"btc_usd", "day_old_nonce", b"day_old_nonce", "day_old_time_ms", b"day_old_time_ms", "eth_usd", b"eth_usd", "ether_balance", b"ether_balance", "finalized_nonce", b"finalized_nonce", "has_code", b"has_code", "nonce", b"nonce", "time_ms", b"time_ms", "token_balance", b"token_balance", "usdt_usd", b"usdt_usd"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,97 +431,60 @@ class GatewayPlan(_message.Message):
 Global___GatewayPlan: _TypeAlias = GatewayPlan  # noqa: Y015
 
 @_typing.final
-class NonceReservation(_message.Message):
-    """The worst of each measure, over all that was signed at one nonce."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    NONCE_FIELD_NUMBER: _builtins.int
-    GAS_USD_MICRO_FIELD_NUMBER: _builtins.int
-    TOKENS_OUT_FIELD_NUMBER: _builtins.int
-    APPROVAL_FIELD_NUMBER: _builtins.int
-    nonce: _builtins.int
-    gas_usd_micro: _builtins.int
-    tokens_out: _builtins.int
-    approval: _builtins.int
-    def __init__(
-        self,
-        *,
-        nonce: _builtins.int = ...,
-        gas_usd_micro: _builtins.int = ...,
-        tokens_out: _builtins.int = ...,
-        approval: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "gas_usd_micro", b"gas_usd_micro", "nonce", b"nonce", "tokens_out", b"tokens_out"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___NonceReservation: _TypeAlias = NonceReservation  # noqa: Y015
-
-@_typing.final
-class SignedOrder(_message.Message):
-    """Kept until the plan's deadline, after which the order cannot be signed at all."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ORDER_ID_FIELD_NUMBER: _builtins.int
-    NONCE_FIELD_NUMBER: _builtins.int
-    DEADLINE_MS_FIELD_NUMBER: _builtins.int
-    order_id: _builtins.str
-    nonce: _builtins.int
-    deadline_ms: _builtins.int
-    def __init__(
-        self,
-        *,
-        order_id: _builtins.str = ...,
-        nonce: _builtins.int = ...,
-        deadline_ms: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deadline_ms", b"deadline_ms", "nonce", b"nonce", "order_id", b"order_id"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___SignedOrder: _TypeAlias = SignedOrder  # noqa: Y015
-
-@_typing.final
 class EthereumUsage(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
-    RESERVATIONS_FIELD_NUMBER: _builtins.int
+    NONCES_FIELD_NUMBER: _builtins.int
+    NONCE_GAS_USD_MICRO_FIELD_NUMBER: _builtins.int
+    NONCE_TOKENS_OUT_FIELD_NUMBER: _builtins.int
     GAS_USD_MICRO_FIELD_NUMBER: _builtins.int
     TOKENS_OUT_FIELD_NUMBER: _builtins.int
-    ORDERS_FIELD_NUMBER: _builtins.int
+    ORDER_IDS_FIELD_NUMBER: _builtins.int
+    ORDER_NONCES_FIELD_NUMBER: _builtins.int
+    ORDER_DEADLINES_MS_FIELD_NUMBER: _builtins.int
     LAST_USED_MS_FIELD_NUMBER: _builtins.int
     last_used_ms: _builtins.int
     """Of the wallet evidence last used."""
     @_builtins.property
-    def reservations(self) -> _containers.RepeatedCompositeFieldContainer[Global___NonceReservation]:
-        """Nonces that the finalized block has not passed."""
+    def nonces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]:
+        """Reservations, as three lists of one length: each nonce that the finalized block has not passed,
+        and the worst of each measure over all that was signed at it.
+        """
 
     @_builtins.property
+    def nonce_gas_usd_micro(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def nonce_tokens_out(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
     def gas_usd_micro(self) -> _common_pb2.Window:
-        """Reservations move here once it has."""
+        """They move here once it has."""
 
     @_builtins.property
     def tokens_out(self) -> _common_pb2.Window: ...
     @_builtins.property
-    def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___SignedOrder]: ...
+    def order_ids(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """Signed orders, likewise. Each is kept until its plan's deadline, after which it cannot be signed."""
+
+    @_builtins.property
+    def order_nonces(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
+    @_builtins.property
+    def order_deadlines_ms(self) -> _containers.RepeatedScalarFieldContainer[_builtins.int]: ...
     def __init__(
         self,
         *,
-        reservations: _abc.Iterable[Global___NonceReservation] | None = ...,
+        nonces: _abc.Iterable[_builtins.int] | None = ...,
+        nonce_gas_usd_micro: _abc.Iterable[_builtins.int] | None = ...,
+        nonce_tokens_out: _abc.Iterable[_builtins.int] | None = ...,
         gas_usd_micro: _common_pb2.Window | None = ...,
         tokens_out: _common_pb2.Window | None = ...,
-        orders: _abc.Iterable[Global___SignedOrder] | None = ...,
+        order_ids: _abc.Iterable[_builtins.str] | None = ...,
+        order_nonces: _abc.Iterable[_builtins.int] | None = ...,
+        order_deadlines_ms: _abc.Iterable[_builtins.int] | None = ...,
         last_used_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["gas_usd_micro", b"gas_usd_micro", "tokens_out", b"tokens_out"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas_usd_micro", b"gas_usd_micro", "last_used_ms", b"last_used_ms", "orders", b"orders", "reservations", b"reservations", "tokens_out", b"tokens_out"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas_usd_micro", b"gas_usd_micro", "last_used_ms", b"last_used_ms", "nonce_gas_usd_micro", b"nonce_gas_usd_micro", "nonce_tokens_out", b"nonce_tokens_out", "nonces", b"nonces", "order_deadlines_ms", b"order_deadlines_ms", "order_ids", b"order_ids", "order_nonces", b"order_nonces", "tokens_out", b"tokens_out"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -6,13 +6,14 @@ from typing import Any
 
 from coincurve import PrivateKey
 
-from pakt.drafting.examples import hyperliquid
+from pakt.drafting.examples import ethereum, hyperliquid
 from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, VENUE_ACCOUNT, Builder, Scene
 from pakt.drafting.values import Json, asset_ref
-from pakt_enclave.artifact.fields import HYPERLIQUID, AssetId, PublicKeyField
+from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, PublicKeyField
 from pakt_enclave.case import Situation
 from pakt_enclave.constraints import Constraint
 from pakt_enclave.constraints.config import HeartbeatConfig
+from pakt_enclave.constraints.ethereum import PriceFeedAges
 from pakt_enclave.evaluator import Verdict, evaluate
 from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
 from pakt_enclave.policy import Policy
@@ -21,14 +22,14 @@ from pakt_proto.faults import Code
 from pakt_proto.signing import sign_statement
 
 SIGNED, REFUSED, FAULT = "SIGNED_NOT_SUBMITTED", "REFUSED_NOT_SIGNED", "FAULT"
-_BUILDERS: dict[int, Builder] = dict.fromkeys(HYPERLIQUID, hyperliquid)
+_BUILDERS: dict[int, Builder] = {
+    **dict.fromkeys(HYPERLIQUID, hyperliquid),
+    **dict.fromkeys(ETHEREUM, ethereum),
+}
 
 
 def examples(real_policy: Policy) -> list[Json]:
-    builder = _BUILDERS.get(real_policy.chain)
-    if builder is None:
-        return []
-    key = PrivateKey()
+    builder, key = _BUILDERS[real_policy.chain], PrivateKey()
     policy = _trusting(real_policy, key.public_key.format())
     usual_asset, rows = _least_scoped_asset(policy), []
     for constraint in policy.constraints:
@@ -90,7 +91,7 @@ def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: Pri
             "verdict": FAULT,
             "fault": Code.EVIDENCE_UNAVAILABLE.value,
             "reason": f"{problem[0].upper()}{problem[1:]}.",
-            "stopped_by_own_limit": isinstance(constraint, HeartbeatConfig),
+            "stopped_by_own_limit": isinstance(constraint, HeartbeatConfig | PriceFeedAges),
         }
     if verdict.refusal is None:
         return outcome

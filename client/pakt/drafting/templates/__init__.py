@@ -9,6 +9,7 @@ TEMPLATES = {
     "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; opens stop under $50 of equity",
     "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity, stops allowed; opens stop under $25",
     "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; no equity floor",
+    "usdt-gateway": "USDT on Ethereum for BTC, $100 an order, 500 USDT a day; write in your Bitcoin address",
 }
 TEMPLATE_DEPOSIT_USD = 1_000
 

@@ -1,0 +1,151 @@
+"""Samples as Ethereum evidence, usage and transactions, at prices that let one land exactly on a limit."""
+
+from dataclasses import dataclass
+
+from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, Scene
+from pakt.drafting.values import Json, json_integer
+from pakt_enclave import windows
+from pakt_enclave.artifact.fields import AssetId
+from pakt_enclave.case import Action
+from pakt_enclave.constraints.ethereum import (
+    BitcoinRecipients,
+    DailyGasCostCap,
+    DailyTokensOutCap,
+    GasCostCap,
+)
+from pakt_enclave.constraints.guards import SizeCap
+from pakt_enclave.constraints.samples import Sample, whole_cents
+from pakt_enclave.ethereum.encoding import EXEC_SELECTOR
+from pakt_enclave.ethereum.facts import wallet_query
+from pakt_enclave.policy import Policy
+from pakt_enclave.units import BPS, CENT, E8, MICRO
+from pakt_proto.ethereum import ALLOWANCE_HOLDER, CHAIN_LABEL, ORDER_LIFETIME_MS, USDT, plan_query
+from pakt_proto.signing import keccak
+from pakt_proto.v1 import ethereum_pb2 as pb
+from pakt_proto.v1.evidence_pb2 import Evidence
+from pakt_proto.v1.proposal_pb2 import Intent
+from pakt_proto.v1.state_pb2 import Usage
+
+# A satoshi and a token's base unit are each worth a micro-dollar, and so is a wei of maxFeePerGas.
+_PRICES_USD = {"btc_usd": 100, "eth_usd": 10**6, "usdt_usd": 1}
+_GAS_LIMIT = 10**6
+_PLENTY = b"\xff" * 32
+_ORDER = 20 * MICRO
+_ORDER_ID = "00000000-0000-4000-8000-000000000000"
+_ROUTER = b"\xcc" * 20
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Transaction(Sample):
+    """`notional` is the amount of tokens."""
+
+    recipient: str
+    gas_cost: int
+    spender: bytes = ALLOWANCE_HOLDER
+    chain: str = CHAIN_LABEL
+    # With this transaction's.
+    day_gas_cost: int = 0
+    day_tokens_out: int = 0
+    feed_age_ms: tuple[str, int] = ("", 0)
+
+
+def base(policy: Policy, asset: AssetId) -> Sample:
+    caps = [cap.limit() for cap in policy.applying_to(SizeCap, asset)]
+    caps += [cap.max_tokens_micro for cap in policy.applying_to(DailyTokensOutCap, asset)]
+    gas_caps = policy.require(GasCostCap).max_usd_micro, policy.require(DailyGasCostCap).max_usd_micro
+    return _Transaction(
+        asset=asset,
+        action=Action.SWAP,
+        is_buy=False,
+        notional=max(CENT, whole_cents(min([_ORDER, *caps]))),
+        rate_bps=BPS,
+        lifetime_ms=0,
+        equity=0,
+        position=0,
+        leverage=1,
+        stop_distance_bps=None,
+        recipient=policy.require(BitcoinRecipients).addresses[0],
+        gas_cost=min(MICRO, *gas_caps),
+    )
+
+
+def scene(policy: Policy, sample: Sample) -> Scene | None:
+    assert isinstance(sample, _Transaction)
+    amount, sats = sample.notional, sample.notional * sample.rate_bps // BPS
+    is_order = sample.action is Action.SWAP
+    largest = max(amount, sats, sample.gas_cost, sample.day_gas_cost, sample.day_tokens_out)
+    if largest >= 2**64 or (is_order and not amount):
+        return None
+    terms = pb.TransactionTerms(gas_limit=_GAS_LIMIT, max_fee_per_gas=sample.gas_cost)
+    action: Json = {
+        "type": "order" if is_order else "approval",
+        "amount": json_integer(amount),
+        "gas_usd_micro": json_integer(sample.gas_cost),
+    }
+    evidence = [_wallet(sample)]
+    if is_order:
+        order, plan = _order(sample, sats, terms)
+        intent = Intent(prepared_gateway_order=order)
+        evidence.append(plan)
+        action |= {"sats_out": json_integer(sats), "recipient": sample.recipient}
+    else:
+        intent = Intent(prepared_erc20_approval=pb.PreparedErc20Approval(amount=amount, terms=terms))
+    return Scene(intent, evidence, _usage(policy, sample), action)
+
+
+def _wallet(sample: _Transaction) -> Evidence:
+    wallet = pb.EthereumWallet(
+        time_ms=NOW_MS - sample.evidence_age_ms,
+        ether_balance=_PLENTY,
+        token_balance=_PLENTY,
+        allowance=_PLENTY if sample.action is Action.SWAP else b"",
+    )
+    old_feed, age_ms = sample.feed_age_ms
+    for name, usd in _PRICES_USD.items():
+        feed = getattr(wallet, name)
+        feed.answer_e8, feed.updated_ms = usd * E8, NOW_MS - age_ms * (name == old_feed)
+    query = wallet_query(KEY_ADDRESS, USDT, ALLOWANCE_HOLDER)
+    return Evidence(query=query, ethereum=pb.EthereumFacts(wallet=wallet))
+
+
+def _order(
+    sample: _Transaction, sats: int, terms: pb.TransactionTerms
+) -> tuple[pb.PreparedGatewayOrder, Evidence]:
+    token = sample.asset
+    assert isinstance(token, bytes)
+    # exec, with an empty inner call.
+    words = (_ROUTER, token, sample.notional.to_bytes(8), _ROUTER, b"\xa0", b"")
+    data = EXEC_SELECTOR + b"".join(word.rjust(32, b"\0") for word in words)
+    order = pb.PreparedGatewayOrder(
+        order_id=_ORDER_ID,
+        to="0x" + sample.spender.hex(),
+        data="0x" + data.hex(),
+        value="0",
+        chain=sample.chain,
+        terms=terms,
+    )
+    plan = pb.GatewayPlan(
+        order_id=_ORDER_ID,
+        to=sample.spender,
+        calldata_hash=keccak(data),
+        sender=KEY_ADDRESS,
+        refund_address=KEY_ADDRESS,
+        recipient=sample.recipient,
+        token=token,
+        amount=sample.notional,
+        output_sats=sats,
+        time_ms=NOW_MS,
+        deadline_ms=NOW_MS + ORDER_LIFETIME_MS,
+    )
+    return order, Evidence(query=plan_query(KEY_ADDRESS, _ORDER_ID), ethereum=pb.EthereumFacts(plan=plan))
+
+
+def _usage(policy: Policy, sample: _Transaction) -> Usage:
+    usage = Usage()
+    windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
+    for window, earlier in (
+        (usage.ethereum.gas_usd_micro, sample.day_gas_cost - sample.gas_cost),
+        (usage.ethereum.tokens_out, sample.day_tokens_out - sample.notional),
+    ):
+        windows.spend(window, windows.DAY_MS, NOW_MS, max(0, earlier))
+    return usage

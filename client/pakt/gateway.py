@@ -1,0 +1,135 @@
+"""Preparing the two Ethereum requests: a USDT approval, and a Gateway order that the attestor creates.
+
+Nonce, base fee and recipients come from the host's unsigned context. The enclave checks them again.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from pakt.account import Account
+from pakt_enclave.artifact.fields import ETHEREUM, Uint, chain_name
+from pakt_enclave.units import BPS, decimal
+from pakt_proto import domains
+from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, plan_query
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.signing import keccak, open_statement, parse_public_key
+from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.context_pb2 import ExecutionContext
+from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, GatewayPlan
+from pakt_proto.v1.evidence_pb2 import Evidence
+from pakt_proto.v1.pakt_service_pb2 import PlanGatewayOrderRequest
+from pakt_proto.wire import decode
+
+DEFAULT_SLIPPAGE_BPS = 50
+_APPROVAL_GAS = 70_000
+# A guess: Gateway's API gives no estimate.
+_ORDER_GAS = 600_000
+_TIP_WEI = 100_000_000
+
+
+@dataclass(frozen=True)
+class Gas:
+    """Fees are in wei. By default the tip is 0.1 gwei, and the most is twice the base fee plus the tip."""
+
+    limit: int | None = None
+    max_fee: int | None = None
+    priority_fee: int | None = None
+
+
+_USUAL_GAS = Gas()
+
+
+class Prepared(NamedTuple):
+    """Nothing is signed yet: pass the first two to `Account.propose`."""
+
+    pakt_root: bytes
+    intent: dict[str, Any]
+    # For an order, what the attestor signed.
+    plan: GatewayPlan | None = None
+
+    def request(self) -> dict[str, Any]:
+        """As `pakt propose` reads it."""
+        return {"pakt_root": self.pakt_root.hex(), "intent": self.intent}
+
+
+def prepare_approval(account: Account, amount: int, gas: Gas = _USUAL_GAS) -> Prepared:
+    """`amount` is in millionths of a USDT; zero resets the allowance."""
+    Uint(64).validate(amount, "amount")
+    context = _context(account)
+    approval = {"amount": amount, **_terms(context, gas, _APPROVAL_GAS)}
+    return Prepared(context.pakt_root, {"kind": "prepared_erc20_approval", "approval": approval})
+
+
+def prepare_order(
+    account: Account,
+    amount: int,
+    recipient: str | None = None,
+    slippage_bps: int = DEFAULT_SLIPPAGE_BPS,
+    gas: Gas = _USUAL_GAS,
+) -> Prepared:
+    """Creates the order at Gateway, good for five minutes. The recipient defaults to the Pakt's only one."""
+    Uint(64, 1).validate(amount, "amount")
+    Uint(16, 1, BPS - 1).validate(slippage_bps, "slippage_bps")
+    context = _context(account)
+    terms = _terms(context, gas, _ORDER_GAS)
+    if recipient is None:
+        recipient, *others = context.facts["bitcoin_recipients"].split(" ")
+        if others:
+            raise invalid(f"name the recipient, one of {', '.join([recipient, *others])}")
+    if not recipient.isascii():
+        raise invalid("recipient must be a Bitcoin address")
+    asked = GatewayOrderTerms(amount=amount, recipient=recipient, slippage_bps=slippage_bps)
+    connection = account.connection
+    order = connection.host.PlanGatewayOrder(
+        PlanGatewayOrderRequest(account_id=account.id, terms=asked)
+    ).order
+
+    key = parse_public_key(connection.profile.attestor_key, "attestor_key")
+    evidence = open_statement(Evidence, key, domains.EVIDENCE, decode(Signed, order.evidence))
+    plan = evidence.ethereum.plan
+    planned = GatewayOrderTerms(amount=plan.amount, recipient=plan.recipient, slippage_bps=plan.slippage_bps)
+    query = plan_query(context.key_address, order.order_id)
+    # The enclave would sign any plan within the Pakt, so only the caller can tell that this one is its own.
+    if (planned, evidence.query, plan.calldata_hash) != (asked, query, keccak(order.calldata)):
+        raise Fault(
+            Code.VERIFICATION_FAILED, "the host returned another order than the one that was asked for"
+        )
+    tx = {"to": "0x" + plan.to.hex(), "data": "0x" + order.calldata.hex(), "value": "0", "chain": CHAIN_LABEL}
+    body = {"order_id": order.order_id, "transaction": {"tx": tx, **terms}}
+    return Prepared(context.pakt_root, {"kind": "prepared_gateway_order", "order": body}, plan)
+
+
+def describe_plan(plan: GatewayPlan) -> str:
+    least_sats = plan.output_sats * (BPS - plan.slippage_bps) // BPS
+    return (
+        f"Order {plan.order_id}: {decimal(plan.amount, USDT_DECIMALS)} USDT for about"
+        f" {decimal(plan.output_sats, 8)} BTC ({decimal(least_sats, 8)} after slippage) to {plan.recipient}."
+        f" It must be mined within {(plan.deadline_ms - plan.time_ms) // 1000} s."
+    )
+
+
+def _context(account: Account) -> ExecutionContext:
+    context = account.context().context
+    if context.chain not in ETHEREUM:
+        raise invalid(
+            f"Gateway needs an Ethereum Pakt, and the active one is for {chain_name(context.chain)}"
+        )
+    if context.account_unavailable:
+        code, _, message = context.account_unavailable.partition(": ")
+        raise Fault(Code(code), message)
+    return context
+
+
+def _terms(context: ExecutionContext, gas: Gas, usual_limit: int) -> dict[str, int]:
+    tip = gas.priority_fee
+    if tip is None:
+        tip = _TIP_WEI if gas.max_fee is None else min(_TIP_WEI, gas.max_fee)
+    terms = {
+        "nonce": int(context.facts["next_nonce"]),
+        "gasLimit": usual_limit if gas.limit is None else gas.limit,
+        "maxFeePerGas": 2 * int(context.facts["base_fee_wei"]) + tip if gas.max_fee is None else gas.max_fee,
+        "maxPriorityFeePerGas": tip,
+    }
+    for name, value in terms.items():
+        Uint(64).validate(value, name)
+    return terms

@@ -1,0 +1,1 @@
+"""USDT approvals and Gateway orders on Ethereum mainnet."""

@@ -1,0 +1,86 @@
+"""An Ethereum transaction beside the facts that it is judged on."""
+
+from copy import copy
+from typing import Self
+
+from pakt_enclave.case import Action, Case, Situation, Trade
+from pakt_enclave.ethereum import encoding, rules
+from pakt_enclave.ethereum.facts import NO_PLAN, Wallet
+from pakt_enclave.ethereum.ledger import Ledger
+from pakt_enclave.ethereum.requests import Request
+from pakt_enclave.units import BPS, ceil_div
+from pakt_enclave.windows import DAY_MS
+from pakt_proto.ethereum import USDT
+from pakt_proto.limits import NEVER
+from pakt_proto.v1.ethereum_pb2 import GatewayPlan
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+
+# Wei times a price in 10^-8 dollars.
+_GAS_VALUE_PER_MICRO = 10**20
+# Three epochs. It only shapes the advice on when to retry.
+_USUAL_FINALITY_MS = 3 * 32 * 12_000
+_TRADE_NAME = "USDT in BTC, after fees and slippage,"
+
+
+class TransactionCase(Case):
+    submission_type = "ethereum_raw_transaction"
+    signatures_expire = False
+
+    def __init__(
+        self, situation: Situation, request: Request, query: bytes, wallet: Wallet, plan: GatewayPlan
+    ) -> None:
+        super().__init__(situation)
+        self.request, self._query, self.wallet, self.plan = request, query, wallet, plan
+        # Even an order past its deadline can be mined, and then reverts at the wallet's cost.
+        self.assets, self.legs, self.expires_ms = (request.token,), 1, NEVER
+        self.ledger = ledger = Ledger(situation.usage.ethereum, wallet, request.nonce, self.now_ms)
+        self.gas_wei = request.gas_limit * request.max_fee
+        self.gas_usd_micro = ceil_div(self.gas_wei * wallet.price("eth_usd"), _GAS_VALUE_PER_MICRO)
+
+        self.trades = []
+        if plan is NO_PLAN:
+            self.action, self.tokens_out, self.order_nonce = Action.APPROVAL, 0, None
+        else:
+            self.action, self.tokens_out = Action.SWAP, request.amount
+            self.order_nonce = ledger.nonce_of_order(request.order_id)
+            # Any other token has no price here, and allowed_assets refuses it.
+            if request.token == USDT:
+                value_in = request.amount * 100 * wallet.price("usdt_usd")
+                least_sats = plan.output_sats * max(0, BPS - plan.slippage_bps) // BPS
+                value_out = least_sats * wallet.price("btc_usd")
+                self.trades.append(Trade(USDT, _TRADE_NAME, False, True, value_in, value_out, value_in))
+
+        # With this transaction.
+        self.reserved_gas_usd_micro = ledger.gas_with(self.gas_usd_micro)
+        self.reserved_tokens_out = ledger.tokens_with(self.tokens_out)
+        if ledger.usage.nonces:
+            self.reserved_until_ms = self.now_ms + _USUAL_FINALITY_MS + DAY_MS
+
+        self._fields = encoding.transaction_fields(
+            request.nonce, request.priority_fee, request.max_fee, request.gas_limit, request.to, request.data
+        )
+        self.digest = encoding.signing_digest(self._fields)
+
+    def check_venue_rules(self) -> None:
+        rules.check_transaction(self)
+        if self.action is Action.SWAP:
+            rules.check_plan(self)
+            rules.check_funds(self)
+
+    def without_reservations(self) -> Self:
+        alone = copy(self)
+        alone.breaches = []
+        alone.reserved_gas_usd_micro, alone.reserved_tokens_out = self.gas_usd_micro, self.tokens_out
+        return alone
+
+    def refresh_needs(self) -> list[EvidenceNeed]:
+        return [EvidenceNeed(query=self._query, refresh=True)]
+
+    def record(self) -> None:
+        super().record()
+        self.ledger.reserve(self.gas_usd_micro, self.tokens_out)
+        if self.action is Action.SWAP and self.order_nonce is None:
+            self.ledger.bind_order(self.request.order_id, self.plan.deadline_ms)
+
+    def submission(self, signature: bytes) -> str:
+        return "0x" + encoding.raw_transaction(self._fields, signature).hex()

@@ -1,0 +1,104 @@
+"""The node and Gateway's API on one loopback port."""
+
+import json
+import threading
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
+from typing import Any, Self
+from urllib.parse import parse_qsl
+
+from eth_abi.exceptions import EncodingError
+
+from pakt_proto.clock import Clock
+from pakt_simulator.ethereum.gateway import Gateway
+from pakt_simulator.ethereum.network import Network
+from pakt_simulator.ethereum.rpc import Node
+
+_MAX_BODY_BYTES = 1 << 20
+
+
+class Ethereum(Network):
+    """It listens while used as a context manager. `answer` needs no socket."""
+
+    def __init__(self, clock: Clock, journal: Path | None = None) -> None:
+        super().__init__(clock, journal)
+        self.node, self.gateway = Node(self), Gateway(self)
+
+    def __enter__(self) -> Self:
+        self._listener = _Listener(self)
+        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+        threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._listener.shutdown()
+        self._listener.server_close()
+
+    @property
+    def attestor_options(self) -> list[str]:
+        return ["--ethereum-url", self.url, "--gateway-url", self.url]
+
+    def answer(self, method: str, target: str, body: bytes) -> tuple[int, bytes]:
+        """An HTTP status and body."""
+        path, _, query = target.partition("?")
+        try:
+            match method, path.split("/")[1:]:
+                case "POST", [""]:
+                    reply = self.node.answer(json.loads(body))
+                case "GET", ["v4", "get-quote"]:
+                    reply = self.gateway.get_quote(dict(parse_qsl(query)))
+                case "POST", ["v4", "create-order"]:
+                    reply = self.gateway.create_order(json.loads(body))
+                case "GET", ["v4", "get-order", identifier]:
+                    reply = self.gateway.get_order(identifier)
+                case _:
+                    return _error(404, "not found")
+        except KeyError as error:
+            return _error(400, f"{error} is missing or unknown")
+        except (EncodingError, RecursionError, TypeError, ValueError) as error:
+            return _error(400, str(error))
+        return 200, json.dumps(reply).encode()
+
+
+def _error(status: int, message: str) -> tuple[int, bytes]:
+    return status, json.dumps({"error": message}).encode()
+
+
+class _Listener(ThreadingHTTPServer):
+    request_queue_size = 512
+
+    def __init__(self, ethereum: Ethereum) -> None:
+        self.ethereum = ethereum
+        super().__init__(("127.0.0.1", 0), _Handler)
+
+
+class _Handler(BaseHTTPRequestHandler):
+    server: _Listener
+    protocol_version = "HTTP/1.1"
+    disable_nagle_algorithm = True
+
+    def handle(self) -> None:
+        with suppress(ConnectionError):
+            super().handle()
+
+    def do_GET(self) -> None:
+        self._reply(*self.server.ethereum.answer("GET", self.path, b""))
+
+    def do_POST(self) -> None:
+        length = self.headers.get("Content-Length", "")
+        if length.isdecimal() and len(length) < 9 and int(length) <= _MAX_BODY_BYTES:
+            self._reply(*self.server.ethereum.answer("POST", self.path, self.rfile.read(int(length))))
+        else:
+            self.close_connection = True
+            self._reply(*_error(413, "expected a Content-Length of at most 1 MiB"))
+
+    def _reply(self, status: int, body: bytes) -> None:
+        self.send_response(status)
+        self.send_header("Content-Type", "application/json")
+        self.send_header("Content-Length", str(len(body)))
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, format: str, *args: Any) -> None:
+        """The sandbox's output is for its user."""

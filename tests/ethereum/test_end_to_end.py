@@ -1,0 +1,93 @@
+"""Real processes and a real EVM: the SDK, the commands, receipts, and a restart."""
+
+import json
+from urllib.request import Request, urlopen
+
+import pytest
+
+from pakt import gateway
+from pakt_simulator.sandbox import Sandbox
+from tests.kit import USD, run_pakt
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("sandbox"), "usdt-gateway") as running:
+        yield running
+
+
+def mine(sandbox, raw_transaction):
+    """As an agent would, over JSON-RPC."""
+
+    def rpc(method, *params):
+        body = json.dumps({"jsonrpc": "2.0", "id": 1, "method": method, "params": params}).encode()
+        with urlopen(Request(sandbox.summary()["ethereum_url"], body)) as reply:
+            return json.load(reply)["result"]
+
+    return rpc("eth_getTransactionReceipt", rpc("eth_sendRawTransaction", raw_transaction))
+
+
+def signed(account, prepared):
+    result = account.propose(prepared.pakt_root, prepared.intent)
+    assert result.signed, result.reason
+    return result.submission
+
+
+def test_approve_confirm_order_and_mine_moves_exactly_the_approved_amount(sandbox):
+    trader = sandbox.add_trader("usdt-gateway", kind="wallet")
+    account, wallet, chain = trader.account, trader.profile.key_address, sandbox.ethereum
+
+    approval = signed(account, gateway.prepare_approval(account, 100 * USD))
+    assert chain.nonce(wallet) == 0, "nothing broadcasts it"
+    assert mine(sandbox, approval)["status"] == "0x1"
+    assert chain.allowance(wallet) == 100 * USD
+
+    prepared = gateway.prepare_order(account, 100 * USD)
+    order = signed(account, prepared)
+    assert signed(account, prepared) == order
+    receipt = mine(sandbox, order)
+    assert (receipt["status"], receipt["from"]) == ("0x1", trader.user)
+    assert (chain.token_balance(wallet), chain.allowance(wallet)) == (900 * USD, 0)
+    assert chain.gateway.get_order(prepared.plan.order_id)["srcInfo"]["txHash"] == receipt["transactionHash"]
+
+
+def test_the_commands_and_offline_verification(sandbox, tmp_path):
+    def pakt(*arguments, stdin=None):
+        return run_pakt("--profile", sandbox.profile_path, *arguments, stdin=stdin, command=sandbox.command)
+
+    for action in ("approve", "order"):
+        prepared = pakt("gateway", action, "99.5")
+        done = pakt("propose", "-", "--json", stdin=prepared.stdout)
+        assert (done.returncode, done.json["submission_type"]) == (0, "ethereum_raw_transaction")
+        assert mine(sandbox, done.json["submission"])["status"] == "0x1"
+    assert "99.5 USDT for about 0.00165367 BTC" in prepared.stderr
+    assert sandbox.trader.propose(gateway.prepare_approval(sandbox.trader.account, 101 * USD).intent).refused
+
+    context = pakt("context").stdout
+    assert "next_nonce: 2" in context and "orders come to 99.5 USDT in 24 hours" in context
+    bad = pakt("gateway", "order", "1.0000001")
+    assert bad.returncode == 2 and "at most 6 decimal places" in bad.stderr
+
+    export = tmp_path / "receipts.jsonl"
+    export.write_text(pakt("receipts", "export").stdout)
+    verified = pakt("receipts", "verify", export)
+    assert verified.returncode == 0, verified.stderr
+    assert "2 signed" in verified.stdout and "1 refused" in verified.stdout
+
+
+def test_a_restart_keeps_the_chain_the_plans_and_the_reservations(tmp_path):
+    with Sandbox(tmp_path, "usdt-gateway") as first:
+        account, wallet = first.trader.account, first.trader.profile.key_address
+        first.ethereum.set_price("BTC", 50_000)
+        first.ethereum.send(signed(account, gateway.prepare_approval(account, 60 * USD)))
+        prepared = gateway.prepare_order(account, 60 * USD)
+        root = first.ethereum.latest.state_root
+    with (tmp_path / "ethereum.jsonl").open("a") as journal:
+        journal.write('{"version": 1, "ti')
+    with Sandbox(tmp_path) as second:
+        account = second.trader.account
+        assert second.ethereum.latest.state_root == root
+        assert second.ethereum.send(signed(account, prepared)).succeeded
+        assert second.ethereum.token_balance(wallet) == 940 * USD
+        assert account.context().context.live_reservations == 2
+    assert all(map(json.loads, (tmp_path / "ethereum.jsonl").read_text().splitlines()))
