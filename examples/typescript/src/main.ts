@@ -10,7 +10,7 @@ import { type Access, Host } from "./transport.js";
 
 type Profile = Pins & {
   host: string;
-  host_access?: Partial<Record<"ca" | "certificate" | "key" | "token_file" | "token", string>>;
+  host_access?: Partial<Record<"ca" | "certificate" | "certificate_key" | "token_file" | "token", string>>;
   attestor_key: string;
   state_source_id?: number;
   hyperliquid_url: string;
@@ -25,7 +25,7 @@ function accessOf({ host_access: settings = {} }: Profile, profilePath: string):
   return {
     ca: read(settings.ca),
     certificate: read(settings.certificate),
-    key: read(settings.key),
+    key: read(settings.certificate_key),
     token: settings.token ?? read(settings.token_file)?.toString().trim(),
   };
 }

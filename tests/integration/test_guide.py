@@ -1,0 +1,48 @@
+"""docs/integrate.md says what the code does."""
+
+import re
+import sys
+
+from pakt_proto.faults import Code, Fault
+from pakt_proto.rpc import services
+from pakt_proto.rpc.errors import abort
+from tests.integration.guides import DOCS, blocks, run_as_user
+
+GUIDE = (DOCS / "integrate.md").read_text()
+
+
+def test_its_python_runs(sandbox, tmp_path):
+    (tmp_path / "sandbox").symlink_to(sandbox.directory)
+    sdk, bot = (
+        run_as_user(tmp_path, sys.executable, "-c", source).splitlines()
+        for source in blocks("integrate.md", "python")
+    )
+    assert [re.search(r"\w+", line)[0] for line in sdk] == [
+        "ACTIVATED",
+        "ALLOWED_NOT_SIGNED",
+        *["SIGNED_NOT_SUBMITTED"] * 2,
+        "REFUSED_NOT_SIGNED",
+        "SIGNED_NOT_SUBMITTED",
+        "pakt_not_active",
+    ]
+    assert all("'filled'" in line for line in (sdk[2], bot[0], bot[1]))
+    assert bot[2] == "effective_rate_collar 1004000 1050000"
+
+
+def test_it_lists_every_rpc():
+    assert [name for name in services.PAKT.methods_by_name if f"`{name}`" not in GUIDE] == []
+
+
+def test_its_faults_are_those_on_the_wire():
+    sent = []
+
+    class Context:
+        def set_trailing_metadata(self, trailers):
+            self.trailers = dict(trailers)
+
+        def abort(self, status, _):
+            sent.append((self.trailers["pakt-fault"], status.name, self.trailers["pakt-retry"]))
+
+    for code in Code:
+        abort(Context(), Fault(code, ""))
+    assert sorted(re.findall(r"^\| `(\w+)` \| `([A-Z_]+)` \| (\w+) \|", GUIDE, re.M)) == sorted(sent)
