@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -146,7 +147,7 @@ def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, t
     with connect(out, sandbox.clock) as connection:
         trader = Trader(sandbox, Profile.load(out), connection.account(), b"", bytes.fromhex(root))
         trader.submit(trader.propose(small_buy(trader)))
-    assert str(sandbox.venue.position(owner.address, "BTC")) == "0.0005"
+    assert sandbox.venue.position(owner.address, "BTC") == Decimal("0.0005")
 
 
 def report(trader, intent, reason):
@@ -160,6 +161,7 @@ def test_the_page_shows_the_account_then_disables_and_revokes(sandbox, visit, tm
     trader = sandbox.add_trader(drafting.scaled(sandbox.draft("balanced"), factor=20), deposit=2000)
     report(trader, trader.order(leg(BTC, "0.03", 60000)), "Funding turned negative while the range held.")
     report(trader, trader.order(leg(ETH, "0.5", 3000, is_buy=False)), "Hedging the BTC long.")
+    sandbox.clock.advance(40)
     report(trader, trader.order(leg(BTC, "0.1", 60000)), "Adding on the breakout.")
     sandbox.venue.set_mark("ETH", 2964)
     with running(sandbox, saved(trader.profile, tmp_path), "page") as command:
@@ -170,7 +172,7 @@ def test_the_page_shows_the_account_then_disables_and_revokes(sandbox, visit, tm
         expect(tab.locator(".events li").first).to_contain_text("Refused")
         gauges = trader.account.context().context.headroom
         bars = tab.get_by_role("progressbar").evaluate_all("bars => bars.map((bar) => bar.value)")
-        assert bars == [gauge.used_bps for gauge in gauges] and any(bars)
+        assert bars == [gauge.used_bps for gauge in gauges if gauge.kind != "trade_size_cap"] and any(bars)
         shoot(tab, "owner-page")
         tab.set_viewport_size({"width": 390, "height": 800})
         tab.emulate_media(color_scheme="dark")

@@ -8,6 +8,7 @@ from pakt.onboarding.pakts import active_pakt
 from pakt.profile import Profile
 from pakt_proto.faults import Fault
 from tests.kit import USD, balanced
+from tests.operations.operations_kit import Authority, issue
 from tests.owner.owner_kit import (
     BUILDER,
     PASSPHRASE,
@@ -108,6 +109,29 @@ def test_onboarding_evicts_an_api_wallet_only_when_told_to(sandbox, tmp_path):
     assert "no named API wallet slot is free (a, b, c)" in pakt(sandbox, *onboard).json["error"]["message"]
     key = pakt(sandbox, *onboard, "--replace-agent", "b").json["agent_address"]
     assert agents(sandbox, owner.address) == before | {"b": key}
+
+
+def test_onboarding_carries_tls_and_credentials_into_another_directory(sandbox, tmp_path):
+    provider, out, owner = tmp_path / "provider", tmp_path / "me.json", new_owner(sandbox)
+    provider.mkdir()
+    certificate, key = Authority(provider).issue("host")
+    access = tmp_path / "access"
+    issue(access, "acme", "--for", "host", "--label-prefix", "acme/", "--token-file", provider / "token")
+    flags = ["--tls-certificate", certificate, "--tls-key", key, "--access-file", access]
+    host = sandbox.start_host("guarded", flags=flags)
+    pins = saved(
+        sandbox.pins,
+        provider,
+        host=host.address,
+        host_access={"ca": "ca.pem", "token_file": "token"},
+        deployment_id=None,
+        label="acme/7",
+        owner=owner.address,
+        owner_key=bytes(owner.key),
+    )
+    assert pakt(sandbox, pins, "onboard", "--out", out, "--yes").returncode == 0
+    assert {check["status"] for check in pakt(sandbox, out, "doctor", "--json").json["checks"]} == {"ok"}
+    host.stop()
 
 
 def test_onboarding_refuses_another_enclave_and_overwrites_nothing(sandbox, tmp_path):

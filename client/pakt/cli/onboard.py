@@ -94,7 +94,9 @@ def run(args: argparse.Namespace) -> int:
     if profile.kind == "wallet":
         summary["funding"] = flow.funding_advice(profile, pakt)
         lines.append(summary["funding"])
-    lines.append(f"Give your agent {args.out}. Check the set-up with: pakt --profile {args.out} doctor")
+    lines.append(
+        f"Give your agent a copy of {args.out}. Check the set-up with: pakt --profile {args.out} doctor"
+    )
     print(json.dumps(summary) if args.json else "\n".join(lines))
     return DONE
 

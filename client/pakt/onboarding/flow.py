@@ -35,6 +35,7 @@ def create(
         proposer_key=PrivateKey().secret,
     )
     account = account_of(profile, connection)
+    say(f"Owner: 0x{account.name.owner.hex()}")
     if copy:
         key = steps.export_key(profile, account, wallet)
         backup.save(copy.path, key, copy.passphrase)

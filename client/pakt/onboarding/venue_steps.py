@@ -15,7 +15,7 @@ from pakt_proto.signing import keccak
 DAY_MS = 86_400_000
 REPLAY_WARNING = (
     "The venue may forget a revoked or expired key's nonces, so approving the same key again permits replay"
-    " of what it signed. Onboard with a new --label to get a new key."
+    " of what it signed. To get a new key, onboard under a new label."
 )
 _NAMED_SLOTS = 3
 _AGENT_FIELDS = {"agentAddress": "address", "agentName": "string", "nonce": "uint64"}

@@ -15,11 +15,13 @@ from pakt.perps import to_json
 from pakt.perps.hyperliquid import HyperliquidVenue
 from pakt.perps.stops import with_triggers
 from pakt.profile import Profile
+from pakt_attestation.enclave import VerifiedEnclave, attest
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 
 # The page shares the venue's rate limit with the agent.
 _REFRESH_SECS = 15
+_REATTEST_MS = 600_000
 
 
 class _Feed:
@@ -52,6 +54,7 @@ class Dashboard:
         self._profile, self._clock = profile, clock
         self._connecting = threading.Lock()
         self._connection: Connection | None = None
+        self._enclave: VerifiedEnclave | None = None
         self._perps: HyperliquidVenue | None = None
         self._registry = pakts.registry_of(profile, clock)
         self._feeds = {"pakt": _Feed(self._pakt, clock), "timeline": _Feed(self._timeline, clock)}
@@ -89,7 +92,7 @@ class Dashboard:
     def _pakt(self) -> dict[str, Any]:
         account = self._account()
         active = pakts.active_pakt(account, marks_only=False)
-        warnings = steps.upgrade_warnings(account.connection.enclave)
+        warnings = self._upgrade_warnings(account.connection)
         if active is None:
             return {"active": None, "warnings": warnings}
         context = context_to_json(active.context)
@@ -102,9 +105,17 @@ class Dashboard:
                 "signed_at_ms": active.signed_at_ms,
                 "expired": active.pakt.valid_until * 1000 <= self._clock(),
                 "headroom": context["headroom"],
+                "live_reservations": context["live_reservations"],
             },
             "warnings": warnings + ([] if active.proposer else [steps.NO_PROPOSER]),
         }
+
+    def _upgrade_warnings(self, connection: Connection) -> list[str]:
+        """A page may stay open for days, and an upgrade be announced meanwhile."""
+        self._enclave = self._enclave or connection.enclave
+        if self._clock() - self._enclave.witness.time_ms > _REATTEST_MS:
+            self._enclave = attest(connection.host.GetAttestation, self._profile.pins, self._clock())
+        return steps.upgrade_warnings(self._enclave)
 
     def _timeline(self) -> list[dict[str, Any]]:
         try:

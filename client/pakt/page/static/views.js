@@ -21,9 +21,12 @@ const price = (text) => Number(text).toLocaleString("en-US", { maximumSignifican
 const usd = (text, signDisplay = "auto") =>
   Number(text).toLocaleString("en-US", { style: "currency", currency: "USD", signDisplay });
 
+// Sets addresses, keys and hashes apart, in full.
+const withHex = (text) => text.split(/((?:0x)?[0-9a-f]{40,})/).map((part, at) => (at % 2 ? el("code", "", part) : part));
+
 function facts(entries) {
-  const value = (text) => text.split(/((?:0x)?[0-9a-f]{40,})/).map((part, at) => (at % 2 ? el("code", "", part) : part));
-  return el("dl", "", Object.entries(entries).map(([name, text]) => el("div", "", el("dt", "", name), el("dd", "", value(text)))));
+  const fact = ([name, text]) => el("div", "", el("dt", "", name), el("dd", "", withHex(text)));
+  return el("dl", "", Object.entries(entries).map(fact));
 }
 
 export function badges(environment, network) {
@@ -65,7 +68,7 @@ export function request(step, wantsAddress, waiting, form, actions) {
   }
   if (!step) return waiting && el("section", "card centred", empty("Preparing the next step…"));
   const section = ({ heading, tone, lines }) =>
-    el("div", tone, el("h2", "", heading), el("ul", "", lines.map((line) => el("li", "", line))));
+    el("div", tone, el("h2", "", heading), el("ul", "", lines.map((line) => el("li", "", withHex(line)))));
   const tone = ["disable", "revoke-agent", "export-key"].includes(step.name) ? "danger" : "primary";
   return el(
     "section",
@@ -87,7 +90,7 @@ export function request(step, wantsAddress, waiting, form, actions) {
 const STATUSES = {
   loading: ["", "Loading", "Verifying the enclave…"],
   active: ["good", "Active", "Your agent trades within the limits below."],
-  disabled: ["bad", "Disabled", "The witness has confirmed that the enclave signs nothing more."],
+  disabled: ["bad", "Disabled", "The witness has voided every Pakt signed before your disable."],
   inactive: ["warn", "No active Pakt", "The host reports no Pakt in force. Disable to have the witness confirm it."],
   expired: ["warn", "Expired", "The Pakt's time is up."],
   unknown: ["warn", "Unknown", "The Pakt cannot be read, so it may be active. Disable does not need the host."],
@@ -117,7 +120,7 @@ function panel(title, feed, body) {
     "section",
     "card",
     el("h2", "", title),
-    feed.error && notice("warn", `${capital(feed.error)}.${age}`),
+    feed.error && el("details", "notice warn", el("summary", "", `This cannot be read just now.${age}`), el("p", "", capital(feed.error))),
     feed.data ? body(feed.data) : !feed.error && empty("Loading…"),
   );
 }
@@ -136,7 +139,7 @@ export function positions(feed) {
       "",
       el("td", "", el("strong", "", each.market), el("div", "muted", `${capital(each.side)} ${each.size}`)),
       [usd(each.size_usd), price(each.entry_price), price(each.mark)].map((text) => el("td", "", text)),
-      el("td", Number(each.unrealized_pnl_usd) < 0 ? "loss" : "gain", usd(each.unrealized_pnl_usd, "exceptZero")),
+      el("td", ["loss", "", "gain"][Math.sign(each.unrealized_pnl_usd) + 1], usd(each.unrealized_pnl_usd, "exceptZero")),
       el("td", "", each.liquidation_price ? price(each.liquidation_price) : "None"),
       el("td", "", stopOf(each)),
     );
@@ -146,7 +149,12 @@ export function positions(feed) {
 }
 
 export function limits(feed, status) {
-  const gauge = ({ kind, used_bps: used, message }) => {
+  const gauge = ({ kind, limit, used_bps: used, message }) => {
+    // Each order is measured alone, so nothing accumulates.
+    if (kind === "trade_size_cap") {
+      const scope = message.match(/\$0(.*?), and/)?.[1] ?? "";
+      return el("li", "split", el("strong", "", words(kind) + scope), el("span", "", `${usd(limit / 1e6)} an order`));
+    }
     const bar = Object.assign(el("progress", used >= 10000 ? "bad" : used >= 8000 ? "warn" : ""), { max: 10000, value: used });
     bar.ariaLabel = words(kind);
     const heading = el("div", "split", el("strong", "", words(kind)), el("span", "", `${Math.floor(used / 100)}%`));
@@ -154,7 +162,9 @@ export function limits(feed, status) {
   };
   return panel("Limits in use", feed, ({ active }) => {
     if (!active || status === "disabled") return empty("No Pakt is in force.");
-    return active.headroom.length ? el("ul", "gauges", active.headroom.map(gauge)) : empty("None of this Pakt's limits fills up.");
+    if (!active.headroom.length) return empty("None of this Pakt's limits fills up.");
+    const pending = "Recently signed orders count on top of your positions until their signatures expire.";
+    return [el("ul", "gauges", active.headroom.map(gauge)), active.live_reservations > 0 && empty(pending)];
   });
 }
 
