@@ -19,7 +19,7 @@ from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.deployment_pb2 import Deployment, Governance
 from pakt_proto.v1.receipt_pb2 import ReceiptInputs, ReceiptPage, SignedReceipt
 from tests.fuzz import mutation
-from tests.fuzz.enclave import framed, unframed
+from tests.fuzz.framing import framed, unframed
 from tests.fuzz.target import Target
 from tests.fuzz.world import MEASUREMENT, NOW_MS, WITNESS, World, drafts, intents
 

@@ -6,13 +6,15 @@ from pakt_proto.faults import Code, Fault
 from tests.fuzz import mutation
 
 TARGETS = {
-    "frames": "enclave.Frames",
-    "decisions": "enclave.Decisions",
+    "frames": "frames.Frames",
+    "decisions": "perpetuals.Decisions",
+    "transactions": "ethereum.Transactions",
+    "actions": "perpetuals.Actions",
+    "calldata": "ethereum.Calldata",
+    "intents": "intents.Intents",
     "pakt-bytes": "pakts.PaktBytes",
     "drafts": "pakts.Drafts",
     "agent-configs": "pakts.AgentConfigs",
-    "actions": "actions.Actions",
-    "intents": "actions.Intents",
     "exports": "receipts.Exports",
     "archives": "receipts.Archives",
 }

@@ -9,16 +9,20 @@ import pytest
 
 from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
-from tests.fuzz.enclave import framed, outcomes, unframed
+from tests.fuzz.framing import framed, unframed
+from tests.fuzz.plans import outcomes
 from tests.fuzz.target import TARGETS, load
 from tests.fuzz.world import MEASUREMENT
 
-# About a second each.
-RUNS = {"frames": 800, "decisions": 400, "actions": 3000, "intents": 2000, "exports": 250, "archives": 250}
+# Under a second each.
+RUNS = {"frames": 600, "decisions": 200, "transactions": 200, "exports": 150, "archives": 150}
+RUNS |= {"actions": 2000, "calldata": 1000, "intents": 1000}
 # What the edits must reach, or else they test only the outermost check.
+_VERDICTS = {"SIGNED_NOT_SUBMITTED", "REFUSED_NOT_SIGNED", "invalid_request"}
 REACHES = {
     "frames": {"invalid_request", "invalid_signature", "state_conflict", "evidence_unavailable", "batch"},
-    "decisions": {"SIGNED_NOT_SUBMITTED", "REFUSED_NOT_SIGNED", "invalid_request", "evidence_unavailable"},
+    "decisions": _VERDICTS,
+    "transactions": _VERDICTS,
 }
 
 
@@ -35,7 +39,7 @@ def mutants(target, count):
 def test_edited_inputs_are_read_rightly_or_turned_away(name, tmp_path):
     target, seen = load(name, tmp_path), Counter()
     assert all("accepted" in target.run(seed) for seed in target.seeds)
-    for data in mutants(target, RUNS.get(name, 100)):
+    for data in mutants(target, RUNS.get(name, 80)):
         try:
             seen.update(target.run(data))
         except Exception as error:

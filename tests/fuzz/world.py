@@ -4,6 +4,7 @@ import json
 from hashlib import sha256
 from itertools import count
 
+import eth_abi
 from coincurve import PrivateKey
 
 from pakt import drafting
@@ -15,7 +16,9 @@ from pakt_enclave.keys import Keys
 from pakt_enclave.platform.simulated import SECRET_FILE, SimulatedPlatform
 from pakt_host.supervisor import unwrap
 from pakt_proto import identity, typed_data
-from pakt_proto.signing import address_of, sign_digest
+from pakt_proto.ethereum import ALLOWANCE_HOLDER, USDT
+from pakt_proto.signing import address_of, keccak, sign_digest
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, CHAIN_HYPERLIQUID_MAINNET, Account
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
@@ -31,6 +34,9 @@ NOW_MS = 1_800_000_000_000
 MEASUREMENT = sha256(b"measurement").digest()
 OWNER, PROPOSER, ATTESTOR, WITNESS = (PrivateKey(sha256(bytes([n])).digest()) for n in range(4))
 BUILDER = "0x" + "ab" * 20
+ORDER_ID = "00000000-0000-4000-8000-000000000000"
+EXEC_TYPES = ("address", "address", "uint256", "address", "bytes")
+EXEC_SELECTOR = keccak(f"exec({','.join(EXEC_TYPES)})".encode())[:4]
 ACTIONS = [
     actions.order(actions.ioc(), actions.ioc(ETH, "0.01", "3000", buy=False)),
     actions.order(actions.ioc(buy=False, reduce=True) | {"c": "0x" + "12" * 16}),
@@ -42,12 +48,33 @@ ACTIONS = [
 
 
 def intents():
-    """As agents write them."""
+    """For Hyperliquid, as agents write them."""
     times = ({"nonce": NOW_MS + index, "expires_after_ms": NOW_MS + 15_000} for index in count())
     prepared = {"legs": [leg(BTC, "0.001", 60_000)], "grouping": "na", "vault_address": None}
     return [
         {"kind": "prepared_hyperliquid_order", "order": prepared | next(times)},
         *({"kind": "hyperliquid_action", "action": action} | next(times) for action in ACTIONS),
+    ]
+
+
+def exec_calldata(inner):
+    """An order for 20 USDT."""
+    return EXEC_SELECTOR + eth_abi.encode(EXEC_TYPES, (BUILDER, USDT, 20_000_000, BUILDER, inner))
+
+
+def ethereum_intents():
+    terms = {"nonce": 7, "gasLimit": 300_000, "maxFeePerGas": 10**9, "maxPriorityFeePerGas": 10**8}
+    data = exec_calldata(b"an inner call")
+    call = {"to": "0x" + ALLOWANCE_HOLDER.hex(), "data": "0x" + data.hex(), "value": "0", "chain": "ethereum"}
+    return [
+        {
+            "kind": "prepared_gateway_order",
+            "order": {"order_id": ORDER_ID, "transaction": terms | {"tx": call}},
+        },
+        *(
+            {"kind": "prepared_erc20_approval", "approval": terms | {"amount": each}}
+            for each in (0, 50_000_000)
+        ),
     ]
 
 
@@ -78,7 +105,7 @@ def encoded(document):
 
 
 class World:
-    def __init__(self, directory):
+    def __init__(self, directory, kind=ACCOUNT_KIND_DELEGATED):
         (directory / SECRET_FILE).write_bytes(sha256(b"machine").digest())
         self.platform = SimulatedPlatform(directory, MEASUREMENT)
         self.config = DeploymentConfig(environment="simulated", witness_key=WITNESS.public_key.format())
@@ -89,7 +116,7 @@ class World:
         self.enclave = Enclave(self.platform)
         self.call(self.opening)
 
-        self.account = Account(owner=address_of(OWNER.public_key), kind=ACCOUNT_KIND_DELEGATED)
+        self.account = Account(owner=address_of(OWNER.public_key), kind=kind)
         self.account_id = identity.account_id(self.keys.id, self.account)
         self.key_address = self.keys.account_address(self.account_id)
         self.user, self.venue = "0x" + self.account.owner.hex(), Venue(self.clock)
@@ -111,11 +138,16 @@ class World:
         )
         return EvidenceService(ATTESTOR, state_source_id=1, sources=[source], workers=0)
 
+    def evidence(self):
+        """A function from a need to the signed evidence that meets it."""
+        attestor = self.attestor()
+        return lambda need: attestor.GetEvidence(GetEvidenceRequest(needs=[need])).results[0].signed
+
     def artifact(self, draft):
         own = drafting.with_keys(
             draft,
             agent_key=self.key_address,
-            master_key=self.account.owner,
+            master_key=self.account.owner if self.account.kind == ACCOUNT_KIND_DELEGATED else None,
             attestor_key=ATTESTOR.public_key.format(),
             state_source_id=1,
         )

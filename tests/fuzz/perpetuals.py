@@ -1,4 +1,4 @@
-"""Venue actions as the enclave reads them, and requests as `pakt propose` does."""
+"""Hyperliquid's actions: alone, and through the evaluator."""
 
 import json
 from decimal import Decimal
@@ -8,14 +8,13 @@ from eth_account.messages import encode_typed_data
 from eth_utils import keccak
 from hyperliquid.utils import signing
 
-from pakt.inputs import parse_json
-from pakt.intents import parse_request
 from pakt_enclave.hyperliquid import actions
 from pakt_enclave.hyperliquid.encoding import action_digest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction
+from tests.fuzz.plans import Plans
 from tests.fuzz.target import Target
-from tests.fuzz.world import ACTIONS, NOW_MS, encoded, intents
+from tests.fuzz.world import ACTIONS, NOW_MS, World, drafts, encoded, intents
 
 # The order in which the venue hashes keys, whichever object they stand in.
 _KEY_ORDER = "type orders cancels grouping builder asset isCross leverage a b p s r t c o f"
@@ -40,6 +39,15 @@ def sdk_digest(action, nonce, expires_ms):
 def _e8(text):
     assert text == f"{Decimal(text):f}" and not ("." in text and text.endswith("0")), text
     return Fraction(text) * 10**8
+
+
+def as_order(legs):
+    """From the legs of a prepared order."""
+    names = {"a": "asset", "b": "is_buy", "p": "limit_px", "s": "sz", "r": "reduce_only"}
+    orders = [
+        {short: leg[name] for short, name in names.items()} | {"t": {"limit": {"tif": "Ioc"}}} for leg in legs
+    ]
+    return {"type": "order", "orders": orders, "grouping": "na"}
 
 
 def require_same_action(request, action, nonce, expires_ms):
@@ -80,25 +88,44 @@ class Actions(Target):
         require_same_action(request, json.loads(data), NOW_MS, NOW_MS + 1)
 
 
-class Intents(Target):
-    def __init__(self, _):
-        self.seeds = [encoded({"pakt_root": "ab" * 32, "intent": intent}) for intent in intents()]
-
-    def parse(self, data):
-        return parse_request(parse_json(data, "the request"))
-
-    def check(self, data, parsed):
-        (root, message), document = parsed, json.loads(data)
-        assert root.hex() == document["pakt_root"]
-        intent = document["intent"]
-        if intent["kind"] == "hyperliquid_action":
-            request, action = actions.from_json(message.hyperliquid_action), intent["action"]
-        elif intent["kind"] == "prepared_hyperliquid_order":
-            request, intent = actions.from_prepared(message.prepared_hyperliquid_order), intent["order"]
-            names = {"a": "asset", "b": "is_buy", "p": "limit_px", "s": "sz", "r": "reduce_only"}
-            orders = [
-                {short: leg[name] for short, name in names.items()} | {"t": {"limit": {"tif": "Ioc"}}}
-                for leg in intent["legs"]
+class Decisions(Plans):
+    def __init__(self, directory):
+        super().__init__(world := World(directory))
+        artifacts = [world.artifact(drafts()[name]) for name in ("balanced", "everything", "anywhere")]
+        self.seeds, tried = [], intents()[0]
+        for change_venue in (lambda: None, self._take_positions, self._unify):
+            change_venue()
+            evidence_for = world.evidence()
+            self.seeds += [
+                self.seed(each, intent, tried, evidence_for) for each in artifacts for intent in intents()
             ]
-            action = {"type": "order", "orders": orders, "grouping": intent["grouping"]}
-        require_same_action(request, action, intent["nonce"], intent["expires_after_ms"])
+
+    def _take_positions(self):
+        """A long with a stop, and a resting order."""
+        world = self.world
+        world.venue.set_position(world.user, "BTC", "0.002")
+        world.venue.rest_order(world.user, "ETH", True, "0.01", "2500")
+        stop = next(each for each in intents() if each.get("action", {}).get("grouping") == "positionTpsl")
+        seed = self.seed(world.artifact(drafts()["everything"]), stop, stop, world.evidence())
+        [(_, outcome)] = self.parse(seed)[1]
+        assert world.venue.exchange(json.loads(outcome.submission))["status"] == "ok"
+
+    def _unify(self):
+        self.world.venue.set_account_mode(self.world.user, "unifiedAccount")
+
+    def digest_asked_for(self, intent, submission):
+        if intent.HasField("hyperliquid_action"):
+            asked = intent.hyperliquid_action
+            action = json.loads(asked.action_json)
+        else:
+            asked = intent.prepared_hyperliquid_order
+            action = as_order(
+                {name: getattr(leg, name) for name in leg.DESCRIPTOR.fields_by_name} for leg in asked.legs
+            )
+        body = json.loads(submission)
+        assert (body["action"], body["nonce"], body["expiresAfter"]) == (
+            action,
+            asked.nonce,
+            asked.expires_after_ms,
+        )
+        return sdk_digest(action, asked.nonce, asked.expires_after_ms)
