@@ -29,7 +29,7 @@ def running_sandbox(directory, *options, command=(sys.executable, "-m", "pakt"))
             status = process.wait(60)
     assert status == 0
     with pytest.raises(ProcessLookupError):
-        os.killpg(process.pid, signal.SIGKILL)
+        os.killpg(process.pid, 0)
 
 
 def request(root, *, size="0.001", price="60000", legs=1, **extra):
