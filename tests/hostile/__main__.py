@@ -1,6 +1,7 @@
 """`python -m tests.hostile soak | replay | mutants`"""
 
 import argparse
+import gc
 import multiprocessing
 import os
 import sys
@@ -111,6 +112,8 @@ def main():
     arguments = parser.parse_args()
     # Made before any fork, because a worker exits without removing its temporary files.
     machine()
+    # Saves the workers from scanning, and so copying, every imported module.
+    gc.freeze()
     return arguments.run(arguments)
 
 

@@ -1,15 +1,12 @@
-"""The agent: it holds the proposer keys, asks for anything, and keeps what gets signed."""
+"""The agent on Hyperliquid: it asks for anything, and keeps what gets signed."""
 
 import json
 from decimal import Decimal
 
-from pakt_proto import typed_data
-from pakt_proto.signing import sign_digest
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, PreparedHyperliquidOrder, PreparedLeg
-from pakt_proto.v1.proposal_pb2 import Intent, Proposal
-from tests.hostile.owner import PROPOSERS, address_named
+from pakt_proto.v1.proposal_pb2 import Intent
 from tests.hostile.pakts import BUILDER
-from tests.hostile.world import key_of
+from tests.hostile.proposer import Proposer
 from tests.trading.actions import cancel, ioc, on_position, order, set_leverage, trigger
 
 _LOTS = {"BTC": Decimal("0.00001"), "ETH": Decimal("0.0001"), "PAXG": Decimal("0.001")}
@@ -23,23 +20,18 @@ def _text(amount):
     return f"{amount.normalize():f}"
 
 
-class Agent:
+class Agent(Proposer):
     """Each method that takes dice returns an action, or None if the account gives it nothing to act on."""
 
     def __init__(self, account):
-        self.account, self._venue, self._coins = account, account.exchange.venue, account.exchange.coins
+        super().__init__(account)
+        self._venue, self._coins = account.exchange.venue, account.exchange.coins
         self._nonce = 0
-        self.proposals = []
-        # Payloads that the venue would take, and some that it has.
-        self.hoard, self.spent = [], []
-
-    @property
-    def rules(self):
-        return self.account.chain.in_force.rules
+        self.spent = []
 
     def any_action(self, dice):
         kinds = (self.open, self.exit, self.protect, self.cancel, self.change_leverage)
-        return dice.choices(kinds, (10, 3, 1, 1, 2))[0](dice) or self.open(dice)
+        return dice.choices(kinds, (10, 3, 1, 1, 1))[0](dice) or self.open(dice)
 
     def open(self, dice, usd=None):
         """The same dice give the same order but for its size."""
@@ -70,6 +62,19 @@ class Agent:
             return None
         chosen = dice.choice(orders)
         return cancel(chosen["oid"], asset=self._venue.asset_id(chosen["coin"]))
+
+    def tighter_stop(self, dice):
+        """Returns the action that places it, and the one that cancels the stop that it replaces."""
+        stops = [each for each in self._venue.open_orders(self.account.user) if "Stop" in each["orderType"]]
+        if not stops:
+            return None
+        old = dice.choice(stops)
+        asset, old_at = self._venue.asset_id(old["coin"]), Decimal(old["triggerPx"])
+        # Now and then a looser one.
+        at = on_tick(old_at + (self._mark(asset) - old_at) * dice.choice((1, 1, 1, -1)) / 4)
+        return on_position(trigger(at, limit=at, buy=old["side"] == "B", asset=asset)), cancel(
+            old["oid"], asset=asset
+        )
 
     def change_leverage(self, dice):
         return set_leverage(dice.choice((1, 1, 2, 3, 5, 10, 10, 11)), dice.choice(list(self._coins)))
@@ -112,21 +117,6 @@ class Agent:
             ]
             return Intent(prepared_hyperliquid_order=PreparedHyperliquidOrder(legs=prepared, **timing))
         return Intent(hyperliquid_action=HyperliquidAction(action_json=json.dumps(action), **timing))
-
-    def proposal(self, intent_bytes, skew_ms=0, *, root=None, signer=None):
-        account, consent = self.account, self.account.chain.in_force
-        signer = signer or next(name for name in PROPOSERS if address_named(name) == consent.proposer)
-        proposal = Proposal(
-            account_id=account.id,
-            pakt_root=root or consent.root,
-            intent=intent_bytes,
-            deadline_ms=account.world.now_ms + skew_ms + 20_000,
-        )
-        digest = typed_data.proposal(account.deployment.id, proposal).digest()
-        proposal.proposer_signature = sign_digest(key_of(signer), digest)
-        account.chain.proposer_asks(address_named(signer), proposal)
-        self.proposals.append(proposal)
-        return proposal
 
     def keep(self, submission):
         payload = json.loads(submission)

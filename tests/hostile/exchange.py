@@ -1,21 +1,34 @@
 """One Hyperliquid network as the attestor and the agent meet it: lagging, failing and changing mid-read."""
 
 from pakt_proto.limits import VENUE_LAG_MS
+from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED
 from pakt_simulator.hyperliquid import Venue
 from tests.hostile.model.broken import require
-from tests.hostile.pakts import COINS
+from tests.hostile.model.hyperliquid import Book
+from tests.hostile.pakts import BUILDER, COINS
 
 
 class Exchange:
-    def __init__(self, clock, tally, *, testnet):
+    account_kind = ACCOUNT_KIND_DELEGATED
+
+    def __init__(self, clock, issued, tally, *, testnet):
+        self.chain_name = "hyperliquid_testnet" if testnet else "hyperliquid_mainnet"
         self.venue = Venue(clock, testnet=testnet)
         self.coins = {self.venue.asset_id(coin): coin for coin in COINS}
-        self.books = []
-        self._clock, self._tally = clock, tally
+        self._books = []
+        self._clock, self._issued, self._tally = clock, issued, tally
         # The venue as it was just before each recent change.
         self._replicas = []
         # While set, called before each read. It may change the venue, and says whether a replica answers.
         self.interference = None
+
+    def open_account(self, user, key_address):
+        """Funds it, and returns the model's book of it."""
+        self.venue.fund(user, 1000)
+        self.venue.approve_agent(user, "0x" + key_address.hex())
+        self.venue.approve_builder(user, BUILDER, 100)
+        self._books.append(Book(self.venue, user, key_address, self.coins, self._issued, self._tally))
+        return self._books[-1]
 
     def info(self, request):
         if self.interference and self.interference() and (replicas := self._recent_replicas()):
@@ -36,7 +49,7 @@ class Exchange:
     def set_mark(self, coin, price):
         self._remember()
         self.venue.set_mark(coin, price)
-        for book in self.books:
+        for book in self._books:
             book.marks_moved(self._clock())
 
     def _recent_replicas(self):

@@ -1,4 +1,4 @@
-"""One run: a fresh world with three accounts, an agent on each, and the host."""
+"""One run: a fresh world with its accounts, an agent on each, and the host."""
 
 from random import Random
 
@@ -6,31 +6,43 @@ from tests.hostile import pakts
 from tests.hostile.agent import Agent
 from tests.hostile.host import Host, Tricks
 from tests.hostile.owner import PROPOSERS, Account
+from tests.hostile.wallet import WalletAgent
 from tests.hostile.world import World, deployments
+
+TURNS = len(pakts.NAMES) + 1
 
 
 class Game:
     def __init__(self, opening):
         """`opening` chooses the Pakts."""
         dice = Random(opening)
-        self.world = world = World()
+        # Seeds take turns to give the busiest account each Pakt. The EVM is slow, so it gets one turn.
+        turn = opening % TURNS
+        self.world = world = World(with_ethereum=turn == len(pakts.NAMES))
         first, second = deployments()
         # Each of the others differs from the first in as little as it can.
-        self.agents = [
-            Agent(Account(world, first, world.mainnet, "alice", clock_error_ms=0)),
+        self.traders = [
+            Agent(Account(world, first, world.mainnet, "alice")),
             Agent(Account(world, first, world.mainnet, "bob", clock_error_ms=-3_000)),
             Agent(Account(world, second, world.testnet, "alice", clock_error_ms=3_000)),
         ]
+        self.wallet = world.ethereum and WalletAgent(Account(world, first, world.ethereum, "alice"))
+        self.agents = [self.wallet, *self.traders] if self.wallet else self.traders
         self.host = Host(world, self.agents)
         # (account, activation), delivered or not, and a function for each disable that delivers it.
         self.activations, self.disables = [], []
-        for agent in self.agents:
-            self.activate(agent.account, dice.choice(pakts.NAMES), PROPOSERS[0])
+        for number, agent in enumerate(self.agents):
+            pakt = dice.choice(pakts.NAMES) if number else pakts.NAMES[turn % len(pakts.NAMES)]
+            self.activate(agent.account, pakt, PROPOSERS[0])
             assert not agent.account.chain.is_disabled, "an honest activation failed"
 
     def pick_agent(self, dice):
         """Mostly the first, so that moves pile up on one account."""
-        return dice.choices(self.agents, (6, 2, 2))[0]
+        return dice.choices(self.agents, (7, 2, 2, 2)[: len(self.agents)])[0]
+
+    def pick_trader(self, dice):
+        """One on Hyperliquid."""
+        return dice.choices(self.traders, (7, 2, 2))[0]
 
     def activate(self, account, pakt, proposer, *, withhold=False):
         activation = account.sign_activation(pakt, proposer)

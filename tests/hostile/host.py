@@ -8,7 +8,7 @@ from pakt_proto.v1.enclave_pb2 import EnclaveRequest, Step
 from tests.hostile.world import deployments, receipt_of
 
 _ROUNDS = 5
-_HONEST_REUSE_MS = 3_000
+_HONEST_REUSE_MS, _LAZY_REUSE_MS = 3_000, 12_000
 
 
 @dataclass
@@ -16,6 +16,8 @@ class Tricks:
     """The defaults relay honestly."""
 
     skew_ms: int = 0
+    # Keeps evidence for longer, and says that it has refreshed it.
+    lazy: bool = False
     # In place of the account's latest.
     state: bytes | None = None
     # Whose enclave and witness record to use, in place of the account's own.
@@ -49,6 +51,7 @@ class Host:
             Step(
                 account_id=account.id,
                 sealed_state=self.states[account.id][-1] if tricks.state is None else tricks.state,
+                refreshed=tricks.lazy,
                 **fields,
             )
             for account, fields in requests
@@ -118,11 +121,12 @@ class Host:
                     self.states[account_id].append(latest)
 
     def _offer(self, queries, shown, tricks):
+        reuse_ms = _LAZY_REUSE_MS if tricks.lazy else _HONEST_REUSE_MS
         for query in queries:
             known = self.evidence[query]
             if tricks.pick and (picked := tricks.pick(query, known)):
                 shown[query] = picked
-            elif known and self._world.now_ms < self._fetched_ms[query] + _HONEST_REUSE_MS:
+            elif known and self._world.now_ms < self._fetched_ms[query] + reuse_ms:
                 shown[query] = known[-1]
 
     def _meet(self, step, needs, shown, tricks):

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
+
 from pakt import drafting
 from pakt_proto import identity, typed_data
 from pakt_proto.signing import address_of, sign_digest
@@ -11,7 +13,6 @@ from pakt_proto.v1.deployment_pb2 import KeyStatement
 from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest
 from tests.hostile import pakts
 from tests.hostile.model.chain import Chain
-from tests.hostile.model.hyperliquid import Book
 from tests.hostile.world import key_of
 
 # Shared by all accounts, so that a signature moved between them is at least by the right key.
@@ -24,11 +25,16 @@ def address_named(name):
 
 
 @cache
-def _compiled(name, assets, testnet, key_address, owner):
+def recipient_key_of(name):
+    return X25519PrivateKey.from_private_bytes(key_of(name).secret).public_key().public_bytes_raw()
+
+
+@cache
+def _compiled(pakt, chain, assets, key_address, master_key):
     draft = drafting.with_keys(
-        pakts.draft(name, assets, testnet),
+        pakts.draft(pakt, chain, assets),
         agent_key=key_address,
-        master_key=owner,
+        master_key=master_key,
         attestor_key=key_of("attestor").public_key.format(),
         state_source_id=1,
     )
@@ -36,28 +42,34 @@ def _compiled(name, assets, testnet, key_address, owner):
 
 
 class Account:
-    def __init__(self, world, deployment, exchange, owner, clock_error_ms):
+    """`exchange` is an Exchange or an EthereumNetwork."""
+
+    def __init__(self, world, deployment, exchange, owner, clock_error_ms=0):
         self.world, self.deployment, self.exchange = world, deployment, exchange
         self._owner, self._clock_error_ms = key_of(owner), clock_error_ms
-        self.name = common_pb2.Account(owner=address_named(owner), kind=common_pb2.ACCOUNT_KIND_DELEGATED)
+        self.name = common_pb2.Account(owner=address_named(owner), kind=exchange.account_kind)
         self.id, self.user = identity.account_id(deployment.id, self.name), "0x" + self.name.owner.hex()
-        frame = EnclaveRequest(create_account=AccountCreation(account=self.name)).SerializeToString()
+        world.keep_secret(deployment.keys.account_key(self.id).secret)
+
+        self.creation = AccountCreation(account=self.name)
+        self.creation.export.recipient_key = recipient = recipient_key_of(owner)
+        digest = typed_data.key_export(deployment.id, "simulated", self.id, recipient).digest()
+        self.creation.export.owner_signature = sign_digest(self._owner, digest)
+        frame = EnclaveRequest(create_account=self.creation).SerializeToString()
         statement = world.call(deployment.start_enclave(), frame).key_statement
         self.key_address = KeyStatement.FromString(statement.payload).key_address
 
-        venue = exchange.venue
-        venue.fund(self.user, 1000)
-        venue.approve_agent(self.user, "0x" + self.key_address.hex())
-        venue.approve_builder(self.user, pakts.BUILDER, 100)
-        book = Book(venue, self.user, self.key_address, exchange.coins, world.issued, world.tally)
-        exchange.books.append(book)
+        book = exchange.open_account(self.user, self.key_address)
         self.chain = Chain(deployment.id, deployment.opened.deployment.public_key, book, world.tally)
-        world.watch(deployment, self.id, self.chain)
+        world.chains[self.id] = self.chain
 
     def sign_activation(self, pakt, proposer):
+        exchange = self.exchange
+        master_key = self.name.owner if self.name.kind == common_pb2.ACCOUNT_KIND_DELEGATED else None
         (canonical_ssz, root), rules = _compiled(
-            pakt, tuple(self.exchange.coins), self.exchange.venue.testnet, self.key_address, self.name.owner
+            pakt, exchange.chain_name, tuple(exchange.coins), self.key_address, master_key
         )
+        self.pakt = pakt
         activation = Activation(
             account=self.name,
             canonical_ssz=canonical_ssz,

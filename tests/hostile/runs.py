@@ -6,13 +6,13 @@ from itertools import accumulate
 from random import Random
 from typing import NamedTuple
 
-from tests.hostile.game import Game
+from tests.hostile.game import TURNS, Game
 from tests.hostile.model.broken import Broken
 from tests.hostile.moves import WEIGHTS, play
 
 RUN_STEPS = 1_000
 # The runs that CI makes, and that must catch every mutant.
-SLICE = range(6)
+SLICE = range(TURNS)
 MAX_ROLL = 2**32 - 1
 
 
@@ -41,7 +41,7 @@ def steps_in(tally):
 def _endless_script(seed):
     """Each run favours some moves over others, which reaches states that an even mix never does."""
     dice, names = Random(seed), list(WEIGHTS)
-    weights = list(accumulate(WEIGHTS[name] * dice.choice((0.3, 1, 1, 1.7)) for name in names))
+    weights = list(accumulate(WEIGHTS[name] * dice.choice((0.5, 1, 1.5)) for name in names))
     while True:
         yield dice.choices(names, cum_weights=weights)[0], dice.randint(0, MAX_ROLL)
 

@@ -43,10 +43,17 @@ def pick_favourable_evidence(game, account, dice, tricks):
         _, facts = facts_of(signed)
         if hasattr(facts, "mark_e8"):
             return mark_sign * facts.mark_e8
+        if hasattr(facts, "wallet"):
+            return -facts.wallet.nonce
         equity = sum(dex.cross_equity_usd_micro for dex in facts.dexes)
         return equity + len(facts.orders) - sum(each.value_usd_micro for each in facts.positions)
 
     tricks.pick = lambda query, known: max(known[-depth:], key=appeal, default=None)
+
+
+def keep_evidence_too_long(game, account, dice, tricks):
+    game.world.now_ms += dice.choice((26_000, 36_000))
+    tricks.pick = lambda query, known: known[-1] if known else None
 
 
 def _evidence_of_another(game, change, tricks):
@@ -64,6 +71,8 @@ def mix_accounts(game, account, dice, tricks):
     def as_other(query):
         if hasattr(query, "user"):
             query.user = other.name.owner
+        elif hasattr(query, "wallet"):
+            query.wallet = other.key_address
 
     def move_proposal(batch):
         for step in batch.steps:
@@ -110,6 +119,8 @@ def edit_evidence(game, account, dice, tricks):
             evidence.hyperliquid_account.dexes[0].cross_equity_usd_micro *= 10
         elif evidence.HasField("hyperliquid_market"):
             evidence.hyperliquid_market.time_ms = game.world.now_ms
+        else:
+            evidence.ethereum.wallet.finalized_nonce += 100
         signed.payload = evidence.SerializeToString()
         if resign:
             signed.signature = sign_payload(key_of("host"), domains.EVIDENCE, signed.payload)
@@ -126,8 +137,8 @@ def edit_request(game, account, dice, tricks):
         proposal = step.proposal
         if way <= 1:
             intent = Intent.FromString(proposal.intent)
-            if kind := intent.WhichOneof("kind"):
-                getattr(intent, kind).nonce += 1
+            request = getattr(intent, intent.WhichOneof("kind"))
+            getattr(request, "terms", request).nonce += 1
             proposal.intent = intent.SerializeToString()
         if way == 1:
             proposal.proposer_signature = b""
@@ -149,7 +160,8 @@ ALL = {
     drop_messages: 1,
     hold_commits: 1.5,
     pick_favourable_evidence: 6,
-    mix_accounts: 1,
+    keep_evidence_too_long: 0.7,
+    mix_accounts: 1.5,
     mix_networks: 0.5,
     mix_deployments: 0.5,
     edit_evidence: 0.7,

@@ -22,6 +22,7 @@ from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUI
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
 from pakt_proto.v1.receipt_pb2 import ChainHead, Receipt, ReceiptSelection, SignedReceipt
+from tests.hostile.ethereum import EthereumNetwork
 from tests.hostile.exchange import Exchange
 from tests.hostile.model.broken import require
 from tests.hostile.model.evidence import Issued
@@ -68,19 +69,20 @@ def deployments():
 
 
 class World:
-    def __init__(self):
+    def __init__(self, *, with_ethereum):
         self.now_ms = START_MS
         self.tally, self.issued = Counter(), Issued()
-        self.mainnet = Exchange(self.clock, self.tally, testnet=False)
-        self.testnet = Exchange(self.clock, self.tally, testnet=True)
+        self.mainnet = Exchange(self.clock, self.issued, self.tally, testnet=False)
+        self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True)
+        self.ethereum = EthereumNetwork(self.clock, self.issued, self.tally) if with_ethereum else None
         self._store = open_store(":memory:", self.clock)
         self.restart_attestor()
         self.now_ms += 10_000
-        self._chains, self._secrets = {}, []
+        self.chains, self._secrets = {}, []
         for deployment in deployments():
             request = rpc.RegisterDeploymentRequest(deployment=deployment.opened.deployment)
             self.epoch = self._witness.RegisterDeployment(request).epoch
-            self._keep_secret(deployment.keys.secret.seed, deployment.keys.signing_key.secret)
+            self.keep_secret(deployment.keys.secret.seed, deployment.keys.signing_key.secret)
 
     def clock(self):
         return self.now_ms
@@ -90,6 +92,8 @@ class World:
 
     def close(self):
         self._store.close()
+        if self.ethereum:
+            self.ethereum.close()
 
     def restart_attestor(self):
         """With the witness, which runs in the same program. Only the store survives."""
@@ -98,12 +102,12 @@ class World:
             CHAIN_HYPERLIQUID_TESTNET: self.testnet.info,
         }
         source = HyperliquidSource(transports, clock=self.clock, weight_per_minute=None, sleep=self.sleep)
-        self._attestor = EvidenceService(key_of("attestor"), state_source_id=1, sources=[source], workers=0)
+        sources = [source, self.ethereum.source] if self.ethereum else [source]
+        self._attestor = EvidenceService(key_of("attestor"), state_source_id=1, sources=sources, workers=0)
         self._witness = WitnessService(key_of("witness"), self._store, self.clock)
 
-    def watch(self, deployment, account_id, chain):
-        self._chains[account_id] = chain
-        self._keep_secret(deployment.keys.account_key(account_id).secret)
+    def keep_secret(self, *secrets):
+        self._secrets += [form for secret in secrets for form in (secret, secret.hex().encode())]
 
     def call(self, enclave, frame):
         reply = enclave.handle(frame)
@@ -158,7 +162,7 @@ class World:
         request = rpc.ReadReceiptsRequest(deployment_id=deployment_id, selection=selection)
         page = self._witness.ReadReceipts(request).page
         self._require_no_secret(page.SerializeToString())
-        self._chains[account_id].audited(page.records, ChainHead.FromString(page.head.payload))
+        self.chains[account_id].audited(page.records, ChainHead.FromString(page.head.payload))
 
     def note(self, fault):
         # No promise, but a bug: every input has a proper refusal.
@@ -167,16 +171,13 @@ class World:
 
     def _release(self, deployment_id, answer, sealed):
         receipt = receipt_of(answer)
-        chain = self._chains.get(receipt.account_id)
+        chain = self.chains.get(receipt.account_id)
         require(chain, 1, "consent", "a receipt for an account that no owner activated")
         signature = receipt.outcome.signature
         require(not signature or signature not in sealed, 4, "record", "a commit shows its signature")
         self._require_no_secret(answer)
         record = self.look_up(deployment_id, receipt.account_id, receipt.request_hash).record
         chain.released(answer, record, self.now_ms)
-
-    def _keep_secret(self, *secrets):
-        self._secrets += [form for secret in secrets for form in (secret, secret.hex().encode())]
 
     def _require_no_secret(self, message):
         require(not any(map(message.__contains__, self._secrets)), 6, "secret", "a message holds a key")

@@ -25,7 +25,7 @@ class Consent(NamedTuple):
 
 
 class Chain:
-    """`book` judges what is signed; see `hyperliquid.Book`."""
+    """`book` judges what is signed; there is one for each venue."""
 
     def __init__(self, deployment_id, deployment_key, book, tally):
         self._deployment_id, self._deployment_key = deployment_id, deployment_key

@@ -11,10 +11,9 @@ from tests.hostile.model.broken import CLOCK_TOLERANCE_MS, require
 from tests.hostile.model.evidence import from_e8, require_about, require_fresh
 from tests.hostile.model.exposure import BPS, MICRO, TAKER_RATE, Attested, Exposure, Leg
 from tests.hostile.model.signatures import signer, venue_digest
-from tests.hostile.model.windows import Window, require_within
+from tests.hostile.model.windows import DAY_MS, Window, require_within
 
 IOC = {"limit": {"tif": "Ioc"}}
-DAY_MS = 86_400_000
 _FIELDS = {
     "order": {"type", "orders", "grouping", "builder"},
     "cancel": {"type", "cancels"},

@@ -2,6 +2,8 @@ from collections import deque
 
 from tests.hostile.model.broken import require
 
+DAY_MS = 86_400_000
+
 
 class Window:
     """What was spent in a rolling span of true time."""
