@@ -52,7 +52,11 @@ class PaktBytes(Target):
         pakt, root = parsed
         draft = json.loads(encoded(drafting.to_draft(pakt)))
         assert reference_artifact(draft) == (data, root)
-        assert drafting.compile_draft(draft)[0] == pakt
+        try:
+            assert drafting.compile_draft(draft)[0] == pakt
+        except Fault as fault:
+            # Only drafting checks an address's checksum. To the enclave it is text that a plan must match.
+            assert "Bitcoin mainnet address" in fault.message, fault
 
 
 class Drafts(Target):
