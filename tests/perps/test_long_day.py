@@ -43,7 +43,6 @@ def test_a_thousand_actions_at_one_a_minute(tmp_path):
         outcomes["refused" if refused else report.steps[-1].event if report.steps else "nothing"] += 1
         assert refused or (report.ok and report.protection in ("covered", "flat")), report
 
-    print(outcomes, near_cap)
     assert near_cap > 100 and min(outcomes[event] for event in ("open", "close", "stop_replaced")) > 50
     # Refusals of every kind, so those for reservations alone are no more.
     assert outcomes["refused"] <= 20

@@ -1,6 +1,9 @@
 """What the MCP server publishes, and its tools for drafting and proposing."""
 
 import json
+import subprocess
+import time
+from pathlib import Path
 
 import pytest
 from jsonschema import Draft202012Validator
@@ -10,7 +13,7 @@ from pakt.mcp.server import tools_for
 from pakt.mcp.session import Session
 from pakt_simulator.trader import leg
 from tests.kit import BTC, SHARED, asset, needs_shared
-from tests.perps.perps_kit import mcp_tools
+from tests.perps.perps_kit import mcp_tools, triggers_of
 
 OPEN = {"market": "BTC", "side": "long", "size_usd": 50, "leverage": 10, "reason": "test"}
 
@@ -136,6 +139,62 @@ def test_bad_input_names_its_cause_and_signs_nothing(sandbox, tools, tool, argum
     error = tools.error(tool, **arguments)["error"]
     assert error["code"] == "invalid_request" and cause in error["message"]
     assert receipts(sandbox) == before
+
+
+def test_the_manuals_example(sandbox, tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs/agents.md").read_text()
+    sandbox.add_trader("perps-agent").profile.save(tmp_path / "profile.json")
+    monkeypatch.chdir(tmp_path)
+    exec(manual.partition("```python\n")[2].partition("```")[0], {})
+    assert capsys.readouterr().out == "filled covered\n"
+
+
+@pytest.mark.parametrize("kind", ["wallet", "unified"])
+def test_other_kinds_of_account(sandbox, kind):
+    trader = sandbox.add_trader("perps-agent", kind="wallet" if kind == "wallet" else "delegated")
+    if kind == "unified":
+        sandbox.venue.set_account_mode(trader.user, kind)
+    with Session(trader.profile, sandbox.clock) as session:
+        assert (
+            session.perps.open_position("ETH", "short", 100, 2, 3100, reason="test").protection == "covered"
+        )
+        account = session.perps.get_account()
+    assert (account.address, account.exposure_usd) == (
+        trader.user,
+        -3000 * sandbox.venue.position(trader.user, "ETH"),
+    )
+    assert account.equity_usd == sandbox.venue.equity(trader.user)
+    assert account.margin_used_usd == sandbox.venue.margin_used(trader.user)
+
+
+def test_a_client_that_leaves_mid_write_does_not_cut_it_short(sandbox, tmp_path):
+    trader = sandbox.add_trader("perps-agent")
+    trader.profile.save(tmp_path / "profile.json")
+    sandbox.venue.queue_fills(["0.5"])
+    hello = {
+        "protocolVersion": "2025-06-18",
+        "capabilities": {},
+        "clientInfo": {"name": "test", "version": "1"},
+    }
+    call = {"name": "perps_open_position", "arguments": OPEN | {"leverage": 3, "stop_loss_price": 58_000}}
+    messages = [
+        {"id": 1, "method": "initialize", "params": hello},
+        {"method": "notifications/initialized"},
+        {"id": 2, "method": "tools/call", "params": call},
+    ]
+    command = [*sandbox.command, "--profile", tmp_path / "profile.json", "mcp"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print(
+            *(json.dumps({"jsonrpc": "2.0", **each}) for each in messages),
+            sep="\n",
+            file=server.stdin,
+            flush=True,
+        )
+        while not sandbox.venue.position(trader.user, "BTC"):
+            assert server.poll() is None
+            time.sleep(0.001)
+        server.terminate()
+    assert triggers_of(sandbox.venue, trader.user) == [("Stop Market", 58_000)]
 
 
 def test_a_server_started_while_the_host_is_down_recovers(sandbox):

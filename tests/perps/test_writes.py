@@ -296,6 +296,25 @@ def test_stops_are_optional_where_the_pakt_says_so(stack):
     assert desk.triggers() == [STOP, STOP] and desk.perps.get_position("BTC")[0].covered_by_stop
 
 
+@pytest.mark.parametrize(("failures", "protection"), [(0, "covered"), (1, "none")])
+def test_a_stop_that_nobody_asked_for_is_stretched_but_closes_nothing(stack, failures, protection):
+    desk = Desk(stack, require_stop_loss=False)
+    desk.open()
+    stack.venue.fail_next_triggers(failures)
+    report = desk.open(stop=None)
+    assert (report.ok, report.protection, desk.held()) == (True, protection, 2 * FULL)
+
+
+def test_a_partial_close_mends_a_stop_that_is_too_small(desk):
+    desk.open()
+    desk.venue.set_position(desk.user, "BTC", "0.01")
+    report = desk.close(60)
+    assert (steps(report), report.protection) == (
+        [("close", "filled"), ("stop_placed", "accepted")],
+        "covered",
+    )
+
+
 def test_positions_are_shown_while_orders_cannot_be_read(desk):
     desk.open()
     desk.venue.set_outage(["frontendOpenOrders"])

@@ -1,8 +1,11 @@
 """The MCP server: which tools it has, and what it tells an agent about them."""
 
 import importlib
+import signal
+import sys
+from contextlib import redirect_stdout
 from importlib.metadata import version
-from typing import Any
+from typing import IO, Any
 
 import anyio
 from mcp.server.lowlevel import Server
@@ -51,9 +54,7 @@ def tools_for(session: Session) -> ToolServer:
     return tools
 
 
-def build(session: Session) -> Server[Any]:
-    tools = tools_for(session)
-
+def build(tools: ToolServer) -> Server[Any]:
     async def list_tools(_context: Any, _params: Any) -> ListToolsResult:
         return ListToolsResult(tools=tools.tools)
 
@@ -61,21 +62,48 @@ def build(session: Session) -> Server[Any]:
         # A cancelled call runs to its end, so that no fill is left without its stop.
         return await anyio.to_thread.run_sync(tools.call, params.name, params.arguments or {})
 
-    return Server(
+    server: Server[Any] = Server(
         "pakt",
         version=version("pakt"),
         instructions=INSTRUCTIONS,
         on_list_tools=list_tools,
         on_call_tool=call_tool,
     )
+    # Tracing, which nothing here exports.
+    server.middleware.clear()
+    return server
+
+
+class _DirectOutput(anyio.AsyncFile[str]):
+    """The default hands every reply to a thread twice, which takes longer than writing it."""
+
+    async def write(self, text: Any) -> int:
+        return self.wrapped.write(text)
+
+    async def flush(self) -> None:
+        self.wrapped.flush()
 
 
 def serve(session: Session) -> None:
     """On stdio, until the client closes it."""
-    server = build(session)
+    tools = tools_for(session)
+    server = build(tools)
 
-    async def run() -> None:
-        async with stdio_server() as (reader, writer):
+    def stop(number: int, _frame: object) -> None:
+        # A second signal ends it at once.
+        signal.signal(number, signal.SIG_DFL)
+        tools.finish()
+        signal.raise_signal(number)
+
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, stop)
+
+    async def run(output: IO[str]) -> None:
+        async with stdio_server(stdout=_DirectOutput(output)) as (reader, writer):
             await server.run(reader, writer, server.create_initialization_options())
 
-    anyio.run(run)
+    with (
+        open(sys.stdout.fileno(), "w", encoding="utf-8", closefd=False) as output,
+        redirect_stdout(sys.stderr),
+    ):
+        anyio.run(run, output)

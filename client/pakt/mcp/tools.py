@@ -7,7 +7,9 @@ without one. These tools refuse them, and give every error the same JSON shape.
 import inspect
 import json
 import logging
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple, TypeVar
 
 from mcp.server.mcpserver.utilities.func_metadata import UntitledJsonSchema
@@ -53,6 +55,7 @@ class _Entry(NamedTuple):
 class ToolServer:
     def __init__(self) -> None:
         self._entries: dict[str, _Entry] = {}
+        self._writes_running, self._idle = 0, threading.Condition()
 
     def tool(
         self, annotations: ToolAnnotations, *, schema: Json | None = None
@@ -84,19 +87,38 @@ class ToolServer:
     def tools(self) -> list[Tool]:
         return [entry.tool for entry in self._entries.values()]
 
+    def finish(self) -> None:
+        """Waits for the writes under way, so that no fill is left without its stop."""
+        with self._idle:
+            self._idle.wait_for(lambda: not self._writes_running)
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        with self._idle:
+            self._writes_running += 1
+        try:
+            yield
+        finally:
+            with self._idle:
+                self._writes_running -= 1
+                self._idle.notify_all()
+
     def call(self, name: str, arguments: Json) -> CallToolResult:
         try:
             if name not in self._entries:
                 raise invalid(f"there is no tool named {name}")
             entry = self._entries[name]
-            return _result(entry.handler(**dict(validate(entry.arguments, arguments))))
+            is_write = not (entry.tool.annotations and entry.tool.annotations.read_only_hint)
+            with self._writing() if is_write else nullcontext():
+                return _result(entry.handler(**dict(validate(entry.arguments, arguments))))
         except Failure as failure:
             return _result(failure.body, is_error=True)
         except Fault as fault:
             return _fault(fault)
         except Exception as error:
             logging.getLogger(__name__).exception("%s failed", name)
-            return _fault(Fault(Code.INTERNAL, f"{name} failed with {type(error).__name__}"))
+            message = f"{name} failed with {type(error).__name__}: check what it did before calling it again"
+            return _fault(Fault(Code.INTERNAL, message))
 
 
 def _fault(fault: Fault) -> CallToolResult:

@@ -4,7 +4,6 @@ from decimal import Decimal
 
 from pakt.perps import exits, protecting
 from pakt.perps.records import Execution, Position, Side, text
-from pakt.perps.stops import tightest_stop
 from pakt.perps.ticket import Ticket
 from pakt_proto.faults import Fault, invalid
 
@@ -25,11 +24,8 @@ def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position
         return None
     left = position.size - filled
     protecting.observe(ticket, lambda now: now is None or now.size <= left)
-    if filled and ticket.report.protection == "none":
-        if stop := tightest_stop(ticket.report.position):
-            protecting.ensure_stop(ticket, position.side, stop, Decimal(0), left)
-        else:
-            ticket.report.notes.append("What remains has no stop: adjusting the stop places one.")
+    if filled:
+        protecting.stretch_stop(ticket)
     return None
 
 

@@ -6,7 +6,6 @@ from decimal import Decimal
 
 from pakt.perps import protecting
 from pakt.perps.records import Execution, Position, Side, text
-from pakt.perps.stops import tightest_stop
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order, SetLeverage, TriggerOrder
 from pakt_proto.faults import Fault, invalid
@@ -92,15 +91,14 @@ def _protect(ticket: Ticket, side: Side, order: Order, filled: Decimal, held: De
     if report.protection == "flat":
         report.notes.append("The venue shows no position now: a trigger may have closed it already.")
         return
-    attached = {trigger.is_stop: trigger for trigger in order.triggers}
-    # Adding without a price of its own stretches the position's stop over the addition.
-    stop = attached[True].trigger_price if True in attached else tightest_stop(report.position)
+    stop = next((each for each in order.triggers if each.is_stop), None)
+    take_profit = next((each for each in order.triggers if not each.is_stop), None)
     if stop:
-        protecting.ensure_stop(ticket, side, stop, filled if True in attached else Decimal(0), held)
-    elif report.protection == "none":
-        report.notes.append("The position has no stop.")
-    if report.ok and report.protection != "flat" and False in attached:
-        _ensure_take_profit(ticket, side, attached[False])
+        protecting.ensure_stop(ticket, side, stop.trigger_price, filled, held)
+    else:
+        protecting.stretch_stop(ticket)
+    if report.ok and take_profit:
+        _ensure_take_profit(ticket, side, take_profit)
 
 
 def _ensure_take_profit(ticket: Ticket, side: Side, wanted: TriggerOrder) -> None:
@@ -108,7 +106,7 @@ def _ensure_take_profit(ticket: Ticket, side: Side, wanted: TriggerOrder) -> Non
         triggers = position.triggers or () if position else ()
         return any((t.kind, t.trigger_price) == ("take_profit", wanted.trigger_price) for t in triggers)
 
-    if not is_live(ticket.report.position):
+    if ticket.report.protection != "flat" and not is_live(ticket.report.position):
         placed = protecting.place(ticket, "take_profit_placed", side, wanted)
         if placed.fate == "accepted":
             protecting.observe(ticket, lambda now: not now or is_live(now))

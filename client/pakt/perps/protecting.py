@@ -2,12 +2,11 @@
 
 import os
 from collections.abc import Callable
-from contextlib import suppress
 from decimal import Decimal
 
 from pakt.perps import exits
 from pakt.perps.records import Execution, Position, Side, Trigger, text
-from pakt.perps.stops import covers, direction, effective_stops, stops_of, tightest_stop
+from pakt.perps.stops import covers, direction, effective_stops, stops_of, tightest_stop, with_triggers
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Cancel, PositionTrigger, TriggerOrder
 from pakt_proto.faults import Fault, invalid
@@ -47,12 +46,16 @@ def ensure_stop(ticket: Ticket, side: Side, price: Decimal, size: Decimal, held:
     `size` must be stopped at `price`. `held` is the size to close if the position cannot be read.
     """
     report = ticket.report
-    if report.protection == "flat" or _guards(report.position, price, size):
+
+    def is_safe() -> bool:
+        return report.protection == "flat" or _guards(report.position, price, size)
+
+    if is_safe():
         return
     placed = place(ticket, "stop_placed", side, ticket.terms.trigger(side, price, is_stop=True))
     accepted = placed.fate == "accepted"
     observe(ticket, lambda now: not accepted or not now or _guards(now, price, size))
-    if report.protection == "flat" or _guards(report.position, price, size):
+    if is_safe():
         return
     if accepted and report.protection == "unconfirmed":
         report.notes.append(
@@ -74,6 +77,22 @@ def ensure_stop(ticket: Ticket, side: Side, price: Decimal, size: Decimal, held:
             f"{problem}, and it could not be closed ({executions[-1].detail.rstrip('.') or 'too little filled'})."
             " It is still open: place a stop or close it now.",
         )
+
+
+def stretch_stop(ticket: Ticket) -> None:
+    """After a fill that asked for no stop: makes the position's own stop, if it has one, cover all of it."""
+    report, position = ticket.report, ticket.report.position
+    if position is None or position.covered_by_stop:
+        return
+    price = tightest_stop(position)
+    if price and ticket.terms.requires_stop:
+        ensure_stop(ticket, position.side, price, Decimal(0), position.size)
+    elif price and ticket.terms.allows_stops:
+        # Neither the agent nor the Pakt asked for this stop, so failing to place it closes nothing.
+        place(ticket, "stop_placed", position.side, ticket.terms.trigger(position.side, price, is_stop=True))
+        observe(ticket, lambda _: True)
+    if report.ok and report.protection == "none":
+        report.notes.append("No stop covers the position.")
 
 
 def adjust_stop(ticket: Ticket, price: Decimal) -> None:
@@ -119,7 +138,9 @@ def _retire_looser(ticket: Ticket, price: Decimal) -> None:
 
 
 def cancel_stops(ticket: Ticket) -> None:
-    stops = [each for each in ticket.venue.triggers([ticket.instrument.name]) if each.kind == "stop_loss"]
+    triggers, position = ticket.venue.triggers([ticket.instrument.name]), ticket.position()
+    ticket.show(position and with_triggers(position, triggers))
+    stops = [each for each in triggers if each.kind == "stop_loss"]
     if not stops:
         return ticket.succeed("unchanged", f"There is no {ticket.instrument.name} stop to cancel.")
     cancelled = _cancel(ticket, "stop_cancelled", stops)
@@ -134,6 +155,7 @@ def _cancel(ticket: Ticket, event: str, stops: list[Trigger]) -> Execution:
         execution = ticket.execute(event, Cancel(ticket.instrument, ids[start : start + batch]))
         if execution.fate != "accepted":
             break
-    with suppress(Fault):
-        ticket.protected_position()
+        if position := ticket.report.position:
+            left = [each for each in position.triggers or () if each.order_id not in ids[: start + batch]]
+            ticket.show(with_triggers(position, left))
     return execution

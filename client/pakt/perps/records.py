@@ -1,6 +1,6 @@
 """What the perpetuals tools read and report, in no venue's own terms."""
 
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
 
@@ -20,10 +20,10 @@ def to_json(value: Any) -> Any:
     """Decimals become strings."""
     if isinstance(value, Decimal):
         return text(value)
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [to_json(item) for item in value]
-    if is_dataclass(value):
-        return {each.name: to_json(getattr(value, each.name)) for each in fields(value)}
+    if names := getattr(value, "__dataclass_fields__", None):
+        return {name: to_json(getattr(value, name)) for name in names}
     return value
 
 

@@ -10,7 +10,7 @@ from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt_enclave.artifact import ssz
 from pakt_enclave.constraints.guards import TradeSizeCap
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
-from pakt_enclave.constraints.protection import ProtectiveOrders
+from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import BPS, MICRO
 from pakt_proto.faults import Code, Fault, invalid
@@ -46,6 +46,8 @@ class Terms:
             )
         self.root, self._policy = context.pakt_root, _policy(response.activation.canonical_ssz)
         self.mark, self.lot = Decimal(self._market.mark), Decimal(1).scaleb(-self._market.size_decimals)
+        self.allows_stops = self._policy.find(ProtectiveOrders) is not None
+        self.requires_stop = self._policy.find(RequireStopLoss) is not None
         # Short of the longest allowed, since this clock may be ahead of the enclave's.
         self.lifetime_ms = min(DEFAULT_LIFETIME_MS, (context.max_expires_after_ms - context.time_ms) * 3 // 4)
 

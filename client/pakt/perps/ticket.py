@@ -49,15 +49,18 @@ class Ticket:
         return self.report.position
 
     def protected_position(self) -> Position | None:
-        """With its triggers. The report then says how it is protected."""
-        report = self.report
-        report.protection = "unconfirmed"
-        if position := self.position():
-            report.position = with_triggers(position, self.venue.triggers([position.market]))
-            report.protection = "covered" if report.position.covered_by_stop else "none"
-        else:
-            report.protection = "flat"
-        return report.position
+        """With its triggers."""
+        self.report.protection = "unconfirmed"
+        position = self.position()
+        self.show(position and with_triggers(position, self.venue.triggers([position.market])))
+        return self.report.position
+
+    def show(self, position: Position | None) -> None:
+        """Puts a position whose triggers are known in the report."""
+        self.report.position = position
+        self.report.protection = (
+            "flat" if position is None else "covered" if position.covered_by_stop else "none"
+        )
 
     def builder(self) -> tuple[bytes, int] | None:
         """The Pakt's builder, unless the venue would reject the order for it."""
