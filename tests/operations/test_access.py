@@ -211,6 +211,27 @@ def test_a_caller_over_its_rate_slows_nobody_else(sandbox, site):
     signed(ask(trader, BUY))
 
 
+def test_calls_without_a_credential_have_rates_too(site):
+    host, witness = (
+        site.dial(services.PAKT, site.host.address),
+        site.dial(services.WITNESS, site.attestor.address),
+    )
+    for call, request in [
+        (host.GetAttestation, rpc.GetAttestationRequest()),
+        (witness.GetStatus, witness_rpc.GetStatusRequest()),
+        (witness.AnnounceUpgrade, witness_rpc.AnnounceUpgradeRequest()),
+    ]:
+        assert any(code_of(call, request) == "overloaded" for _ in range(2000))
+    assert code_of(site.acme.host.GetAttestation, rpc.GetAttestationRequest(challenge=bytes(32))) == "ok"
+
+
+def test_the_witness_refuses_an_oversized_message(site):
+    token_file = site.directory / "upstream.token"
+    witness = site.dial(services.WITNESS, site.attestor.address, token_file=token_file)
+    with pytest.raises(Fault, match=r"invalid_request: .* too large"):
+        witness.OpenCommits(witness_rpc.OpenCommitsRequest(sealed_commits=bytes(32 * 2**20)))
+
+
 @pytest.mark.parametrize("direct", [True, False])
 def test_spent_rates_never_stop_an_owners_disable(sandbox, site, direct):
     trader = new_trader(sandbox, site.acme, "acme/disable")

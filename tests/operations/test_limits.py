@@ -1,14 +1,21 @@
 """The limits of docs/limits.md that no test of a feature reaches."""
 
 import os
+import threading
+from contextlib import closing
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
 
 from pakt import Fault
+from pakt.cli import attest
 from pakt.inputs import parse_json
 from pakt.intents import parse_intent
+from pakt_attestor.ethereum.plans import Plans
+from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_enclave.artifact import ssz
+from pakt_enclave.ethereum.requests import from_order
 from pakt_proto import governance
 from pakt_proto.rpc import throttles
 from pakt_proto.v1 import pakt_service_pb2 as rpc
@@ -16,6 +23,7 @@ from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceRe
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig, Governance, UpgradeApproval
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
+from pakt_proto.v1.ethereum_pb2 import PreparedGatewayOrder
 from pakt_proto.v1.witness_service_pb2 import RegisterDeploymentRequest
 from pakt_simulator.inprocess import Agent, LocalEnclave, Stack
 from tests.kit import minimal
@@ -24,8 +32,9 @@ from tests.operations.operations_kit import BUY
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    stack = Stack(tmp_path_factory.mktemp("limits"))
-    return SimpleNamespace(stack=stack, agent=Agent(stack, minimal()))
+    directory = tmp_path_factory.mktemp("limits")
+    stack = Stack(directory)
+    return SimpleNamespace(directory=directory, stack=stack, agent=Agent(stack, minimal()))
 
 
 def buy(stack):
@@ -86,6 +95,17 @@ def tenant(world, size):
     world.stack.attestor.GetEvidence(GetEvidenceRequest(tenant="t" * size, tenant_share=1))
 
 
+def calldata(_, size):
+    fields = {"order_id": "00000000-0000-4000-8000-000000000000", "chain": "ethereum", "value": "0"}
+    from_order(PreparedGatewayOrder(**fields, to="0x" + "11" * 20, data="0x" + "00" * size))
+
+
+def quote_file(world, size):
+    with (world.directory / "quote").open("wb") as file:
+        file.truncate(size)
+    attest._read(world.directory / "quote")
+
+
 def nesting(_, depth):
     parse_json("[" * depth + "1" + "]" * depth, "the input")
 
@@ -102,6 +122,8 @@ def nesting(_, depth):
         (signatures, 32, "at most 32 signatures"),
         (config_bytes, 4096, "over the limit of 4096"),
         (tenant, 64, "limited to 64 bytes"),
+        (calldata, 12 * 1024, "over the limit of 12288"),
+        (quote_file, 16 * 2**20, "over 16777216 bytes"),
         (nesting, 32, "more than 32 deep"),
     ],
 )
@@ -122,6 +144,27 @@ def test_the_enclave_refuses_oversized_evidence(world, monkeypatch):
     monkeypatch.setattr(world.stack.attestor, "GetEvidence", oversized)
     with pytest.raises(Fault, match="evidence is over the limit of 524288"):
         world.agent.propose(buy(world.stack))
+
+
+def test_gateway_plans_are_limited_for_each_wallet_and_in_all(tmp_path):
+    for wallets in ([b"w" * 20] * 129, [n.to_bytes(20) for n in range(10_001)]):
+        plans = Plans(tmp_path)
+        for wallet in wallets[:-1]:
+            plans.make_room(wallet, 10**12)
+        with pytest.raises(Fault, match=r"overloaded: .* too many Gateway plans"):
+            plans.make_room(wallets[-1], 10**12)
+
+
+def test_a_nodes_reply_is_limited():
+    class Wordy(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + b" " * 2**20 + b"1")
+
+    with HTTPServer(("127.0.0.1", 0), Wordy) as server:
+        threading.Thread(target=server.handle_request).start()
+        node = JsonEndpoint(f"http://127.0.0.1:{server.server_port}", "the node")
+        with closing(node), pytest.raises(Fault, match="too long"):
+            node.get("/", {})
 
 
 def test_a_rate_allows_its_burst_and_makes_a_large_call_repay(monkeypatch):

@@ -41,7 +41,8 @@ class EarlyDisables:
         fresh = [(self._slot(key), account) for key, account in accounts.items() if not account.sequence]
         if fresh:
             sql = "SELECT slot, void_through_ms FROM early_disables WHERE deployment = ? AND slot IN (?*)"
-            bounds = dict(scope.sql.run(sql, scope.deployment, [slot for slot, _ in fresh]))
+            rows = scope.sql.run(sql, scope.deployment, [slot for slot, _ in fresh])
+            bounds = {row[0]: row[1] for row in rows}
             for slot, account in fresh:
                 account.void_through_ms = max(account.void_through_ms, bounds.get(slot, 0))
 

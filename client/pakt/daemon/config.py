@@ -49,9 +49,9 @@ def load(args: argparse.Namespace, section: str, *required: str) -> dict[str, An
         if name in variables and text:
             from_environment[variables[name].key] = _from_text(variables[name], text, name)
     from_flags = {
-        key: _from_text(option, text, _flag(key))
+        key: _from_text(option, given, _flag(key))
         for key, option in options.items()
-        if (text := getattr(args, key, None)) is not None
+        if (given := getattr(args, key, None)) is not None
     }
     values: dict[str, Any] = {}
     for layer in (_read(args.config).get(section, {}) if args.config else {}, from_environment, from_flags):
