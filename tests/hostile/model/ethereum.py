@@ -76,7 +76,7 @@ class WalletBook:
         found = {}
         for query, facts in self._issued.cited_by(inputs):
             require_about(query.wallet == self._address)
-            subject = facts.WhichOneof("subject")
+            subject = "plan" if query.order_id else "wallet"
             found[subject] = getattr(facts, subject)
             require_fresh(rules, found[subject].time_ms, now_ms)
         return found["wallet"], found.get("plan")
