@@ -10,7 +10,7 @@ from pakt.account import Account
 from pakt_enclave.artifact.fields import ETHEREUM, Uint, chain_name
 from pakt_enclave.units import BPS, decimal
 from pakt_proto import domains
-from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, plan_query
+from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, least_sats, plan_query
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.signing import keccak, open_statement, parse_public_key
 from pakt_proto.v1.common_pb2 import Signed
@@ -100,10 +100,9 @@ def prepare_order(
 
 
 def describe_plan(plan: GatewayPlan) -> str:
-    least_sats = plan.output_sats * (BPS - plan.slippage_bps) // BPS
     return (
         f"Order {plan.order_id}: {decimal(plan.amount, USDT_DECIMALS)} USDT for about"
-        f" {decimal(plan.output_sats, 8)} BTC ({decimal(least_sats, 8)} after slippage) to {plan.recipient}."
+        f" {decimal(plan.output_sats, 8)} BTC ({decimal(least_sats(plan), 8)} after slippage) to {plan.recipient}."
         f" It must be mined within {(plan.deadline_ms - plan.time_ms) // 1000} s."
     )
 

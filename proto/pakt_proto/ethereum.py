@@ -3,7 +3,7 @@
 import re
 
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET
-from pakt_proto.v1.ethereum_pb2 import EthereumQuery
+from pakt_proto.v1.ethereum_pb2 import EthereumQuery, GatewayPlan
 from pakt_proto.v1.evidence_pb2 import EvidenceQuery
 
 CHAIN_ID = 1
@@ -24,6 +24,11 @@ ORDER_ID = re.compile("^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]
 ORDER_LIFETIME_MS = 300_000
 MAX_CALLDATA_BYTES = 12 * 1024
 HOW_TO_PLAN = "create one with `pakt gateway order` or the PlanGatewayOrder RPC"
+
+
+def least_sats(plan: GatewayPlan) -> int:
+    """What the recipient gets after fees and the whole slippage."""
+    return plan.output_sats * max(0, 10_000 - plan.slippage_bps) // 10_000
 
 
 def plan_query(wallet: bytes, order_id: str) -> bytes:

@@ -3,11 +3,17 @@
 import json
 from urllib.request import Request, urlopen
 
+import jsonschema
 import pytest
 
 from pakt import gateway
+from pakt.mcp.server import tools_for
+from pakt.mcp.session import Session
+from pakt_proto.faults import Fault
 from pakt_simulator.sandbox import Sandbox
-from tests.kit import USD, run_pakt
+from tests.drafting.draft_kit import BITCOIN_ADDRESSES, edited
+from tests.ethereum.wallet_kit import FINALITY_SECS
+from tests.kit import SHARED, USD, needs_shared, run_pakt
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +67,7 @@ def test_the_commands_and_offline_verification(sandbox, tmp_path):
         assert (done.returncode, done.json["submission_type"]) == (0, "ethereum_raw_transaction")
         assert mine(sandbox, done.json["submission"])["status"] == "0x1"
     assert "99.5 USDT for about 0.00165367 BTC" in prepared.stderr
+    sandbox.clock.advance(FINALITY_SECS)
     assert sandbox.trader.propose(gateway.prepare_approval(sandbox.trader.account, 101 * USD).intent).refused
 
     context = pakt("context").stdout
@@ -91,3 +98,44 @@ def test_a_restart_keeps_the_chain_the_plans_and_the_reservations(tmp_path):
         assert second.ethereum.token_balance(wallet) == 940 * USD
         assert account.context().context.live_reservations == 2
     assert all(map(json.loads, (tmp_path / "ethereum.jsonl").read_text().splitlines()))
+
+
+def test_the_mcp_tools(sandbox):
+    trader = sandbox.add_trader("usdt-gateway", kind="wallet")
+    with Session(trader.profile, sandbox.clock) as session:
+        tools = tools_for(session)
+        for tool in ("prepare_erc20_approval", "prepare_gateway_order"):
+            prepared = tools.call(tool, {"amount": 40 * USD}).structured_content
+            answer = tools.call("propose_execution", prepared["request"]).structured_content
+            assert sandbox.ethereum.send(answer["submission"]).succeeded
+        assert tools.call("get_receipt", {"receipt_id": answer["receipt_id"]}).is_error is False
+    assert prepared["quote"].startswith("Order ")
+    assert sandbox.ethereum.token_balance(trader.profile.key_address) == 960 * USD
+
+
+@needs_shared
+def test_requests_follow_the_published_schema(sandbox):
+    schema = json.loads((SHARED / "examples/propose_execution.schema.json").read_text())
+    for prepare in (gateway.prepare_approval, gateway.prepare_order):
+        jsonschema.validate(prepare(sandbox.trader.account, 50 * USD).request(), schema)
+
+
+def test_a_host_cannot_swap_the_order_for_another_that_the_pakt_allows(sandbox, monkeypatch):
+    account = sandbox.trader.account
+    honest = account.connection.host.PlanGatewayOrder
+
+    def larger(request):
+        request.terms.amount *= 2
+        return honest(request)
+
+    monkeypatch.setattr(account.connection.host, "PlanGatewayOrder", larger)
+    with pytest.raises(Fault, match="another order than the one that was asked for"):
+        gateway.prepare_order(account, 50 * USD)
+
+
+def test_preparing_names_what_is_missing(sandbox):
+    with pytest.raises(Fault, match="needs an Ethereum Pakt"):
+        gateway.prepare_order(sandbox.add_trader("balanced").account, USD)
+    two = edited("usdt-gateway", bitcoin_recipients={"addresses": BITCOIN_ADDRESSES[:2]})
+    with pytest.raises(Fault, match="name the recipient, one of 1A1z"):
+        gateway.prepare_order(sandbox.add_trader(two, kind="wallet").account, USD)

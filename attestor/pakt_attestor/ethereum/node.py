@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import eth_abi
+from eth_abi import abi
 from eth_abi.exceptions import DecodingError
 
 from pakt_attestor.ethereum.transport import JsonEndpoint
@@ -46,7 +46,7 @@ def _read_wallet(
 
     def call(contract: bytes, function: str, *addresses: bytes) -> Request:
         types = ["address"] * len(addresses)
-        data = keccak(f"{function}({','.join(types)})".encode())[:4] + eth_abi.encode(types, addresses)
+        data = keccak(f"{function}({','.join(types)})".encode())[:4] + abi.encode(types, addresses)
         return "eth_call", [{"to": "0x" + contract.hex(), "data": "0x" + data.hex()}, block]
 
     requests: dict[str, Request] = {
@@ -95,7 +95,7 @@ def _read_wallet(
 def _feed(decimals: Any, round_data: Any) -> PriceFeed:
     """A broken feed stops only the decisions that need it: revoking an allowance needs no BTC price."""
     try:
-        _, answer, _, updated_secs, _ = eth_abi.decode(
+        _, answer, _, updated_secs, _ = abi.decode(
             ["uint80", "int256", "uint256", "uint256", "uint80"], _data(round_data)
         )
         usable = _word(decimals) == _FEED_DECIMALS
@@ -128,5 +128,5 @@ def _data(text: str) -> bytes:
 
 
 def _word(text: str) -> int:
-    value: int = eth_abi.decode(["uint256"], _data(text))[0]
+    value: int = abi.decode(["uint256"], _data(text))[0]
     return value

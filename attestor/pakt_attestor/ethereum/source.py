@@ -11,7 +11,13 @@ from pakt_proto.clock import Clock
 from pakt_proto.ethereum import HOW_TO_PLAN, ORDER_ID
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET
-from pakt_proto.v1.ethereum_pb2 import EthereumFacts, EthereumQuery, GatewayOrderTerms, PlannedGatewayOrder
+from pakt_proto.v1.ethereum_pb2 import (
+    EthereumFacts,
+    EthereumQuery,
+    GatewayOrderTerms,
+    GatewayPlan,
+    PlannedGatewayOrder,
+)
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
 # Well under a block, so that a host soon sees a new nonce.
@@ -43,15 +49,16 @@ class EthereumSource:
         if query.chain != CHAIN_ETHEREUM_MAINNET:
             raise invalid("query.chain is not Ethereum mainnet")
         wallet = require_length(query.wallet, 20, "query.wallet")
-        if query.HasField("order_id"):
-            return self._plan(wallet, query.order_id)
+        plan = self._plan(wallet, query.order_id) if query.order_id else None
+        if plan is not None and not query.HasField("allowance"):
+            return Answer(EthereumFacts(plan=plan), _PLAN_REUSE_MS)
         token = require_length(query.allowance.token, 20, "query.allowance.token")
         spender = require_length(query.allowance.spender, 20, "query.allowance.spender")
         facts = read_wallet(_configured(self._node, "--ethereum-url"), wallet, token, spender, self._clock())
         if facts.time_ms < need.ethereum.time_ms:
             age_secs = (self._clock() - facts.time_ms) // 1000
             raise unavailable(f"the Ethereum node is behind: its latest block is {age_secs} s old")
-        return Answer(EthereumFacts(wallet=facts), self._reuse_ms)
+        return Answer(EthereumFacts(wallet=facts, plan=plan), self._reuse_ms)
 
     def plan_order(self, wallet: bytes, terms: GatewayOrderTerms) -> PlannedGatewayOrder:
         """The plan becomes evidence, which the caller adds."""
@@ -73,7 +80,7 @@ class EthereumSource:
         for endpoint in filter(None, (self._node, self._gateway)):
             endpoint.close()
 
-    def _plan(self, wallet: bytes, order_id: str) -> Answer:
+    def _plan(self, wallet: bytes, order_id: str) -> GatewayPlan:
         if not ORDER_ID.fullmatch(order_id):
             raise invalid("query.order_id must be a lower-case UUID")
         plan = self._plans.find(wallet, order_id)
@@ -82,7 +89,7 @@ class EthereumSource:
                 f"the attestor has no plan for order {order_id} of this wallet:"
                 f" the order was created elsewhere, or has expired; {HOW_TO_PLAN}"
             )
-        return Answer(EthereumFacts(plan=plan), _PLAN_REUSE_MS)
+        return plan
 
 
 def _configured(endpoint: JsonEndpoint | None, option: str) -> JsonEndpoint:

@@ -1,6 +1,7 @@
 """Limits on USDT approvals and Gateway orders."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import ETHEREUM, Address, SetOf, Text, Uint, Uint64
@@ -44,7 +45,11 @@ class TokenSpender(Constraint[TransactionCase], number=50, kind="token_spender")
                 f"spender must be AllowanceHolder, 0x{ALLOWANCE_HOLDER.hex()}:"
                 " another could take an allowance without an order"
             )
-        return "" if policy.assets == {self.token} else "allowed_assets must list this token and no other"
+        return (
+            ""
+            if policy.assets == frozenset({self.token})
+            else "allowed_assets must list this token and no other"
+        )
 
     def check(self, case: TransactionCase) -> None:
         request = case.request
@@ -220,6 +225,7 @@ class DailyTokensOutCap(DailyCap, number=55, kind="daily_tokens_out_cap"):
 
     def examples(self, base: Sample) -> Iterable[Example]:
         total = self.max_tokens_micro
+        base = replace(base, notional=min(base.notional, total))
         yield base.at_limit(f"An order that brings a day's orders to {usdt(total)}", day_tokens_out=total)
         yield base.past_limit(f"The same, to {usdt(total + 1)}", day_tokens_out=total + 1)
 

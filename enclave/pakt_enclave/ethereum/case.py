@@ -5,14 +5,13 @@ from typing import Self
 
 from pakt_enclave.case import Action, Case, Situation, Trade
 from pakt_enclave.ethereum import encoding, rules
-from pakt_enclave.ethereum.facts import NO_PLAN, Wallet
+from pakt_enclave.ethereum.facts import Wallet
 from pakt_enclave.ethereum.ledger import Ledger
 from pakt_enclave.ethereum.requests import Request
-from pakt_enclave.units import BPS, ceil_div
+from pakt_enclave.units import ceil_div
 from pakt_enclave.windows import DAY_MS
-from pakt_proto.ethereum import USDT
+from pakt_proto.ethereum import USDT, least_sats
 from pakt_proto.limits import NEVER
-from pakt_proto.v1.ethereum_pb2 import GatewayPlan
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
 # Wei times a price in 10^-8 dollars.
@@ -26,11 +25,10 @@ class TransactionCase(Case):
     submission_type = "ethereum_raw_transaction"
     signatures_expire = False
 
-    def __init__(
-        self, situation: Situation, request: Request, query: bytes, wallet: Wallet, plan: GatewayPlan
-    ) -> None:
+    def __init__(self, situation: Situation, request: Request, query: bytes, wallet: Wallet) -> None:
         super().__init__(situation)
-        self.request, self._query, self.wallet, self.plan = request, query, wallet, plan
+        self.request, self._query, self.wallet = request, query, wallet
+        self.plan = plan = wallet.plan
         # Even an order past its deadline can be mined, and then reverts at the wallet's cost.
         self.assets, self.legs, self.expires_ms = (request.token,), 1, NEVER
         self.ledger = ledger = Ledger(situation.usage.ethereum, wallet, request.nonce, self.now_ms)
@@ -38,7 +36,7 @@ class TransactionCase(Case):
         self.gas_usd_micro = ceil_div(self.gas_wei * wallet.price("eth_usd"), _GAS_VALUE_PER_MICRO)
 
         self.trades = []
-        if plan is NO_PLAN:
+        if not request.order_id:
             self.action, self.tokens_out, self.order_nonce = Action.APPROVAL, 0, None
         else:
             self.action, self.tokens_out = Action.SWAP, request.amount
@@ -46,8 +44,7 @@ class TransactionCase(Case):
             # Any other token has no price here, and allowed_assets refuses it.
             if request.token == USDT:
                 value_in = request.amount * 100 * wallet.price("usdt_usd")
-                least_sats = plan.output_sats * max(0, BPS - plan.slippage_bps) // BPS
-                value_out = least_sats * wallet.price("btc_usd")
+                value_out = least_sats(plan) * wallet.price("btc_usd")
                 self.trades.append(Trade(USDT, _TRADE_NAME, False, True, value_in, value_out, value_in))
 
         # With this transaction.

@@ -57,8 +57,8 @@ def signing_digest(fields: bytes) -> bytes:
 
 
 def raw_transaction(fields: bytes, signature: bytes) -> bytes:
-    r, s = signature[:32].lstrip(b"\0"), signature[32:64].lstrip(b"\0")
-    return _envelope(fields + _number(signature[64] % 27) + _string(r) + _string(s))
+    r, s = int.from_bytes(signature[:32]), int.from_bytes(signature[32:64])
+    return _envelope(fields + _number(signature[64] % 27) + _number(r) + _number(s))
 
 
 def _envelope(items: bytes) -> bytes:
@@ -66,7 +66,11 @@ def _envelope(items: bytes) -> bytes:
 
 
 def _number(value: int) -> bytes:
-    return _string(value.to_bytes((value.bit_length() + 7) // 8))
+    """Of up to 55 bytes."""
+    if 0 < value < _STRING:
+        return value.to_bytes()
+    size = (value.bit_length() + 7) // 8
+    return (_STRING + size).to_bytes() + value.to_bytes(size)
 
 
 def _string(data: bytes) -> bytes:

@@ -5,7 +5,7 @@ from pakt_enclave.case import Situation
 from pakt_enclave.constraints.ethereum import BitcoinRecipients, PriceFeedAges, TokenSpender
 from pakt_enclave.ethereum import facts, requests
 from pakt_enclave.ethereum.case import TransactionCase
-from pakt_enclave.ethereum.facts import NO_PLAN, NO_WALLET, Wallet
+from pakt_enclave.ethereum.facts import NO_WALLET, Wallet
 from pakt_enclave.units import decimal
 from pakt_proto.faults import invalid
 from pakt_proto.v1.context_pb2 import ContextSelection, ExecutionContext
@@ -18,21 +18,19 @@ def prepare(intent: Intent, situation: Situation) -> TransactionCase:
     route, feed_ages_ms = policy.require(TokenSpender), policy.require(PriceFeedAges).limits_ms()
     if kind == "prepared_gateway_order":
         request = requests.from_order(intent.prepared_gateway_order)
-        plan = facts.read_plan(situation, request.order_id)
     elif kind == "prepared_erc20_approval":
         request = requests.from_approval(intent.prepared_erc20_approval, route.token, route.spender)
         # Revoking an allowance must not wait for prices that it does not use.
-        plan, feed_ages_ms = NO_PLAN, {"eth_usd": feed_ages_ms["eth_usd"]}
+        feed_ages_ms = {"eth_usd": feed_ages_ms["eth_usd"]}
     else:
         raise invalid(
             f"{kind} is not an Ethereum intent, and the active Pakt is for {chain_name(policy.chain)}"
         )
-    query = facts.wallet_query(situation.key_address, route.token, route.spender)
+    query = facts.wallet_query(situation.key_address, route.token, route.spender, request.order_id)
     wallet = facts.read_wallet(situation, query, feed_ages_ms)
-    situation.evidence.require_all()
-    if plan is not NO_PLAN:
-        facts.require_live(plan, situation)
-    return TransactionCase(situation, request, query, wallet, plan)
+    if request.order_id:
+        facts.require_live(wallet.plan, situation)
+    return TransactionCase(situation, request, query, wallet)
 
 
 def describe(selection: ContextSelection, situation: Situation, context: ExecutionContext) -> TransactionCase:
@@ -49,10 +47,9 @@ def describe(selection: ContextSelection, situation: Situation, context: Executi
     )
     if not selection.marks_only:
         wallet = facts.read_wallet(situation, query, {})
-        situation.evidence.require_all()
         context.facts.update(_describe_wallet(wallet, situation))
     nothing = requests.from_approval(PreparedErc20Approval(), route.token, route.spender)
-    case = TransactionCase(situation, nothing, query, wallet, NO_PLAN)
+    case = TransactionCase(situation, nothing, query, wallet)
     context.live_reservations = len(case.ledger.usage.nonces)
     return case
 

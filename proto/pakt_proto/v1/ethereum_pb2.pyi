@@ -172,6 +172,8 @@ Global___PlannedGatewayOrder: _TypeAlias = PlannedGatewayOrder  # noqa: Y015
 
 @_typing.final
 class EthereumQuery(_message.Message):
+    """An order's decision asks for both subjects, so that it has one signature to verify."""
+
     DESCRIPTOR: _descriptor.Descriptor
 
     CHAIN_FIELD_NUMBER: _builtins.int
@@ -194,13 +196,11 @@ class EthereumQuery(_message.Message):
         allowance: Global___TokenAndSpender | None = ...,
         order_id: _builtins.str = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "order_id", b"order_id", "subject", b"subject"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "chain", b"chain", "order_id", b"order_id", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["allowance", b"allowance", "chain", b"chain", "order_id", b"order_id", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["allowance", "order_id"]  # noqa: Y015
-    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EthereumQuery: _TypeAlias = EthereumQuery  # noqa: Y015
 
@@ -261,13 +261,11 @@ class EthereumFacts(_message.Message):
         wallet: Global___EthereumWallet | None = ...,
         plan: Global___GatewayPlan | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "wallet", b"wallet"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "subject", b"subject", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["plan", b"plan", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_subject: _TypeAlias = _typing.Literal["wallet", "plan"]  # noqa: Y015
-    _WhichOneofArgType_subject: _TypeAlias = _typing.Literal["subject", b"subject"]  # noqa: Y015
-    def WhichOneof(self, oneof_group: _WhichOneofArgType_subject) -> _WhichOneofReturnType_subject | None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___EthereumFacts: _TypeAlias = EthereumFacts  # noqa: Y015
 

@@ -36,7 +36,7 @@ class Node:
             code, message = -32602, "invalid request or parameters"
         return envelope | {"error": {"code": code, "message": message}}
 
-    def _result(self, method: str, params: list[Any]) -> Any:
+    def _result(self, method: Any, params: list[Any]) -> Any:
         network, chain = self._network, self._network.chain
         match [method, *params]:
             case ["eth_chainId"]:

@@ -19,7 +19,7 @@ from pakt_enclave.ethereum.encoding import EXEC_SELECTOR
 from pakt_enclave.ethereum.facts import wallet_query
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import BPS, CENT, E8, MICRO
-from pakt_proto.ethereum import ALLOWANCE_HOLDER, CHAIN_LABEL, ORDER_LIFETIME_MS, USDT, plan_query
+from pakt_proto.ethereum import ALLOWANCE_HOLDER, CHAIN_LABEL, ORDER_LIFETIME_MS, USDT
 from pakt_proto.signing import keccak
 from pakt_proto.v1 import ethereum_pb2 as pb
 from pakt_proto.v1.evidence_pb2 import Evidence
@@ -82,18 +82,19 @@ def scene(policy: Policy, sample: Sample) -> Scene | None:
         "amount": json_integer(amount),
         "gas_usd_micro": json_integer(sample.gas_cost),
     }
-    evidence = [_wallet(sample)]
+    plan = None
     if is_order:
         order, plan = _order(sample, sats, terms)
         intent = Intent(prepared_gateway_order=order)
-        evidence.append(plan)
         action |= {"sats_out": json_integer(sats), "recipient": sample.recipient}
     else:
         intent = Intent(prepared_erc20_approval=pb.PreparedErc20Approval(amount=amount, terms=terms))
-    return Scene(intent, evidence, _usage(policy, sample), action)
+    query = wallet_query(KEY_ADDRESS, USDT, ALLOWANCE_HOLDER, _ORDER_ID if is_order else "")
+    evidence = Evidence(query=query, ethereum=pb.EthereumFacts(wallet=_wallet(sample), plan=plan))
+    return Scene(intent, [evidence], _usage(policy, sample), action)
 
 
-def _wallet(sample: _Transaction) -> Evidence:
+def _wallet(sample: _Transaction) -> pb.EthereumWallet:
     wallet = pb.EthereumWallet(
         time_ms=NOW_MS - sample.evidence_age_ms,
         ether_balance=_PLENTY,
@@ -104,13 +105,12 @@ def _wallet(sample: _Transaction) -> Evidence:
     for name, usd in _PRICES_USD.items():
         feed = getattr(wallet, name)
         feed.answer_e8, feed.updated_ms = usd * E8, NOW_MS - age_ms * (name == old_feed)
-    query = wallet_query(KEY_ADDRESS, USDT, ALLOWANCE_HOLDER)
-    return Evidence(query=query, ethereum=pb.EthereumFacts(wallet=wallet))
+    return wallet
 
 
 def _order(
     sample: _Transaction, sats: int, terms: pb.TransactionTerms
-) -> tuple[pb.PreparedGatewayOrder, Evidence]:
+) -> tuple[pb.PreparedGatewayOrder, pb.GatewayPlan]:
     token = sample.asset
     assert isinstance(token, bytes)
     # exec, with an empty inner call.
@@ -137,7 +137,7 @@ def _order(
         time_ms=NOW_MS,
         deadline_ms=NOW_MS + ORDER_LIFETIME_MS,
     )
-    return order, Evidence(query=plan_query(KEY_ADDRESS, _ORDER_ID), ethereum=pb.EthereumFacts(plan=plan))
+    return order, plan
 
 
 def _usage(policy: Policy, sample: _Transaction) -> Usage:

@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-import eth_abi
+from eth_abi import abi
 from eth_utils.abi import function_signature_to_4byte_selector
 
 DIRECTORY = Path(__file__).parent
@@ -29,4 +29,4 @@ def code_by_address() -> dict[bytes, bytes]:
 
 def calldata(signature: str, *arguments: object) -> bytes:
     types = [name for name in signature.partition("(")[2][:-1].split(",") if name]
-    return function_signature_to_4byte_selector(signature) + eth_abi.encode(types, arguments)
+    return function_signature_to_4byte_selector(signature) + abi.encode(types, arguments)
