@@ -71,7 +71,7 @@ def test_it_matches_the_published_vectors(built):
     assert done.returncode == 0 and "# pass 5" in done.stdout, done.stdout
 
 
-def test_it_activates_trades_and_is_refused_over_tls_with_a_token(built, sandbox, tmp_path):
+def test_it_activates_trades_and_is_refused_over_tls(built, sandbox, tmp_path):
     write_certificate(tmp_path)
     access = tmp_path / "access.json"
     for tenant in ("example", "other"):
@@ -85,6 +85,10 @@ def test_it_activates_trades_and_is_refused_over_tls_with_a_token(built, sandbox
         "--access-file",
         access,
     ]
+    # The one self-signed certificate also stands for a client and its authority.
+    scope = ["--tenant", "example", "--for", "host", "--label-prefix", "example/"]
+    assert run_pakt("access", "issue", access, *scope, "--certificate", tmp_path / "host.pem").returncode == 0
+    flags += ["--mtls-listen", "127.0.0.1:0", "--client-ca", tmp_path / "host.pem"]
     host = sandbox.start_host("guarded", flags=flags)
     profile = sandbox.pins.changed(host=host.address.replace("127.0.0.1", "localhost"))
 
@@ -100,6 +104,11 @@ def test_it_activates_trades_and_is_refused_over_tls_with_a_token(built, sandbox
 
     done = run_with(built, profile.changed(host_access=Access(ca="host.pem", token_file="other")), tmp_path)
     assert (done.returncode, done.stderr.split(":")[0]) == (1, "permission_denied")
+
+    mutual = Access(ca="host.pem", certificate="host.pem", certificate_key="host.key")
+    address = host.ready["mtls_address"].replace("127.0.0.1", "localhost")
+    done = run_with(built, profile.changed(host=address, host_access=mutual), tmp_path)
+    assert done.returncode == 0, done.stderr
 
 
 def test_it_rejects_a_deployment_that_is_not_pinned(built, sandbox, tmp_path):
