@@ -7,11 +7,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
+import urllib3
 
 from pakt import Fault
 from pakt.cli import attest
+from pakt.drafting.registry import Registry
 from pakt.inputs import parse_json
 from pakt.intents import parse_intent
+from pakt.page.server import Server as PageServer
 from pakt_attestor.ethereum.plans import Plans
 from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_enclave.artifact import ssz
@@ -106,6 +109,10 @@ def quote_file(world, size):
     attest._read(world.directory / "quote")
 
 
+def markets_page(world, count):
+    Registry(world.stack.venue.info).list_markets("", limit=count)
+
+
 def nesting(_, depth):
     parse_json("[" * depth + "1" + "]" * depth, "the input")
 
@@ -124,6 +131,7 @@ def nesting(_, depth):
         (tenant, 64, "limited to 64 bytes"),
         (calldata, 12 * 1024, "over the limit of 12288"),
         (quote_file, 16 * 2**20, "over 16777216 bytes"),
+        (markets_page, 500, "from 1 to 500"),
         (nesting, 32, "more than 32 deep"),
     ],
 )
@@ -165,6 +173,12 @@ def test_a_nodes_reply_is_limited():
         node = JsonEndpoint(f"http://127.0.0.1:{server.server_port}", "the node")
         with closing(node), pytest.raises(Fault, match="too long"):
             node.get("/", {})
+
+
+def test_the_owners_page_limits_a_body():
+    with closing(PageServer(None, 0)) as page:
+        reply = urllib3.request("POST", f"{page.origin}/api/state", headers={"Content-Length": "4097"})
+    assert reply.status == 400 and "at most 4096 bytes" in reply.json()["error"]
 
 
 def test_a_rate_allows_its_burst_and_makes_a_large_call_repay(monkeypatch):
