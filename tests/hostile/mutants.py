@@ -68,7 +68,7 @@ def wrap(name, replacement):
 
 def _no_commit_authentication():
     """Commits stay sealed, under a key that needs no secret."""
-    for module in ("pakt_enclave.keys", "pakt_attestor.witness.service", "tests.hostile.moves"):
+    for module in ("pakt_enclave.keys", "pakt_attestor.witness.service", "tests.hostile.moves.host"):
         wrap(f"{module}.commit_sealer", lambda _, own, peer, of: Sealer(bytes(32), domains.COMMITS + of))
 
 

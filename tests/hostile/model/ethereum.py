@@ -76,9 +76,11 @@ class WalletBook:
         found = {}
         for query, facts in self._issued.cited_by(inputs):
             require_about(query.wallet == self._address)
-            subject = "plan" if query.order_id else "wallet"
-            found[subject] = getattr(facts, subject)
-            require_fresh(rules, found[subject].time_ms, now_ms)
+            found |= {
+                subject: getattr(facts, subject) for subject in ("wallet", "plan") if facts.HasField(subject)
+            }
+        for each in found.values():
+            require_fresh(rules, each.time_ms, now_ms)
         return found["wallet"], found.get("plan")
 
     def _check_order(self, rules, request, plan, data, usd_micro):
