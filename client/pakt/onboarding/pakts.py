@@ -9,6 +9,7 @@ from pakt import drafting
 from pakt.account import Account
 from pakt.drafting.editing import Number
 from pakt.drafting.registry import Registry
+from pakt.drafting.values import Json
 from pakt.onboarding import steps
 from pakt.onboarding.signing import Step
 from pakt.onboarding.venue import Venue
@@ -103,7 +104,7 @@ def candidate(
         raise invalid("the profile has no key_address: run `pakt onboard`")
     draft, clock = source.draft, account.connection.clock
     if source.origin == "template":
-        deposit_usd = _equity(profile) if deposit_usd is None else deposit_usd
+        deposit_usd = _equity(profile, draft) if deposit_usd is None else deposit_usd
         draft = drafting.scaled(draft, deposit_usd=deposit_usd)
     pakt, artifact = drafting.compile_draft(
         drafting.with_keys(
@@ -128,7 +129,9 @@ def candidate(
     return Candidate(pakt, artifact.root, step)
 
 
-def _equity(profile: Profile) -> Decimal:
+def _equity(profile: Profile, template: Json) -> Decimal:
+    if not is_on_hyperliquid(drafting.compile_draft(template)[0]):
+        raise invalid("equity is read only from Hyperliquid: state the deposit to scale this template to")
     equity = round(Venue(profile).equity(), 2)
     if equity <= 0:
         raise invalid("the account holds nothing to scale the template to: fund it, or state the deposit")

@@ -58,17 +58,20 @@ class Dashboard:
         self._perps: HyperliquidVenue | None = None
         self._registry = pakts.registry_of(profile, clock)
         self._feeds = {"pakt": _Feed(self._pakt, clock), "timeline": _Feed(self._timeline, clock)}
-        if profile.hyperliquid_url:
-            self._feeds["venue"] = _Feed(self._venue, clock)
+        self._venue_feed = _Feed(self._venue, clock)
+        # An Ethereum account's empty Hyperliquid balance would read as a loss of everything.
+        self._on_hyperliquid = True
         # From the witness's own acknowledgement, which outranks whatever the host says.
         self.void_through_ms = 0
 
     def view(self) -> dict[str, Any]:
         feeds = {name: feed.view() for name, feed in self._feeds.items()}
+        if self._profile.hyperliquid_url and self._on_hyperliquid:
+            feeds["venue"] = self._venue_feed.view()
         return {"facts": steps.account_facts(self._profile), "status": self._status(feeds["pakt"]), **feeds}
 
     def expire(self) -> None:
-        for feed in self._feeds.values():
+        for feed in (*self._feeds.values(), self._venue_feed):
             feed.due = 0
 
     def close(self) -> None:
@@ -95,6 +98,7 @@ class Dashboard:
         warnings = self._upgrade_warnings(account.connection)
         if active is None:
             return {"active": None, "warnings": warnings}
+        self._on_hyperliquid = pakts.is_on_hyperliquid(active.pakt)
         context = context_to_json(active.context)
         if problem := active.context.account_unavailable:
             warnings.append(f"The account cannot be read, so only exits can be signed: {problem}")
