@@ -67,8 +67,11 @@ class Chain:
             fail("the receipt's time is before the previous one's")
         if receipt.epoch < self.last.epoch:
             fail("the receipt's epoch is before the previous one's")
-        if decode(Usage, inputs.usage) != self._usage:
+        usage = decode(Usage, inputs.usage)
+        if usage != self._usage:
             fail("the receipt's starting usage is not what the previous decision left")
+        # A protobuf message frees nothing while it lives, so one kept for the whole chain would grow.
+        self._usage = usage
 
         if inputs.HasField("activation"):
             request_hash, outcome = self._activate(inputs.activation, receipt), Outcome(status=ACTIVATED)
