@@ -55,7 +55,7 @@ def kill_under_load(sandbox, load, kills, seed):
     with load:
         for victims in schedule(random, kills):
             enclave = enclave_pid(sandbox.host)
-            load.wait_for("answers", random.randint(4, 24))
+            load.wait_for("answers", random.randint(1, 8))
             time.sleep(random.uniform(0, 0.01))
             parties = {"witness": sandbox.attestor, "host": sandbox.host}
             stopped = [party for name, party in parties.items() if name in victims]
@@ -86,8 +86,8 @@ def _require_exit(pid):
 def _one_sandbox(kills, seed):
     directory = Path(tempfile.mkdtemp(prefix="pakt-kills-"))
     try:
-        # Half the sandboxes keep evidence for as long as production does.
-        with Sandbox(directory, fact_lifetime_ms=Random(seed).choice((0, None))) as sandbox:
+        # One sandbox in four reads the venue for every request, and the rest cache as production does.
+        with Sandbox(directory, fact_lifetime_ms=None if seed % 4 else 0) as sandbox:
             load = Load(sandbox, seed)
             killed = kill_under_load(sandbox, load, kills, seed)
     except Exception as error:

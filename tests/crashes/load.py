@@ -143,7 +143,7 @@ class Load:
                 if run.done():
                     run.result()
             assert time.monotonic() < deadline, f"no more {what} after {PATIENCE_SECS} s: {self.counts}"
-            time.sleep(0.002)
+            time.sleep(0.005)
 
     def audit(self):
         for agent in self.agents:
@@ -156,7 +156,7 @@ class Load:
             deadline = time.monotonic() + PATIENCE_SECS
             while (waiting := self._ask(agent, waiting)) and not self._abandoned:
                 assert time.monotonic() < deadline, f"no answer after {PATIENCE_SECS} s: {self.counts}"
-                time.sleep(0.05)
+                time.sleep(0.1)
 
     def _ask(self, agent, intents):
         """Returns the intents that have no answer yet."""

@@ -16,12 +16,12 @@ def test_the_promises_survive_kills_under_load(sandbox):
     assert kill_under_load(sandbox, load, kills=6, seed=1) == dict.fromkeys(PARTIES, 2)
     assert load.counts["signed"] and load.counts["refused"] and load.counts["faults"]
 
-    # The audit can fail: these limits were reached, so one less is exceeded.
-    for agent in load.agents[1:3]:
-        agent.room -= 1
+    # The audit of each kind of limit can fail.
+    for agent in load.agents[:3]:
+        room, agent.room = agent.room, 1
         with pytest.raises(AssertionError, match="was exceeded"):
-            load.audit()
-        agent.room += 1
+            agent.audit_limit([entry for entry in agent.trader.account.receipts() if entry.result.signed])
+        agent.room = room
 
 
 def test_the_audit_notices_a_witness_that_forgot(sandbox, tmp_path):
