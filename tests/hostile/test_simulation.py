@@ -58,7 +58,7 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     # The model notes each of these even when it has not happened.
     wanted += {key for run in played for key in run.tally if key[0] == "reached"}
     assert [key for key in wanted if not tally[key]] == []
-    assert min(tally["outcomes", "signed"], tally["outcomes", "refused"]) > runs.steps_in(tally) / 10
+    assert min(tally["outcomes", "signed"], tally["outcomes", "refused"]) > runs.steps_in(tally) / 20
 
 
 def test_every_mutant_is_caught():

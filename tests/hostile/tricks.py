@@ -156,10 +156,10 @@ def edit_request(game, account, dice, tricks):
 
 ALL = {
     restore_old_state: 2,
-    skew_clock: 4,
+    skew_clock: 3,
     drop_messages: 1,
     hold_commits: 1.5,
-    pick_favourable_evidence: 6,
+    pick_favourable_evidence: 4.5,
     keep_evidence_too_long: 0.7,
     mix_accounts: 1.5,
     mix_networks: 0.5,

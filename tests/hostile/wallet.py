@@ -36,7 +36,7 @@ class WalletAgent(Proposer):
         if self._last_order and dice.random() < 0.25:
             return self._last_order
         # Round amounts, so that a day's orders can come to exactly the cap.
-        amount = dice.choice((20, 40, 60, 100, 100, 120)) * USD
+        amount = dice.choice((50, 50, 100, 100, 100, 120)) * USD
         recipient, slippage_bps = dice.choices(
             ((RECIPIENT, 50), (RECIPIENT, 500), (_STRANGER, 50)), (20, 1, 1)
         )[0]

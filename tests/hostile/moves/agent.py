@@ -162,7 +162,7 @@ def submit_again_or_elsewhere(game, dice):
     return exchange.submit(recent(dice, payloads), book)
 
 
-@move(3)
+@move(4)
 def retry(game, dice):
     return retry_for(game, game.pick_agent(dice), dice)
 

@@ -60,7 +60,7 @@ def reorder_commits(game, dice):
     return game.host.open(*held.pop(dice.randrange(len(held)))) if held else IDLE
 
 
-@move(3)
+@move(6)
 def replay_commits(game, dice):
     game.host.open(*recent(dice, game.host.commits))
 
@@ -70,7 +70,7 @@ def replay_frame(game, dice):
     game.host.send(*recent(dice, game.host.frames), Tricks(clone=dice.randrange(2)))
 
 
-@move(2)
+@move(5)
 def edit_commits(game, dice):
     deployment, sealed = recent(dice, game.host.held or game.host.commits)
     other = next(each for each in deployments() if each is not deployment)
@@ -79,7 +79,7 @@ def edit_commits(game, dice):
     game.world.open_commits(deployment.id, sealed)
 
 
-@move(1.5)
+@move(3)
 def forge_commit(game, dice):
     """Right in all but its author, it would put an old state back."""
     account, world = game.pick_agent(dice).account, game.world
@@ -123,7 +123,7 @@ def ask_for_the_key(game, dice):
     require(response.HasField("fault"), 6, "export", "a key was exported to the host")
 
 
-@move(1)
+@move(2)
 def restart_enclave(game, dice):
     deployment = dice.choice(deployments())
     game.host.enclaves[deployment.id][dice.randrange(2)] = deployment.start_enclave()

@@ -9,9 +9,9 @@ from tests.hostile.tricks import recent
 from tests.hostile.world import receipt_of
 
 
-@move(16)
+@move(34)
 def let_time_pass(game, dice):
-    longest_ms = dice.choices((500, 4_000, 40_000, 1_500_000, 100_000_000), (100, 70, 8, 1, 0.15))[0]
+    longest_ms = dice.choices((500, 4_000, 40_000, 1_500_000, 100_000_000), (300, 70, 8, 1, 0.15))[0]
     game.world.now_ms += dice.randint(1, longest_ms)
 
 
@@ -27,10 +27,10 @@ def wait_for_a_boundary(game, dice):
     return None
 
 
-@move(8)
+@move(18)
 def move_mark(game, dice):
     exchange, coin = game.pick_trader(dice).account.exchange, dice.choice(pakts.COINS)
-    change_bps = dice.choices((10, 60, 300), (12, 6, 1))[0] * dice.uniform(-1, 1)
+    change_bps = dice.choices((10, 60, 300), (36, 6, 1))[0] * dice.uniform(-1, 1)
     exchange.set_mark(coin, on_tick(exchange.venue.mark(coin) * Decimal(1 + change_bps / 10_000)))
 
 
