@@ -9,6 +9,7 @@ from pakt_enclave.case import Situation
 from pakt_enclave.consent import Authority, grant_of
 from pakt_enclave.evaluator import evaluate, signed_outcome
 from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
+from pakt_enclave.usage import Usage, decode_usage
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault
 from pakt_proto.receipts import receipt_id, split_hashes
@@ -17,7 +18,6 @@ from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs, Status
-from pakt_proto.v1.state_pb2 import Usage
 from pakt_proto.wire import decode
 
 _queries = Cache(
@@ -67,11 +67,8 @@ class Chain:
             fail("the receipt's time is before the previous one's")
         if receipt.epoch < self.last.epoch:
             fail("the receipt's epoch is before the previous one's")
-        usage = decode(Usage, inputs.usage)
-        if usage != self._usage:
+        if decode_usage(inputs.usage) != self._usage:
             fail("the receipt's starting usage is not what the previous decision left")
-        # A protobuf message frees nothing while it lives, so one kept for the whole chain would grow.
-        self._usage = usage
 
         if inputs.HasField("activation"):
             request_hash, outcome = self._activate(inputs.activation, receipt), Outcome(status=ACTIVATED)
@@ -110,7 +107,7 @@ class Chain:
         if proposal.account_id != self.account_id:
             fail("the proposal is for another account")
         authority.admit(self._deployment_id, proposal, now_ms)
-        reader = EvidenceReader({_queries.get(piece): piece for piece in evidence.values()})
+        reader = EvidenceReader({_queries[piece]: piece for piece in evidence.values()})
         situation = Situation(
             authority.policy, authority.key_address, authority.venue_account, self._usage, reader, now_ms
         )

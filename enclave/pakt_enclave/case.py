@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+
+from msgspec import Struct
 
 from pakt_enclave import windows
 from pakt_enclave.artifact.fields import AssetId
@@ -12,9 +13,8 @@ from pakt_enclave.artifact.fields import AssetId
 if TYPE_CHECKING:
     from pakt_enclave.evidence import EvidenceReader
     from pakt_enclave.policy import Policy
-    from pakt_proto.v1.common_pb2 import Window
+    from pakt_enclave.usage import Usage
     from pakt_proto.v1.evidence_pb2 import EvidenceNeed
-    from pakt_proto.v1.state_pb2 import Usage
 
 
 class Action(IntEnum):
@@ -29,8 +29,7 @@ class Action(IntEnum):
     UNPRICED = auto()
 
 
-@dataclass(slots=True)
-class Situation:
+class Situation(Struct, gc=False):
     """All that a decision depends on, besides the intent."""
 
     policy: Policy
@@ -42,8 +41,7 @@ class Situation:
     now_ms: int
 
 
-@dataclass(slots=True)
-class Trade:
+class Trade(Struct, gc=False):
     asset: AssetId
     name: str
     is_buy: bool
@@ -79,8 +77,6 @@ class Case:
     # When the signature stops working.
     expires_ms: int
     digest: bytes
-    # When the last reservation that weighs on it can be released; zero if there is none.
-    reserved_until_ms = 0
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
@@ -100,15 +96,17 @@ class Case:
     ) -> None:
         self.breaches.append(Breach(kind, limit, actual, message, wait_ms, on_evidence))
 
-    def rate_window(self) -> Window:
-        usage = self.situation.usage
-        return usage.exits if self.action is Action.EXIT and self.policy.has_exit_allowance else usage.actions
-
     def record(self) -> None:
         """Adds the action, which is about to be signed, to the account's usage."""
-        windows.spend(self.rate_window(), self.policy.rate_window_ms, self.now_ms, self.legs)
+        usage, policy = self.situation.usage, self.policy
+        window = usage.exits if policy.has_exit_allowance and self.action is Action.EXIT else usage.actions
+        windows.spend(window, policy.rate_window_ms, self.now_ms, self.legs)
 
     def check_venue_rules(self) -> None:
+        raise NotImplementedError
+
+    def reserved_until_ms(self) -> int:
+        """When the last reservation that weighs on it can be released; zero if there is none."""
         raise NotImplementedError
 
     def without_reservations(self) -> Self:

@@ -32,7 +32,7 @@ class Authority:
 
     @property
     def policy(self) -> Policy:
-        return _policies.get(self._rules)
+        return _policies[self._rules]
 
     def require_root(self, pakt_root: bytes) -> None:
         if pakt_root != self.pakt_root:

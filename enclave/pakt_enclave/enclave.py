@@ -3,7 +3,7 @@
 import sys
 
 from pakt_enclave.accounts import create_account
-from pakt_enclave.decisions import BatchRun, unexpected
+from pakt_enclave.decisions import run_batch, unexpected
 from pakt_enclave.handover import Donor, Newcomer, make_offer
 from pakt_enclave.keys import Keys
 from pakt_enclave.platform import Platform, PlatformError
@@ -40,7 +40,7 @@ class Enclave:
         match request.WhichOneof("kind"):
             case "batch":
                 response = EnclaveResponse()
-                BatchRun(self._require_keys(), platform.measurement, request.batch).run(response.batch)
+                run_batch(self._require_keys(), platform.measurement, request.batch, response.batch)
                 return response
             case "create_deployment":
                 return EnclaveResponse(opened=self._adopt(Keys.create(platform, request.create_deployment)))

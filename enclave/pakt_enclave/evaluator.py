@@ -55,7 +55,7 @@ def _decode_intent(data: bytes) -> Intent:
     intent.DiscardUnknownFields()
     if intent.ByteSize() != size:
         raise invalid("intent has a field that this enclave does not know")
-    if intent.WhichOneof("kind") is None:
+    if not intent.HasField("kind"):
         if intent.digest:
             raise invalid("a bare digest cannot be checked against the Pakt: send the venue action with it")
         raise invalid("intent is empty")
@@ -85,9 +85,9 @@ def _refusal(case: Case) -> Outcome:
 
 
 def _retry_after_ms(case: Case) -> int:
-    wait_ms = 0
-    if case.reserved_until_ms and not all(breach.wait_ms for breach in case.breaches):
-        wait_ms = max(1, case.reserved_until_ms - case.now_ms)
+    wait_ms, reserved_until_ms = 0, case.reserved_until_ms()
+    if reserved_until_ms and not all(breach.wait_ms for breach in case.breaches):
+        wait_ms = max(1, reserved_until_ms - case.now_ms)
         case = case.without_reservations()
         _passes(case)
     waits = [breach.wait_ms for breach in case.breaches]

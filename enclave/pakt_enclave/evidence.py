@@ -65,7 +65,7 @@ class EvidenceReader:
         signed = self._at_hand.get(query)
         if signed is None:
             return None
-        document = _documents.get(signed)
+        document = _documents[signed]
         if document.signer != signer or document.query != query:
             _verify(document, query, signer, parse)
         if source_id is not None and document.source_id != source_id:
@@ -88,7 +88,7 @@ def _verify(document: _Document, query: bytes, signer: bytes, parse: Callable[[E
     except Fault:
         raise Fault(Code.EVIDENCE_UNAVAILABLE, "evidence is malformed") from None
     payload = signed.payload
-    if not is_signed(_keys.get(signer), domains.EVIDENCE, payload, signed.signature):
+    if not is_signed(_keys[signer], domains.EVIDENCE, payload, signed.signature):
         raise Fault(Code.EVIDENCE_UNAVAILABLE, f"evidence is not signed by the Pakt's key 0x{signer.hex()}")
     evidence = decode(Evidence, payload)
     if evidence.query != query:

@@ -54,7 +54,7 @@ class Keys:
         return Sealer(platform.sealing_key(), domains.SEED).seal(self.secret.SerializeToString())
 
     def account_key(self, account_id: bytes) -> PrivateKey:
-        return self._account_keys.get(account_id)
+        return self._account_keys[account_id]
 
     def account_address(self, account_id: bytes) -> bytes:
         return address_of(self.account_key(account_id).public_key)

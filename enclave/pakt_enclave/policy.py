@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-import msgpack
+from msgspec import msgpack
 
 from pakt_enclave.artifact.fields import Asset, AssetId
 from pakt_enclave.case import Action
@@ -63,13 +63,16 @@ class Policy:
     def to_rules(self) -> bytes:
         """The form that an account's state holds, which loads without SSZ."""
         rows = [(c.number, c.scope, [getattr(c, name) for name in c.layout]) for c in self.constraints]
-        rules: bytes = msgpack.packb((self.valid_until, rows))
-        return rules
+        return msgpack.encode((self.valid_until, rows))
 
     @staticmethod
     def from_rules(rules: bytes) -> "Policy":
-        valid_until, rows = msgpack.unpackb(rules, use_list=False)
+        valid_until, rows = _frozen(msgpack.decode(rules))
         constraints = [
             BY_NUMBER[number](*values, scope=scope and Asset(*scope)) for number, scope, values in rows
         ]
         return Policy(valid_until, constraints)
+
+
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -1,24 +1,31 @@
 """Rolling windows in bounded space."""
 
+from msgspec import Struct, field
+
 from pakt_proto.limits import WINDOW_GRACE_MS
-from pakt_proto.v1.common_pb2 import Window
 
 DAY_MS = 86_400_000
 _EXACT_ENTRIES = 16
 _BUCKETS = 48
 
 
+class Window(Struct, array_like=True, gc=False):
+    """Amounts spent, oldest first."""
+
+    times_ms: list[int] = field(default_factory=list)
+    amounts: list[int] = field(default_factory=list)
+
+
 def spent(window: Window, span_ms: int, now_ms: int) -> int:
     """Drops what has left the window, and returns the rest."""
     times = window.times_ms
     while times and times[0] + span_ms + WINDOW_GRACE_MS <= now_ms:
-        window.total -= window.amounts[0]
         del times[0], window.amounts[0]
-    return window.total
+    return sum(window.amounts)
 
 
 def spend(window: Window, span_ms: int, now_ms: int, amount: int) -> None:
-    window.total = spent(window, span_ms, now_ms) + amount
+    spent(window, span_ms, now_ms)
     times = window.times_ms
     bucket_ms = (span_ms + WINDOW_GRACE_MS) // _BUCKETS
     # A busy window merges neighbours under the later time, so usage can leave late but never early.

@@ -1,6 +1,7 @@
 """The EIP-712 messages that owners, proposers and governance sign."""
 
 from collections.abc import Callable
+from operator import call
 from typing import Any
 
 from pakt_proto.faults import require_length
@@ -12,7 +13,7 @@ Value = bytes | str | int
 
 _ENCODE: dict[str, Callable[[Any], bytes]] = {
     "address": lambda value: bytes(12) + require_length(value, 20, "an address"),
-    "bytes32": lambda value: require_length(value, 32, "a hash, id or key"),
+    "bytes32": lambda value: value if len(value) == 32 else require_length(value, 32, "a hash, id or key"),
     "string": lambda value: keccak(value.encode()),
     "uint64": lambda value: value.to_bytes(32, "big"),
     "uint256": lambda value: value.to_bytes(32, "big"),
@@ -29,9 +30,13 @@ class Struct:
         members = ",".join(f"{kind} {field}" for field, kind in fields.items())
         self._type_hash = keccak(f"{name}({members})".encode())
 
+    def encode(self, *leading: Value) -> bytes:
+        """What is hashed, as far as the values go."""
+        return self._type_hash + b"".join(map(call, self._encoders, leading))
+
     def hash(self, *values: Value) -> bytes:
-        words = [encode(value) for encode, value in zip(self._encoders, values, strict=True)]
-        return keccak(self._type_hash + b"".join(words))
+        assert len(values) == len(self.fields)
+        return keccak(self.encode(*values))
 
     def to_json(self, *values: Value) -> dict[str, str | int]:
         return {

@@ -16,7 +16,7 @@ needs_gramine = pytest.mark.skipif(not shutil.which("gramine-direct"), reason="g
 
 PROBE = """
 import sys, pathlib
-import coincurve, google._upb._message, msgpack, remerkleable.complex, sha3
+import coincurve, google._upb._message, msgspec, remerkleable.complex, sha3
 from pakt_enclave.platform.simulated import SimulatedPlatform
 from pakt_enclave.quotes import verify_quote
 platform = SimulatedPlatform(pathlib.Path(sys.argv[1]))

@@ -64,7 +64,7 @@ def test_margin_and_liquidation_prices_match_the_venues(tmp_path, name):
     markets = {
         asset: Market(attested(market_query(CHAIN_HYPERLIQUID_MAINNET, asset))) for asset in account.positions
     }
-    pools = project(account, markets, [], {})
+    pools = project(account, markets, [], [])
 
     def error(ours, theirs):
         return abs(Fraction(ours, DOLLAR) - Fraction(theirs))
@@ -98,7 +98,7 @@ def project_alone(account, markets, asset):
         account.settings,
         {asset: account.positions[asset]},
     )
-    return project(alone, markets, [], {})[0]
+    return project(alone, markets, [], [])[0]
 
 
 def btc_buy(sandbox, usd):

@@ -4,12 +4,13 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, NamedTuple, TypeVar, dataclass_transform
 
+from msgspec import Struct
+
 from pakt_enclave import windows
 from pakt_enclave.artifact.fields import ALL_CHAINS, Asset, AssetId, Field
 from pakt_enclave.case import Action, Case
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.units import BPS
-from pakt_proto.v1.common_pb2 import Window
 from pakt_proto.v1.context_pb2 import Headroom
 
 if TYPE_CHECKING:
@@ -153,12 +154,12 @@ def gauge(kind: str, limit: int, actual: int, message: str, is_floor: bool = Fal
     )
 
 
-class Budget(NamedTuple):
+class Budget(Struct):
     """A cap on what is spent within a rolling window."""
 
     kind: str
     limit: int
-    window: Window
+    window: windows.Window
     span_ms: int
     describe: Callable[[int], str]
 

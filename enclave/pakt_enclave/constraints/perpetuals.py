@@ -117,7 +117,9 @@ class DailyOpenVolumeCap(Constraint[PerpCase], number=33, kind="daily_open_volum
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
     def _budget(self, case: PerpCase) -> Budget:
-        return Budget(self.kind, self.max_usd_micro, case.ledger.open_volume(), DAY_MS, self._describe)
+        return Budget(
+            self.kind, self.max_usd_micro, case.ledger.open_volume_usd_micro, DAY_MS, self._describe
+        )
 
     def _describe(self, total: int) -> str:
         return f"opens come to {dollars(total)} in 24 hours, and the cap is {dollars(self.max_usd_micro)}"

@@ -31,7 +31,7 @@ class TransactionCase(Case):
         self.plan = plan = wallet.plan
         # Even an order past its deadline can be mined, and then reverts at the wallet's cost.
         self.assets, self.legs, self.expires_ms = (request.token,), 1, NEVER
-        self.ledger = ledger = Ledger(situation.usage.ethereum, wallet, request.nonce, self.now_ms)
+        self.ledger = ledger = Ledger(situation.usage.on_ethereum(), wallet, request.nonce, self.now_ms)
         self.gas_wei = request.gas_limit * request.max_fee
         self.gas_usd_micro = ceil_div(self.gas_wei * wallet.price("eth_usd"), _GAS_VALUE_PER_MICRO)
 
@@ -50,8 +50,6 @@ class TransactionCase(Case):
         # With this transaction.
         self.reserved_gas_usd_micro = ledger.gas_with(self.gas_usd_micro)
         self.reserved_tokens_out = ledger.tokens_with(self.tokens_out)
-        if ledger.usage.nonces:
-            self.reserved_until_ms = self.now_ms + _USUAL_FINALITY_MS + DAY_MS
 
         self._fields = encoding.transaction_fields(
             request.nonce, request.priority_fee, request.max_fee, request.gas_limit, request.to, request.data
@@ -63,6 +61,9 @@ class TransactionCase(Case):
         if self.action is Action.SWAP:
             rules.check_plan(self)
             rules.check_funds(self)
+
+    def reserved_until_ms(self) -> int:
+        return self.now_ms + _USUAL_FINALITY_MS + DAY_MS if self.ledger.usage.nonces else 0
 
     def without_reservations(self) -> Self:
         alone = copy(self)

@@ -72,7 +72,7 @@ NO_WALLET = Wallet(Evidence())
 
 def read_wallet(situation: Situation, query: bytes, feed_ages_ms: dict[str, int]) -> Wallet:
     """With each of those feeds usable. Raises EvidenceNeeded otherwise."""
-    policy, now_ms, usage = situation.policy, situation.now_ms, situation.usage.ethereum
+    policy, now_ms, usage = situation.policy, situation.now_ms, situation.usage.on_ethereum()
     source = policy.state_source
     wallet = situation.evidence.read(query, source.pubkey, Wallet, source.state_source_id)
     problem = ""

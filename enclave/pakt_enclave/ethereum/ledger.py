@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from pakt_enclave import windows
 from pakt_enclave.ethereum.facts import Wallet
+from pakt_enclave.ethereum.usage import EthereumUsage
 from pakt_proto.limits import WINDOW_GRACE_MS
-from pakt_proto.v1.ethereum_pb2 import EthereumUsage
 
 MAX_RESERVATIONS = 256
 
@@ -21,10 +21,9 @@ class Ledger:
 
     def __init__(self, usage: EthereumUsage, wallet: Wallet, nonce: int, now_ms: int) -> None:
         self.usage, self._nonce = usage, nonce
-        nonces = usage.nonces[:]
+        nonces = usage.nonces
         if nonces and min(nonces) < wallet.finalized_nonce:
             self._settle(wallet, now_ms)
-            nonces = usage.nonces[:]
         self._index = nonces.index(nonce) if nonce in nonces else None
         deadlines = usage.order_deadlines_ms
         while deadlines and deadlines[0] <= now_ms:
@@ -48,17 +47,17 @@ class Ledger:
                     windows.spend(window, windows.DAY_MS, now_ms, amount)
 
     def gas_with(self, usd_micro: int) -> int:
-        return self._total(self.usage.nonce_gas_usd_micro[:], usd_micro)
+        return self._total(self.usage.nonce_gas_usd_micro, usd_micro)
 
     def tokens_with(self, amount: int) -> int:
-        return self._total(self.usage.nonce_tokens_out[:], amount)
+        return self._total(self.usage.nonce_tokens_out, amount)
 
     def _total(self, reserved: Sequence[int], amount: int) -> int:
         shared = 0 if self._index is None else reserved[self._index]
         return sum(reserved) + max(0, amount - shared)
 
     def nonce_of_order(self, order_id: str) -> int | None:
-        ids = self.usage.order_ids[:]
+        ids = self.usage.order_ids
         return self.usage.order_nonces[ids.index(order_id)] if order_id in ids else None
 
     def entries_with(self, is_new_order: bool) -> int:

@@ -1,6 +1,6 @@
 """A venue account's attested facts."""
 
-from typing import NamedTuple
+from msgspec import Struct
 
 from pakt_enclave.units import VALUE_PER_MICRO
 from pakt_proto.faults import Code, Fault
@@ -10,11 +10,24 @@ from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, OpenOrder
 _STANDARD_MODES = ("default", "disabled")
 _UNIFIED_MODE = "unifiedAccount"
 
-# Something that may yet add to a position: asset, is_buy, size, limit price, builder fee.
-PendingLeg = tuple[int, bool, int, int, int]
+FACTS = ("the account mode", "fees", "open orders", "positions")
+# When each of those was read.
+FactTimes = tuple[int, int, int, int]
 
 
-class Position(NamedTuple):
+class PendingLeg(Struct, array_like=True, gc=False):
+    """A resting, signed or proposed order that may yet add to a position."""
+
+    asset: int
+    is_buy: bool
+    size: int
+    price: int
+    builder_fee: int = 0
+    settled_ms: int = 0
+    has_triggers: bool = False
+
+
+class Position(Struct, gc=False):
     size: int
     # What the venue valued it at, in the equity that it reported.
     value: int
@@ -22,13 +35,13 @@ class Position(NamedTuple):
     isolated_margin: int | None
 
 
-class Setting(NamedTuple):
+class Setting(Struct, gc=False):
     leverage: int
     isolated: bool
     time_ms: int
 
 
-class TriggerOrder(NamedTuple):
+class TriggerOrder(Struct, gc=False):
     asset: int
     oid: int
     is_buy: bool
@@ -47,26 +60,25 @@ class Account:
         self.mode = facts.mode
         self.unified = self.mode == _UNIFIED_MODE
         self.taker_rate_e8 = facts.taker_rate_e8
-        # In the order of FACTS.
-        self.times_ms = (
+        positions_ms = facts.positions_time_ms
+        self.times_ms: FactTimes = (
             facts.mode_time_ms,
             facts.fees_time_ms,
             facts.orders_time_ms,
-            facts.positions_time_ms,
+            positions_ms,
         )
-        self.settings = {s.asset: Setting(s.leverage, s.isolated, s.time_ms) for s in facts.settings}
+        self.settings = {s.asset: Setting(s.leverage, s.isolated, s.time_ms) for s in facts.settings[:]}
 
         self.positions: dict[int, Position] = {}
         self.isolated: list[int] = []
-        for position in facts.positions:
-            margin = position.isolated_margin_usd_micro * VALUE_PER_MICRO if position.isolated else None
+        for position in facts.positions[:]:
+            asset, isolated = position.asset, position.isolated
+            margin = position.isolated_margin_usd_micro * VALUE_PER_MICRO if isolated else None
             value = position.value_usd_micro * VALUE_PER_MICRO
-            self.positions[position.asset] = Position(position.size_e8, value, margin)
-            self.settings[position.asset] = Setting(
-                position.leverage, position.isolated, facts.positions_time_ms
-            )
-            if margin is not None:
-                self.isolated.append(position.asset)
+            self.positions[asset] = Position(position.size_e8, value, margin)
+            self.settings[asset] = Setting(position.leverage, isolated, positions_ms)
+            if isolated:
+                self.isolated.append(asset)
 
         # Cross equity by pool. The perp figures of a unified account are not its equity.
         if self.unified:
@@ -75,17 +87,19 @@ class Account:
             )
             self.equity = {0: facts.spot_usdc_micro * VALUE_PER_MICRO - isolated_margin}
         else:
-            self.equity = {dex.dex: dex.cross_equity_usd_micro * VALUE_PER_MICRO for dex in facts.dexes}
+            self.equity = {dex.dex: dex.cross_equity_usd_micro * VALUE_PER_MICRO for dex in facts.dexes[:]}
 
         self.resting: list[PendingLeg] = []
         self.triggers: dict[int, TriggerOrder] = {}
         self.live_stops: dict[int, list[TriggerOrder]] = {}
-        for order in facts.orders:
+        for order in facts.orders[:]:
             self._add_order(order)
+        # Whose marks a projection needs.
+        self.assets = {*self.positions, *[leg.asset for leg in self.resting]}
 
     def _add_order(self, order: OpenOrder) -> None:
         if not order.reduce_only:
-            self.resting.append((order.asset, order.is_buy, order.size_e8, order.limit_price_e8, 0))
+            self.resting.append(PendingLeg(order.asset, order.is_buy, order.size_e8, order.limit_price_e8))
         if order.trigger:
             room = order.limit_price_e8 - order.trigger_price_e8
             can_fill = room >= 0 if order.is_buy else room <= 0
@@ -107,6 +121,4 @@ class Account:
             )
 
 
-FACTS = ("the account mode", "fees", "open orders", "positions")
-MODE, FEES, ORDERS, POSITIONS = range(4)
 NO_ACCOUNT = Account(Evidence())

@@ -2,8 +2,10 @@
 
 import json
 import re
-from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from pakt_enclave.case import Action
 from pakt_proto.faults import invalid
@@ -19,8 +21,7 @@ _IOC = {"limit": {"tif": "Ioc"}}
 _TYPE_NAMES = {bool: "true or false", str: "a string", int: "an integer", list: "a list", dict: "an object"}
 
 
-@dataclass(slots=True)
-class Leg:
+class Leg(Struct, gc=False):
     asset: int
     is_buy: bool
     # In units of 10^-8.
@@ -29,7 +30,7 @@ class Leg:
     reduce_only: bool
 
 
-class Trigger(NamedTuple):
+class Trigger(Struct, gc=False):
     price: int
     is_stop: bool
     is_market: bool
@@ -39,28 +40,28 @@ class Trigger(NamedTuple):
         return "stop" if self.is_stop else "take-profit"
 
 
-class Request:
+class Request(Struct, gc=False):
     """One action: `wire` is what gets hashed, built from the same values as the fields beside it."""
 
-    action = Action.OPEN
+    action: Action
     wire: dict[str, Any]
     assets: tuple[int, ...] = ()
     # Immediate-or-cancel.
-    legs: tuple[Leg, ...] = ()
-    opening_legs: tuple[Leg, ...] = ()
-    triggers: tuple[tuple[Leg, Trigger], ...] = ()
-    builder = b""
-    builder_fee = 0
+    legs: Sequence[Leg] = ()
+    opening_legs: Sequence[Leg] = ()
+    triggers: Sequence[tuple[Leg, Trigger]] = ()
+    builder: bytes = b""
+    builder_fee: int = 0
     # (asset, oid)
-    cancels: tuple[tuple[int, int], ...] = ()
-    leverage = 0
-    nonce = 0
-    expires_ms = 0
+    cancels: Sequence[tuple[int, int]] = ()
+    leverage: int = 0
+    nonce: int = 0
+    expires_ms: int = 0
 
 
 def from_prepared(order: PreparedHyperliquidOrder) -> Request:
     legs, wires = [], []
-    for index, leg in enumerate(_counted(order.legs, "legs")):
+    for index, leg in enumerate(_counted(order.legs[:], "legs")):
         asset, is_buy, price, size, reduce_only = leg.asset, leg.is_buy, leg.limit_px, leg.sz, leg.reduce_only
         price_e8, size_e8 = _amount(price, "legs", index, "limit_px"), _amount(size, "legs", index, "sz")
         legs.append(Leg(asset, is_buy, price_e8, size_e8, reduce_only))
@@ -91,13 +92,16 @@ def _timed(request: Request, nonce: int, expires_ms: int) -> Request:
 def _order(
     wires: list[dict[str, Any]], grouping: str, legs: list[Leg], triggers: list[tuple[Leg, Trigger]]
 ) -> Request:
-    request = Request()
-    request.wire = {"type": "order", "orders": wires, "grouping": grouping}
-    request.assets = tuple({wire["a"]: None for wire in wires})
-    request.legs, request.triggers = tuple(legs), tuple(triggers)
-    request.opening_legs = tuple([leg for leg in legs if not leg.reduce_only])
-    request.action = Action.OPEN if request.opening_legs else Action.EXIT if legs else Action.PROTECT
-    return request
+    assets: dict[int, None] = {}
+    opening = []
+    for wire in wires:
+        assets[wire["a"]] = None
+    for leg in legs:
+        if not leg.reduce_only:
+            opening.append(leg)
+    action = Action.OPEN if opening else Action.EXIT if legs else Action.PROTECT
+    order = {"type": "order", "orders": wires, "grouping": grouping}
+    return Request(action, order, tuple(assets), legs, opening, triggers)
 
 
 def _parse_order(action: dict[str, Any]) -> Request:
@@ -199,27 +203,18 @@ def _parse_cancel(action: dict[str, Any]) -> Request:
         path = f"action.cancels[{index}]"
         _keys(cancel, path, ("a", "o"))
         cancels.append((_integer(cancel["a"], f"{path}.a", 32), _integer(cancel["o"], f"{path}.o", 64)))
-    request = Request()
-    request.action, request.cancels = Action.CANCEL, tuple(cancels)
-    request.assets = tuple({asset: None for asset, _ in cancels})
-    request.wire = {"type": "cancel", "cancels": [{"a": asset, "o": oid} for asset, oid in cancels]}
-    return request
+    wire = {"type": "cancel", "cancels": [{"a": asset, "o": oid} for asset, oid in cancels]}
+    return Request(Action.CANCEL, wire, tuple({asset: None for asset, _ in cancels}), cancels=cancels)
 
 
 def _parse_leverage(action: dict[str, Any]) -> Request:
     _keys(action, "action", ("type", "asset", "isCross", "leverage"))
     if action["isCross"] is not True:
         raise invalid("action.isCross must be true: isolated margin is never signed")
-    request = Request()
-    request.action, request.assets = Action.LEVERAGE, (_integer(action["asset"], "action.asset", 32),)
-    request.leverage = _integer(action["leverage"], "action.leverage", 16, low=1)
-    request.wire = {
-        "type": "updateLeverage",
-        "asset": request.assets[0],
-        "isCross": True,
-        "leverage": request.leverage,
-    }
-    return request
+    asset = _integer(action["asset"], "action.asset", 32)
+    leverage = _integer(action["leverage"], "action.leverage", 16, low=1)
+    wire = {"type": "updateLeverage", "asset": asset, "isCross": True, "leverage": leverage}
+    return Request(Action.LEVERAGE, wire, (asset,), leverage=leverage)
 
 
 def _amount(text: Any, items: str, index: int, field: str) -> int:
@@ -235,8 +230,8 @@ def _amount(text: Any, items: str, index: int, field: str) -> int:
     raise invalid(f'{path} is {_quote(text)}: write a positive decimal of at most 8 places, such as "0.001"')
 
 
-def _counted(items: T, path: str) -> T:
-    count = len(items)  # type: ignore[arg-type]
+def _counted(items: list[T], path: str) -> list[T]:
+    count = len(items)
     if not 1 <= count <= MAX_LEGS:
         raise invalid(f"{path} must hold 1 to {MAX_LEGS} entries, not {count}")
     return items

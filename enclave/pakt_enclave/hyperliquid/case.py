@@ -4,11 +4,11 @@ from typing import Self
 
 from pakt_enclave.case import Action, Case, Situation, Trade
 from pakt_enclave.hyperliquid import rules
-from pakt_enclave.hyperliquid.account import NO_ACCOUNT, Account
+from pakt_enclave.hyperliquid.account import NO_ACCOUNT, Account, PendingLeg
 from pakt_enclave.hyperliquid.actions import Request
 from pakt_enclave.hyperliquid.encoding import exchange_payload
 from pakt_enclave.hyperliquid.facts import Facts
-from pakt_enclave.hyperliquid.ledger import NOTHING_RESERVED, Ledger, Reserved
+from pakt_enclave.hyperliquid.ledger import NOTHING_RESERVED, PendingLeverage, Reservations
 from pakt_enclave.hyperliquid.projection import Holding, Pool, cross_pool, isolated_pool_id, project
 from pakt_enclave.units import VALUE_PER_MICRO, ceil_div
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
@@ -22,49 +22,37 @@ class PerpCase(Case):
         self,
         situation: Situation,
         request: Request,
-        ledger: Ledger,
         facts: Facts,
         account: Account = NO_ACCOUNT,
-        reserved: Reserved = NOTHING_RESERVED,
+        reserved: Reservations = NOTHING_RESERVED,
     ) -> None:
-        super().__init__(situation)
-        self.request, self.ledger, self.facts, self.account, self.reserved = (
-            request,
-            ledger,
-            facts,
-            account,
-            reserved,
-        )
-        self.markets = markets = facts.markets
+        Case.__init__(self, situation)
+        self.request, self.facts, self.ledger = request, facts, facts.ledger
+        self.account, self.reserved, self.markets = account, reserved, facts.markets
         self.action, self.assets, self.expires_ms = request.action, request.assets, request.expires_ms
-        self.legs = len(request.legs) + len(request.triggers) + len(request.cancels) + bool(request.leverage)
-        self.reserved_until_ms = reserved.until_ms
+        self.legs = len(request.legs) + len(request.triggers) + len(request.cancels) + (request.leverage > 0)
 
         self.trades = []
-        pending = account.resting + reserved.legs
-        opening = 0
+        pending, opening = account.resting + reserved.legs, 0
         for leg in request.legs:
-            market = markets[leg.asset]
+            market, opens = facts.markets[leg.asset], not leg.reduce_only
             # A sell's limit is only a floor, so the mark counts when it is higher.
             notional = leg.size * max(leg.price, market.mark)
             self.trades.append(
-                Trade(
-                    leg.asset, market.name, leg.is_buy, not leg.reduce_only, notional, leg.price, market.mark
-                )
+                Trade(leg.asset, market.name, leg.is_buy, opens, notional, leg.price, market.mark)
             )
-            if not leg.reduce_only:
+            if opens:
                 opening += notional
-                pending.append((leg.asset, leg.is_buy, leg.size, leg.price, request.builder_fee))
+                pending.append(PendingLeg(leg.asset, leg.is_buy, leg.size, leg.price, request.builder_fee))
         self.opening_usd_micro = ceil_div(opening, VALUE_PER_MICRO)
 
         self.pools: dict[int, Pool] = {}
         self.touched: list[Pool] = []
         if account is not NO_ACCOUNT:
-            leverage = reserved.leverage
+            leverages = reserved.leverages
             if request.leverage:
-                asset = request.assets[0]
-                leverage = {**leverage, asset: [*leverage.get(asset, ()), request.leverage]}
-            self.pools = project(account, markets, pending, leverage)
+                leverages = [*leverages, PendingLeverage(request.assets[0], request.leverage, 0)]
+            self.pools = project(account, facts.markets, pending, leverages)
             for asset in request.assets:
                 pool = cross_pool(self.pools, account, asset)
                 if pool not in self.touched:
@@ -78,15 +66,15 @@ class PerpCase(Case):
         """The new setting of a change; for an open, the highest that each asset could have when it fills."""
         if self.request.leverage:
             return {self.assets[0]: self.request.leverage}
-        return {
-            leg.asset: max(
-                [self.account.settings[leg.asset].leverage, *self.reserved.leverage.get(leg.asset, ())]
-            )
-            for leg in self.request.opening_legs
-        }
+        highest = {leg.asset: self.account.settings[leg.asset].leverage for leg in self.request.opening_legs}
+        for change in self.reserved.leverages:
+            if change.asset in highest:
+                highest[change.asset] = max(highest[change.asset], change.leverage)
+        return highest
 
     def is_cancelled(self, oid: int) -> bool:
-        return oid in self.reserved.cancelled or any(oid == named for _, named in self.request.cancels)
+        earlier = [cancel.oid for cancel in self.reserved.cancels]
+        return oid in earlier or any(oid == named for _, named in self.request.cancels)
 
     def _holdings(self, asset: int) -> list[tuple[Pool, Holding]]:
         """The isolated position first, if there is one: pending legs are always projected as cross."""
@@ -109,14 +97,17 @@ class PerpCase(Case):
             rules.check_amounts(self)
             rules.check_capacity(self)
 
+    def reserved_until_ms(self) -> int:
+        return max((entry.settled_ms for entry in self.reserved.entries()), default=0)
+
     def without_reservations(self) -> Self:
-        return type(self)(self.situation, self.request, self.ledger, self.facts, self.account)
+        return type(self)(self.situation, self.request, self.facts, self.account)
 
     def refresh_needs(self) -> list[EvidenceNeed]:
         return self.facts.refresh_needs()
 
     def record(self) -> None:
-        super().record()
+        Case.record(self)
         self.ledger.record(self.request, self.opening_usd_micro, self.now_ms)
 
     def submission(self, signature: bytes) -> str:

@@ -1,9 +1,8 @@
 """The digest that the venue recovers a signer from, and the payload that it takes."""
 
-import json
 from typing import Any
 
-import msgpack
+from msgspec import json, msgpack
 
 from pakt_proto.signing import keccak
 from pakt_proto.typed_data import Struct
@@ -14,17 +13,19 @@ _DOMAIN = Struct(
 )
 _PREFIX = b"\x19\x01" + _DOMAIN.hash("Exchange", "1", 1337, bytes(20))
 _AGENT = Struct("Agent", source="string", connectionId="bytes32")
-_SOURCE: dict[int, str] = {CHAIN_HYPERLIQUID_MAINNET: "a", CHAIN_HYPERLIQUID_TESTNET: "b"}
+_AGENT_START: dict[int, bytes] = {
+    CHAIN_HYPERLIQUID_MAINNET: _AGENT.encode("a"),
+    CHAIN_HYPERLIQUID_TESTNET: _AGENT.encode("b"),
+}
 _NO_VAULT = b"\x00"
-_pack = msgpack.Packer().pack
-_to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
+_pack, _to_json = msgpack.Encoder().encode, json.Encoder().encode
 
 
 def action_digest(chain: int, action: dict[str, Any], nonce: int, expires_ms: int | None) -> bytes:
     """`action` must have its keys in the venue's order."""
-    expiry = b"" if expires_ms is None else b"\x00" + expires_ms.to_bytes(8, "big")
-    connection_id = keccak(_pack(action) + nonce.to_bytes(8, "big") + _NO_VAULT + expiry)
-    return keccak(_PREFIX + _AGENT.hash(_SOURCE[chain], connection_id))
+    expiry = b"" if expires_ms is None else b"\x00" + expires_ms.to_bytes(8)
+    connection_id = keccak(_pack(action) + nonce.to_bytes(8) + _NO_VAULT + expiry)
+    return keccak(_PREFIX + keccak(_AGENT_START[chain] + connection_id))
 
 
 def exchange_payload(action: dict[str, Any], nonce: int, expires_ms: int, signature: bytes) -> str:
@@ -38,4 +39,4 @@ def exchange_payload(action: dict[str, Any], nonce: int, expires_ms: int, signat
             "vaultAddress": None,
             "expiresAfter": expires_ms,
         }
-    )
+    ).decode()

@@ -5,8 +5,7 @@ from functools import lru_cache
 
 from pakt_enclave.case import Situation
 from pakt_enclave.evidence import age_problem
-from pakt_enclave.hyperliquid.account import FACTS, ORDERS, POSITIONS, Account
-from pakt_enclave.hyperliquid.ledger import Ledger
+from pakt_enclave.hyperliquid.account import FACTS, Account
 from pakt_enclave.hyperliquid.market import Market, dex_of
 from pakt_enclave.windows import DAY_MS
 from pakt_proto.faults import Code, Fault
@@ -38,72 +37,67 @@ def dexes_of(assets: frozenset[int] | None) -> frozenset[int] | None:
 class Facts:
     """What cannot be used is added to the situation's needs, so that the host can fetch it all at once."""
 
-    __slots__ = ("_account_query", "_ledger", "_situation", "markets")
+    __slots__ = ("_account_query", "_situation", "ledger", "markets")
 
-    def __init__(self, situation: Situation, ledger: Ledger) -> None:
+    def __init__(self, situation: Situation) -> None:
         self._situation = situation
-        self._ledger = ledger
         self._account_query = b""
+        self.ledger = situation.usage.on_hyperliquid(situation.policy.chain)
         self.markets: dict[int, Market] = {}
 
     def read_markets(self, assets: Iterable[int]) -> None:
-        situation, markets = self._situation, self.markets
-        policy, evidence, now_ms = situation.policy, situation.evidence, situation.now_ms
-        last_marks = self._ledger.usage.last_marks_ms
-        floors: dict[int, int] = {}
+        situation, markets, last_ms = self._situation, self.markets, self.ledger.marks_ms
+        policy, evidence = situation.policy, situation.evidence
         for asset in assets:
             if asset in markets:
                 continue
-            query, dex = market_query(policy.chain, asset), dex_of(asset)
-            if dex not in floors:
-                floors[dex] = last_marks.get(dex, 0)
-            market = evidence.read(query, policy.oracle_key, Market)
-            problem = (
-                age_problem("the mark", market.time_ms, floors[dex], policy.max_staleness_ms, now_ms)
-                if market
-                else ""
-            )
-            if market and not problem:
-                markets[asset] = market
-            else:
-                freshness = HyperliquidFreshness(marks_ms=self._at_least(floors[dex]))
-                evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
+            query, floor_ms, problem = market_query(policy.chain, asset), last_ms.get(dex_of(asset), 0), ""
+            if market := evidence.read(query, policy.oracle_key, Market):
+                problem = age_problem(
+                    "the mark", market.time_ms, floor_ms, policy.max_staleness_ms, situation.now_ms
+                )
+                if not problem:
+                    markets[asset] = market
+                    continue
+            freshness = HyperliquidFreshness(marks_ms=self._at_least(floor_ms))
+            evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
 
     def read_account(self, assets: frozenset[int]) -> Account | None:
         """With the leverage settings of `assets`."""
-        situation = self._situation
+        situation, ledger = self._situation, self.ledger
         policy, source = situation.policy, situation.policy.state_source
         query = account_query(policy.chain, situation.venue_account, dexes_of(policy.assets), assets)
         self._account_query = query
         account = situation.evidence.read(query, source.pubkey, Account, source.state_source_id)
-        last = self._ledger.usage.last_used
-        floors = (last.mode_ms, last.fees_ms, last.orders_ms, last.positions_ms)
-        problem = self._account_problem(account, assets, floors) if account else ""
+        problem = self._account_problem(account, assets) if account else ""
         if account and not problem:
             return account
-        mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, floors)
+        mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, ledger.account_ms)
         freshness = HyperliquidFreshness(
             mode_ms=mode_ms,
             fees_ms=fees_ms,
             orders_ms=orders_ms,
             positions_ms=positions_ms,
-            settings_ms={asset: self._at_least(last.settings_ms.get(asset, 0)) for asset in assets},
+            settings_ms={asset: self._at_least(ledger.settings_ms.get(asset, 0)) for asset in assets},
         )
         situation.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
         return None
 
-    def _account_problem(self, account: Account, assets: frozenset[int], floors: tuple[int, ...]) -> str:
+    def _account_problem(self, account: Account, assets: frozenset[int]) -> str:
         max_age_ms, now_ms = self._situation.policy.max_staleness_ms, self._situation.now_ms
-        for fact, time_ms, floor in zip(FACTS, account.times_ms, floors, strict=True):
-            if problem := age_problem(fact, time_ms, floor, max_age_ms, now_ms):
+        times_ms, last_ms = account.times_ms, self.ledger.account_ms
+        for index, fact in enumerate(FACTS):
+            if problem := age_problem(fact, times_ms[index], last_ms[index], max_age_ms, now_ms):
                 return problem
-        if account.times_ms[ORDERS] > account.times_ms[POSITIONS]:
+        _, _, orders_ms, positions_ms = times_ms
+        if orders_ms > positions_ms:
             return "evidence of positions is older than that of open orders"
-        last_settings = self._ledger.usage.last_used.settings_ms
         for asset in assets:
             if setting := account.settings.get(asset):
-                floor = last_settings.get(asset, 0)
-                if problem := age_problem("the leverage setting", setting.time_ms, floor, max_age_ms, now_ms):
+                floor_ms = self.ledger.settings_ms.get(asset, 0)
+                if problem := age_problem(
+                    "the leverage setting", setting.time_ms, floor_ms, max_age_ms, now_ms
+                ):
                     return problem
         return ""
 
@@ -112,32 +106,28 @@ class Facts:
         return max(last_used_ms, self._situation.now_ms - self._situation.policy.max_staleness_ms * 9 // 10)
 
     def remember_marks(self) -> None:
-        last_marks = self._ledger.usage.last_marks_ms
-        newest: dict[int, int] = {}
+        last_ms = self.ledger.marks_ms
         for asset, market in self.markets.items():
             dex = dex_of(asset)
-            if market.mark and market.time_ms > newest.get(dex, 0):
-                newest[dex] = last_marks[dex] = market.time_ms
+            if market.mark and market.time_ms > last_ms.get(dex, 0):
+                last_ms[dex] = market.time_ms
 
     def remember_account(self, account: Account, assets: frozenset[int]) -> None:
-        last = self._ledger.usage.last_used
-        last.mode_ms, last.fees_ms, last.orders_ms, last.positions_ms = account.times_ms
-        settings = last.settings_ms
+        ledger = self.ledger
+        ledger.account_ms = account.times_ms
         for asset in assets:
             if setting := account.settings.get(asset):
-                settings[asset] = setting.time_ms
-        if len(settings) > _SETTINGS_REMEMBERED:
+                ledger.settings_ms[asset] = setting.time_ms
+        if len(ledger.settings_ms) > _SETTINGS_REMEMBERED:
             # No heartbeat is longer than a day, so anything older is stale whatever was last used.
-            for asset in [
-                asset for asset, time_ms in settings.items() if time_ms + DAY_MS < self._situation.now_ms
-            ]:
-                del settings[asset]
+            oldest_ms = self._situation.now_ms - DAY_MS
+            ledger.settings_ms = {asset: ms for asset, ms in ledger.settings_ms.items() if ms >= oldest_ms}
 
     def refresh_needs(self) -> list[EvidenceNeed]:
         chain = self._situation.policy.chain
         needs = [EvidenceNeed(query=market_query(chain, asset), refresh=True) for asset in self.markets]
         if self._account_query:
-            freshness = self._ledger.freshness_to_release(self._situation.now_ms)
+            freshness = self.ledger.reserved.freshness_to_release(self._situation.now_ms)
             needs.append(EvidenceNeed(query=self._account_query, hyperliquid=freshness, refresh=True))
         return needs
 

@@ -1,135 +1,105 @@
 """What an account has signed on one network that may still happen, and what it has spent."""
 
-from collections.abc import Sequence
+from msgspec import Struct, field
 
 from pakt_enclave import windows
-from pakt_enclave.hyperliquid.account import ORDERS, POSITIONS, Account, PendingLeg
+from pakt_enclave.hyperliquid.account import Account, FactTimes, PendingLeg
 from pakt_enclave.hyperliquid.actions import Request
+from pakt_enclave.windows import Window
 from pakt_proto.limits import VENUE_LAG_MS, WINDOW_GRACE_MS
-from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, Window
-from pakt_proto.v1.hyperliquid_pb2 import HyperliquidFreshness, Reservation
-from pakt_proto.v1.state_pb2 import Usage
+from pakt_proto.v1.hyperliquid_pb2 import HyperliquidFreshness
 
 MAX_RESERVATIONS = 256
 # Past this the oldest is forgotten. That risks only a duplicate, which the venue rejects.
 _MAX_NONCES = 512
 
 
-class Reserved:
-    """The live reservations, by what they could do."""
-
-    __slots__ = ("cancelled", "count", "legs", "leverage", "until_ms")
-
-    def __init__(self, reservations: Sequence[Reservation] = ()) -> None:
-        self.legs: list[PendingLeg] = []
-        self.cancelled: set[int] = set()
-        self.leverage: dict[int, list[int]] = {}
-        self.count = len(reservations)
-        self.until_ms = 0
-        for each in reservations:
-            self.until_ms = max(self.until_ms, _settled_ms(each))
-            if size := each.size_e8:
-                self.legs.append((each.asset, each.is_buy, size, each.price_e8, each.builder_fee_tenths_bp))
-            elif each.leverage:
-                self.leverage.setdefault(each.asset, []).append(each.leverage)
-            else:
-                self.cancelled.add(each.oid)
+class PendingCancel(Struct, array_like=True, gc=False):
+    asset: int
+    oid: int
+    settled_ms: int
 
 
-NOTHING_RESERVED = Reserved()
+class PendingLeverage(Struct, array_like=True, gc=False):
+    asset: int
+    leverage: int
+    settled_ms: int
 
 
-def _settled_ms(reservation: Reservation) -> int:
-    """A fact read from this time on shows all that the signature did."""
-    return reservation.expires_ms + VENUE_LAG_MS + 1
+class Reservations(Struct, array_like=True, gc=False):
+    """A fact read at or after an entry's `settled_ms` shows all that its signature did."""
 
+    legs: list[PendingLeg] = field(default_factory=list)
+    cancels: list[PendingCancel] = field(default_factory=list)
+    leverages: list[PendingLeverage] = field(default_factory=list)
 
-def _changes(reservation: Reservation) -> tuple[bool, bool]:
-    """Whether, besides positions, it could change open orders, and its asset's leverage setting."""
-    if reservation.size_e8:
-        return reservation.has_triggers, False
-    return not reservation.leverage, bool(reservation.leverage)
+    def entries(self) -> list[PendingLeg | PendingCancel | PendingLeverage]:
+        return [*self.legs, *self.cancels, *self.leverages]
 
-
-class Ledger:
-    __slots__ = ("usage",)
-
-    def __init__(self, usage: Usage, chain: int) -> None:
-        self.usage = (
-            usage.hyperliquid_mainnet if chain == CHAIN_HYPERLIQUID_MAINNET else usage.hyperliquid_testnet
-        )
-
-    def open_volume(self) -> Window:
-        return self.usage.open_volume_usd_micro
-
-    def reserved_assets(self) -> set[int]:
-        return {reservation.asset for reservation in self.usage.reservations}
-
-    def release(self, account: Account) -> Reserved:
-        """Drops each reservation whose facts have all been read since it expired. Returns the rest."""
-        reservations = self.usage.reservations
-        orders_ms, positions_ms = account.times_ms[ORDERS], account.times_ms[POSITIONS]
-        live: list[Reservation] = []
-        for reservation in list(reservations):
-            settled_ms = _settled_ms(reservation)
-            # Positions are always read last, so nothing is released before they are.
-            if positions_ms >= settled_ms:
-                changes_orders, changes_setting = _changes(reservation)
-                setting = account.settings.get(reservation.asset)
-                if (orders_ms >= settled_ms or not changes_orders) and (
-                    (setting and setting.time_ms >= settled_ms) or not changes_setting
-                ):
-                    del reservations[len(live)]
-                    continue
-            live.append(reservation)
-        return Reserved(live)
+    def release(self, account: Account) -> None:
+        """Drops each entry whose facts have all been read since it expired."""
+        _, _, orders_ms, positions_ms = account.times_ms
+        # Everything can change positions, so nothing is released before they are read.
+        both_ms = min(orders_ms, positions_ms)
+        self.legs = [
+            leg for leg in self.legs if leg.settled_ms > (both_ms if leg.has_triggers else positions_ms)
+        ]
+        if self.cancels:
+            self.cancels = [cancel for cancel in self.cancels if cancel.settled_ms > both_ms]
+        if self.leverages:
+            read_ms = {asset: min(each.time_ms, positions_ms) for asset, each in account.settings.items()}
+            self.leverages = [each for each in self.leverages if each.settled_ms > read_ms.get(each.asset, 0)]
 
     def freshness_to_release(self, now_ms: int) -> HyperliquidFreshness:
-        """How new the facts must be to release every reservation that has expired."""
+        """How new the facts must be to release every entry that has expired."""
         needed = HyperliquidFreshness()
-        for reservation in self.usage.reservations:
-            settled_ms = _settled_ms(reservation)
-            if settled_ms <= now_ms:
-                changes_orders, changes_setting = _changes(reservation)
-                needed.positions_ms = max(needed.positions_ms, settled_ms)
-                if changes_orders:
-                    needed.orders_ms = max(needed.orders_ms, settled_ms)
-                if changes_setting:
-                    needed.settings_ms[reservation.asset] = max(
-                        needed.settings_ms[reservation.asset], settled_ms
-                    )
+        for entry in self.entries():
+            if entry.settled_ms <= now_ms:
+                needed.positions_ms = max(needed.positions_ms, entry.settled_ms)
+                if isinstance(entry, PendingLeverage):
+                    needed.settings_ms[entry.asset] = max(needed.settings_ms[entry.asset], entry.settled_ms)
+                elif isinstance(entry, PendingCancel) or entry.has_triggers:
+                    needed.orders_ms = max(needed.orders_ms, entry.settled_ms)
         return needed
 
+
+NOTHING_RESERVED = Reservations()
+
+
+class Ledger(Struct, array_like=True, gc=False):
+    reserved: Reservations = field(default_factory=Reservations)
+    # Nonces of live signatures, and when each signature expires.
+    nonces: list[int] = field(default_factory=list)
+    nonce_expiries_ms: list[int] = field(default_factory=list)
+    open_volume_usd_micro: Window = field(default_factory=Window)
+    # The times of the facts last used: the account's, each asset's leverage setting, each dex's marks.
+    account_ms: FactTimes = (0, 0, 0, 0)
+    settings_ms: dict[int, int] = field(default_factory=dict)
+    marks_ms: dict[int, int] = field(default_factory=dict)
+
     def nonce_is_live(self, nonce: int, now_ms: int) -> bool:
-        nonces = list(self.usage.nonces)
-        return nonce in nonces and any(
+        return nonce in self.nonces and any(
             used == nonce and expires_ms + WINDOW_GRACE_MS >= now_ms
-            for used, expires_ms in zip(nonces, self.usage.nonce_expiries_ms, strict=True)
+            for used, expires_ms in zip(self.nonces, self.nonce_expiries_ms, strict=True)
         )
 
     def record(self, request: Request, opening_usd_micro: int, now_ms: int) -> None:
-        usage, expires_ms = self.usage, request.expires_ms
-        nonces, expiries = usage.nonces, usage.nonce_expiries_ms
+        nonces, expiries, reserved = self.nonces, self.nonce_expiries_ms, self.reserved
         while expiries and (expiries[0] + WINDOW_GRACE_MS < now_ms or len(expiries) >= _MAX_NONCES):
             del nonces[0], expiries[0]
         nonces.append(request.nonce)
-        expiries.append(expires_ms)
+        expiries.append(request.expires_ms)
 
-        reserve = usage.reservations.add
+        settled_ms = request.expires_ms + VENUE_LAG_MS + 1
+        builder_fee, has_triggers = request.builder_fee, bool(request.triggers)
         for leg in request.opening_legs:
-            reserve(
-                asset=leg.asset,
-                expires_ms=expires_ms,
-                size_e8=leg.size,
-                price_e8=leg.price,
-                is_buy=leg.is_buy,
-                builder_fee_tenths_bp=request.builder_fee,
-                has_triggers=bool(request.triggers),
+            reserved.legs.append(
+                PendingLeg(leg.asset, leg.is_buy, leg.size, leg.price, builder_fee, settled_ms, has_triggers)
             )
         for asset, oid in request.cancels:
-            reserve(asset=asset, expires_ms=expires_ms, oid=oid)
+            reserved.cancels.append(PendingCancel(asset, oid, settled_ms))
         if request.leverage:
-            reserve(asset=request.assets[0], expires_ms=expires_ms, leverage=request.leverage)
+            reserved.leverages.append(PendingLeverage(request.assets[0], request.leverage, settled_ms))
         if opening_usd_micro:
             # Kept even without a daily cap, so that a later Pakt with one starts from the truth.
-            windows.spend(usage.open_volume_usd_micro, windows.DAY_MS, now_ms, opening_usd_micro)
+            windows.spend(self.open_volume_usd_micro, windows.DAY_MS, now_ms, opening_usd_micro)

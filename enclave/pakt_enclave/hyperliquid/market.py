@@ -1,6 +1,8 @@
 """One market's attested facts, and the venue's rules for its prices and margin."""
 
-from typing import NamedTuple
+from functools import lru_cache
+
+from msgspec import Struct
 
 from pakt_enclave.units import E8, VALUE_PER_MICRO, ceil_div
 from pakt_proto.v1.evidence_pb2 import Evidence
@@ -10,6 +12,7 @@ _ASSETS_PER_DEX = 10_000
 _FIRST_OUTCOME_ASSET = 100_000_000
 
 
+@lru_cache(maxsize=2048)
 def dex_of(asset: int) -> int:
     """Zero for the main dex, and for ids that are no perpetual."""
     if _FIRST_HIP3_ASSET <= asset < _FIRST_OUTCOME_ASSET:
@@ -23,7 +26,7 @@ def price_tick(price: int, size_decimals: int) -> int:
     return tick
 
 
-class Tier(NamedTuple):
+class Tier(Struct, gc=False):
     """From `lower_bound` up, maintenance margin is notional ÷ divisor − deduction."""
 
     lower_bound: int
@@ -66,9 +69,9 @@ class Market:
         self.unsupported = facts.unsupported or ("" if self.mark else "has no mark or no margin table")
 
     def maintenance(self, notional: int) -> int:
-        for lower_bound, divisor, deduction in self.tiers:
-            if notional >= lower_bound:
-                return ceil_div(notional, divisor) - deduction
+        for tier in self.tiers:
+            if notional >= tier.lower_bound:
+                return ceil_div(notional, tier.divisor) - tier.deduction
         raise ValueError(notional)
 
     def liquidation_price(self, size: int, spare_equity: int) -> int:
@@ -76,11 +79,11 @@ class Market:
 
         `spare_equity` is the pool's equity less the maintenance margin of its other positions.
         """
-        for lower_bound, divisor, deduction in self.tiers:
-            numerator = (size * self.mark - spare_equity - deduction) * divisor
-            denominator = size * divisor - abs(size)
+        for tier in self.tiers:
+            numerator = (size * self.mark - spare_equity - tier.deduction) * tier.divisor
+            denominator = size * tier.divisor - abs(size)
             price = ceil_div(numerator, denominator) if size > 0 else numerator // denominator
             # The tier that counts is the one at that price, not today's.
-            if abs(size) * price >= lower_bound:
+            if abs(size) * price >= tier.lower_bound:
                 return price
         return 0

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 
+from msgspec import Struct
+
 from pakt_enclave.hyperliquid.account import Account, PendingLeg
+from pakt_enclave.hyperliquid.ledger import PendingLeverage
 from pakt_enclave.hyperliquid.market import Market, dex_of
 from pakt_enclave.units import E8, MICRO, ceil_div
 from pakt_proto.faults import Code, Fault
@@ -12,34 +15,26 @@ _RATE_UNIT = E8 * MICRO
 _RATE_PER_TENTH_BP = _RATE_UNIT // 100_000
 
 
-class Holding:
+class Holding(Struct, gc=False):
     """The range of sizes that one asset's position could reach."""
 
-    __slots__ = ("longest", "maintenance", "market", "shortest")
-
-    def __init__(self, market: Market, position: int) -> None:
-        self.market = market
-        self.longest = position if position > 0 else 0
-        self.shortest = position if position < 0 else 0
-        self.maintenance = 0
+    market: Market
+    longest: int = 0
+    shortest: int = 0
+    maintenance: int = 0
 
 
-class Pool:
+class Pool(Struct, gc=False, eq=False):
     """Positions that share collateral. Values are in 10^-16 dollars."""
 
-    __slots__ = ("equity", "exposure", "holdings", "initial", "maintenance")
-
-    def __init__(self, equity: int) -> None:
-        self.equity = equity
-        self.holdings: dict[int, Holding] = {}
-        self.exposure = self.initial = self.maintenance = 0
+    equity: int
+    holdings: dict[int, Holding]
+    exposure: int = 0
+    initial: int = 0
+    maintenance: int = 0
 
     def liquidation_price(self, holding: Holding, size: int) -> int:
         return holding.market.liquidation_price(size, self.equity - self.maintenance + holding.maintenance)
-
-
-def cross_pool_id(account: Account, asset: int) -> int:
-    return 0 if account.unified else dex_of(asset)
 
 
 def isolated_pool_id(asset: int) -> int:
@@ -50,57 +45,75 @@ def project(
     account: Account,
     markets: Mapping[int, Market],
     pending: Iterable[PendingLeg],
-    leverage: Mapping[int, list[int]],
+    leverages: Iterable[PendingLeverage],
 ) -> dict[int, Pool]:
-    """Every pool, by id. `leverage` has the settings that each asset may yet be changed to."""
-    pools = {pool_id: Pool(equity) for pool_id, equity in account.equity.items()}
+    """Every pool, by id. `leverages` are the settings that assets may yet be changed to."""
+    pools = {}
+    for pool_id, equity in account.equity.items():
+        pools[pool_id] = Pool(equity, {})
 
-    for asset, (size, value, isolated_margin) in account.positions.items():
-        if isolated_margin is None:
+    for asset, position in account.positions.items():
+        if position.isolated_margin is None:
             pool = cross_pool(pools, account, asset)
         else:
-            pool = pools[isolated_pool_id(asset)] = Pool(isolated_margin)
-        market = markets[asset]
-        pool.holdings[asset] = Holding(market, size)
-        gain = size * market.mark - (value if size > 0 else -value)
+            pool = pools[isolated_pool_id(asset)] = Pool(position.isolated_margin, {})
+        market, size = markets[asset], position.size
+        if size > 0:
+            pool.holdings[asset], gain = Holding(market, size), size * market.mark - position.value
+        else:
+            pool.holdings[asset], gain = Holding(market, 0, size), size * market.mark + position.value
         if gain < 0:
             pool.equity += gain
 
-    for asset, is_buy, size, price, builder_fee in pending:
-        pool, market = cross_pool(pools, account, asset), markets[asset]
-        holding = pool.holdings.get(asset)
-        if holding is None:
-            holding = pool.holdings[asset] = Holding(market, 0)
-        mark = market.mark
-        if is_buy:
-            holding.longest += size
-            adverse = price - mark
-        else:
-            holding.shortest -= size
-            adverse = mark - price
-        rate = account.taker_rate_e8 * market.fee_scale_micro + builder_fee * _RATE_PER_TENTH_BP
-        pool.equity -= ceil_div(size * max(price, mark) * rate, _RATE_UNIT) + (
-            size * adverse if adverse > 0 else 0
-        )
+    _add_pending(pools, account, markets, pending)
 
+    settings = account.settings
     for pool in pools.values():
         for asset, holding in pool.holdings.items():
-            exposure = max(holding.longest, -holding.shortest) * holding.market.mark
-            setting = account.settings.get(asset)
+            market, setting = holding.market, settings.get(asset)
+            exposure = (
+                holding.longest if holding.longest > -holding.shortest else -holding.shortest
+            ) * market.mark
             lowest = (setting and setting.leverage) or 1
-            if asset in leverage:
-                lowest = min(lowest, *leverage[asset])
-            holding.maintenance = holding.market.maintenance(exposure)
+            for change in leverages:
+                if change.asset == asset:
+                    lowest = min(lowest, change.leverage)
+            holding.maintenance = market.maintenance(exposure)
             pool.exposure += exposure
             pool.initial += ceil_div(exposure, lowest)
             pool.maintenance += holding.maintenance
     return pools
 
 
+def _add_pending(
+    pools: dict[int, Pool], account: Account, markets: Mapping[int, Market], pending: Iterable[PendingLeg]
+) -> None:
+    by_asset: dict[int, list[PendingLeg]] = {}
+    for leg in pending:
+        by_asset.setdefault(leg.asset, []).append(leg)
+    for asset, legs in by_asset.items():
+        pool, market = cross_pool(pools, account, asset), markets[asset]
+        holding = pool.holdings.setdefault(asset, Holding(market))
+        mark, adverse, notional, builder_fees = market.mark, 0, 0, 0
+        for leg in legs:
+            size, price = leg.size, leg.price
+            if leg.is_buy:
+                holding.longest += size
+            else:
+                holding.shortest -= size
+            if leg.is_buy == (price > mark):
+                adverse += size * abs(price - mark)
+            worth = size * (price if price > mark else mark)
+            notional += worth
+            builder_fees += worth * leg.builder_fee
+        fees = notional * account.taker_rate_e8 * market.fee_scale_micro + builder_fees * _RATE_PER_TENTH_BP
+        pool.equity -= adverse + ceil_div(fees, _RATE_UNIT)
+
+
 def cross_pool(pools: Mapping[int, Pool], account: Account, asset: int) -> Pool:
-    pool = pools.get(cross_pool_id(account, asset))
-    if pool is None:
+    try:
+        return pools[0 if account.unified else dex_of(asset)]
+    except KeyError:
         raise Fault(
             Code.EVIDENCE_UNAVAILABLE, f"the account's evidence does not cover the dex of asset {asset}"
-        )
-    return pool
+        ) from None

@@ -82,7 +82,7 @@ def _check_price(case: PerpCase, market: Market, price: int) -> None:
 def check_capacity(case: PerpCase) -> None:
     request = case.request
     added = len(request.opening_legs) + len(request.cancels) + bool(request.leverage)
-    total = case.reserved.count + added
+    total = len(case.reserved.entries()) + added
     if added and total > MAX_RESERVATIONS:
         message = f"{total} signed actions would be awaiting expiry, and the limit is {MAX_RESERVATIONS}"
         case.refuse("reservation_limit", MAX_RESERVATIONS, total, message)

@@ -1,5 +1,7 @@
 """From a Hyperliquid intent, or a request for context, to a case."""
 
+from operator import attrgetter
+
 from pakt_enclave.artifact.fields import chain_name
 from pakt_enclave.case import Action, Situation
 from pakt_enclave.constraints.guards import EffectiveRateCollar, ExitAllowance
@@ -8,7 +10,6 @@ from pakt_enclave.hyperliquid.actions import Request
 from pakt_enclave.hyperliquid.case import PerpCase
 from pakt_enclave.hyperliquid.encoding import action_digest
 from pakt_enclave.hyperliquid.facts import Facts, unsupported
-from pakt_enclave.hyperliquid.ledger import Ledger
 from pakt_enclave.hyperliquid.market import Market, price_tick
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import MICRO, ceil_div, decimal
@@ -18,7 +19,8 @@ from pakt_proto.v1.proposal_pb2 import Intent
 
 MAX_CONTEXT_ASSETS = 100
 # The way out of a position must not depend on reading the account.
-_ON_MARKS_ALONE = (Action.EXIT, Action.PROTECT)
+_ON_MARKS_ALONE = (Action.EXIT, Action.PROTECT, Action.UNPRICED)
+_asset_of = attrgetter("asset")
 
 
 def prepare(intent: Intent, situation: Situation) -> PerpCase:
@@ -35,38 +37,37 @@ def prepare(intent: Intent, situation: Situation) -> PerpCase:
 
 
 def _case(request: Request, situation: Situation) -> PerpCase:
-    ledger = Ledger(situation.usage, situation.policy.chain)
-    facts = Facts(situation, ledger)
+    facts = Facts(situation)
     facts.read_markets(request.assets)
     for asset, market in facts.markets.items():
         if market.unsupported:
             if situation.policy.allows(asset):
                 raise unsupported(market, asset)
-            situation.evidence.require_all()
             request.action = Action.UNPRICED
-    if request.action is Action.UNPRICED or request.action in _ON_MARKS_ALONE:
+    if request.action in _ON_MARKS_ALONE:
         situation.evidence.require_all()
         facts.remember_marks()
-        return PerpCase(situation, request, ledger, facts)
-    return _case_with_account(request, situation, ledger, facts, request.assets)
+        return PerpCase(situation, request, facts)
+    return _case_with_account(request, situation, facts, request.assets)
 
 
 def _case_with_account(
-    request: Request, situation: Situation, ledger: Ledger, facts: Facts, traded: tuple[int, ...]
+    request: Request, situation: Situation, facts: Facts, traded: tuple[int, ...]
 ) -> PerpCase:
-    assets = frozenset(ledger.reserved_assets().union(traded))
+    reserved, markets = facts.ledger.reserved, facts.markets
+    assets = frozenset(map(_asset_of, reserved.entries())).union(traded)
     account = facts.read_account(assets)
     situation.evidence.require_all()
     assert account is not None
     account.require_supported()
-    reserved = ledger.release(account)
+    reserved.release(account)
 
-    at_stake = {*account.positions, *[leg[0] for leg in account.resting + reserved.legs]}
-    facts.read_markets(sorted(at_stake))
+    at_stake = sorted(account.assets.union(map(_asset_of, reserved.legs)))
+    facts.read_markets(at_stake)
     situation.evidence.require_all()
     for asset in at_stake:
-        if not facts.markets[asset].mark:
-            raise unsupported(facts.markets[asset], asset)
+        if not markets[asset].mark:
+            raise unsupported(markets[asset], asset)
     for asset in traded:
         if asset not in account.settings:
             raise Fault(
@@ -76,7 +77,7 @@ def _case_with_account(
 
     facts.remember_marks()
     facts.remember_account(account, assets)
-    return PerpCase(situation, request, ledger, facts, account, reserved)
+    return PerpCase(situation, request, facts, account, reserved)
 
 
 def describe(selection: ContextSelection, situation: Situation, context: ExecutionContext) -> PerpCase:
@@ -85,18 +86,17 @@ def describe(selection: ContextSelection, situation: Situation, context: Executi
         raise invalid(f"selection.assets holds at most {MAX_CONTEXT_ASSETS} assets")
     allowed = sorted(asset for asset in policy.assets or () if isinstance(asset, int))
     assets = list(dict.fromkeys(selection.assets)) or allowed[:MAX_CONTEXT_ASSETS]
-    ledger = Ledger(situation.usage, policy.chain)
-    facts = Facts(situation, ledger)
+    facts = Facts(situation)
     facts.read_markets(assets)
     situation.evidence.require_all()
     context.markets.extend(_describe_market(policy, asset, facts.markets[asset]) for asset in assets)
 
-    nothing = Request()
+    nothing = Request(Action.OPEN, {})
     if selection.marks_only:
-        return PerpCase(situation, nothing, ledger, facts)
+        return PerpCase(situation, nothing, facts)
     nothing.assets = tuple(asset for asset in assets if not facts.markets[asset].unsupported) or (0,)
-    case = _case_with_account(nothing, situation, ledger, facts, ())
-    context.live_reservations = case.reserved.count
+    case = _case_with_account(nothing, situation, facts, ())
+    context.live_reservations = len(case.reserved.entries())
     return case
 
 

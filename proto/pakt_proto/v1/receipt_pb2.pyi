@@ -134,7 +134,7 @@ class ReceiptInputs(_message.Message):
     evidence_ids: _builtins.bytes
     """The id of each piece of evidence used, joined."""
     usage: _builtins.bytes
-    """The encoded Usage before the decision."""
+    """What the account had used up before the decision, as MessagePack."""
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal: ...
     @_builtins.property

@@ -6,8 +6,6 @@ isort:skip_file
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from pakt_proto.v1 import common_pb2 as _common_pb2
-from pakt_proto.v1 import ethereum_pb2 as _ethereum_pb2
-from pakt_proto.v1 import hyperliquid_pb2 as _hyperliquid_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -18,44 +16,6 @@ else:
     from typing_extensions import TypeAlias as _TypeAlias, Never as _Never
 
 DESCRIPTOR: _descriptor.FileDescriptor
-
-@_typing.final
-class Usage(_message.Message):
-    """What an account has used up. It outlives activations."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    ACTIONS_FIELD_NUMBER: _builtins.int
-    EXITS_FIELD_NUMBER: _builtins.int
-    HYPERLIQUID_MAINNET_FIELD_NUMBER: _builtins.int
-    HYPERLIQUID_TESTNET_FIELD_NUMBER: _builtins.int
-    ETHEREUM_FIELD_NUMBER: _builtins.int
-    @_builtins.property
-    def actions(self) -> _common_pb2.Window: ...
-    @_builtins.property
-    def exits(self) -> _common_pb2.Window: ...
-    @_builtins.property
-    def hyperliquid_mainnet(self) -> _hyperliquid_pb2.HyperliquidUsage: ...
-    @_builtins.property
-    def hyperliquid_testnet(self) -> _hyperliquid_pb2.HyperliquidUsage: ...
-    @_builtins.property
-    def ethereum(self) -> _ethereum_pb2.EthereumUsage: ...
-    def __init__(
-        self,
-        *,
-        actions: _common_pb2.Window | None = ...,
-        exits: _common_pb2.Window | None = ...,
-        hyperliquid_mainnet: _hyperliquid_pb2.HyperliquidUsage | None = ...,
-        hyperliquid_testnet: _hyperliquid_pb2.HyperliquidUsage | None = ...,
-        ethereum: _ethereum_pb2.EthereumUsage | None = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "ethereum", b"ethereum", "exits", b"exits", "hyperliquid_mainnet", b"hyperliquid_mainnet", "hyperliquid_testnet", b"hyperliquid_testnet"]  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["actions", b"actions", "ethereum", b"ethereum", "exits", b"exits", "hyperliquid_mainnet", b"hyperliquid_mainnet", "hyperliquid_testnet", b"hyperliquid_testnet"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___Usage: _TypeAlias = Usage  # noqa: Y015
 
 @_typing.final
 class Grant(_message.Message):
@@ -109,7 +69,7 @@ class AccountState(_message.Message):
     grant: _builtins.bytes
     """An encoded Grant."""
     usage: _builtins.bytes
-    """An encoded Usage."""
+    """MessagePack, as in ReceiptInputs."""
     sequence: _builtins.int
     receipt_hash: _builtins.bytes
     time_ms: _builtins.int

@@ -19,12 +19,12 @@ from pakt_enclave.ethereum.encoding import EXEC_SELECTOR
 from pakt_enclave.ethereum.facts import wallet_query
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import BPS, CENT, E8, MICRO
+from pakt_enclave.usage import Usage
 from pakt_proto.ethereum import ALLOWANCE_HOLDER, CHAIN_LABEL, ORDER_LIFETIME_MS, USDT
 from pakt_proto.signing import keccak
 from pakt_proto.v1 import ethereum_pb2 as pb
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
-from pakt_proto.v1.state_pb2 import Usage
 
 # A satoshi and a token's base unit are each worth a micro-dollar, and so is a wei of maxFeePerGas.
 _PRICES_USD = {"btc_usd": 100, "eth_usd": 10**6, "usdt_usd": 1}
@@ -144,8 +144,8 @@ def _usage(policy: Policy, sample: _Transaction) -> Usage:
     usage = Usage()
     windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
     for window, earlier in (
-        (usage.ethereum.gas_usd_micro, sample.day_gas_cost - sample.gas_cost),
-        (usage.ethereum.tokens_out, sample.day_tokens_out - sample.notional),
+        (usage.on_ethereum().gas_usd_micro, sample.day_gas_cost - sample.gas_cost),
+        (usage.on_ethereum().tokens_out, sample.day_tokens_out - sample.notional),
     ):
         windows.spend(window, windows.DAY_MS, NOW_MS, max(0, earlier))
     return usage

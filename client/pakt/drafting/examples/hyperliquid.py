@@ -20,14 +20,13 @@ from pakt_enclave.constraints.perpetuals import (
 from pakt_enclave.constraints.protection import RequireStopLoss
 from pakt_enclave.constraints.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
 from pakt_enclave.hyperliquid.facts import account_query, dexes_of, market_query
-from pakt_enclave.hyperliquid.ledger import Ledger
 from pakt_enclave.hyperliquid.market import dex_of
 from pakt_enclave.policy import Policy
 from pakt_enclave.units import BPS, CENT, MICRO, decimal
+from pakt_enclave.usage import Usage
 from pakt_proto.v1 import hyperliquid_pb2 as pb
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
-from pakt_proto.v1.state_pb2 import Usage
 
 # Prices are reckoned in ticks of a cent, so the $100 mark is BPS of them. A lot is worth a cent.
 _TICK_E8, _LOT_E8, _SIZE_DECIMALS = 10**6, 10**4, 4
@@ -168,6 +167,9 @@ def _usage(policy: Policy, sample: Sample) -> Usage:
     windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
     windows.spend(usage.exits, policy.rate_window_ms, NOW_MS, sample.recent_exits)
     windows.spend(
-        Ledger(usage, policy.chain).open_volume(), windows.DAY_MS, NOW_MS, sample.recent_open_volume
+        usage.on_hyperliquid(policy.chain).open_volume_usd_micro,
+        windows.DAY_MS,
+        NOW_MS,
+        sample.recent_open_volume,
     )
     return usage

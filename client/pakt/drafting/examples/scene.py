@@ -6,9 +6,9 @@ from pakt.drafting.values import Json
 from pakt_enclave.artifact.fields import AssetId
 from pakt_enclave.constraints.samples import Sample
 from pakt_enclave.policy import Policy
+from pakt_enclave.usage import Usage
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
-from pakt_proto.v1.state_pb2 import Usage
 
 # Fixed, so that a draft always gets the same review, and past, so that every Pakt is still valid then.
 NOW_MS = 1_700_000_000_000

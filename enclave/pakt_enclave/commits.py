@@ -1,0 +1,81 @@
+"""From decisions to signed receipts and new states, sealed to the witness."""
+
+import os
+from hashlib import sha256
+
+from msgspec import Struct
+
+from pakt_enclave.consent import Authority
+from pakt_enclave.keys import Keys
+from pakt_proto import domains
+from pakt_proto.receipts import merkle_tree, receipt_hash
+from pakt_proto.signing import sign_payload
+from pakt_proto.v1.commit_pb2 import CommitBatch
+from pakt_proto.v1.receipt_pb2 import ACTIVATED, Outcome, Receipt, ReceiptInputs, SignedReceipt
+from pakt_proto.v1.state_pb2 import AccountState
+
+
+class Decided(Struct, gc=False):
+    account_id: bytes
+    starting_sealed_state: bytes
+    # With the grant, usage and time after the decision, and the chain's end from before it.
+    state: AccountState
+    authority: Authority
+    request_hash: bytes
+    inputs: ReceiptInputs
+    # By id.
+    evidence: dict[bytes, bytes]
+    outcome: Outcome
+    signature_expires_ms: int
+
+
+def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Decided]) -> bytes:
+    batch = CommitBatch(measurement=measurement, epoch=epoch)
+    commits, receipts, hashes, evidence = [], [], [], {}
+    for decided in decisions:
+        account_id, state, authority = decided.account_id, decided.state, decided.authority
+        sequence, time_ms = state.sequence + 1, state.time_ms
+        # Whatever the host padded the request with is not worth storing for ever.
+        decided.inputs.DiscardUnknownFields()
+        inputs = decided.inputs.SerializeToString()
+        receipt = Receipt(
+            deployment_id=keys.id,
+            account_id=account_id,
+            epoch=epoch,
+            sequence=sequence,
+            previous=state.receipt_hash,
+            time_ms=time_ms,
+            pakt_root=authority.pakt_root,
+            request_hash=decided.request_hash,
+            inputs_hash=sha256(inputs).digest(),
+            outcome=decided.outcome,
+            salt=os.urandom(16),
+            measurement=measurement,
+        ).SerializeToString()
+        state.sequence = sequence
+        state.receipt_hash = hashed = receipt_hash(receipt)
+        commit = batch.commits.add(
+            account_id=account_id,
+            sequence=sequence,
+            starting_state_hash=sha256(decided.starting_sealed_state).digest(),
+            activation_ms=authority.signed_at_ms,
+            sealed_state=keys.state_sealer.seal(state.SerializeToString(), account_id),
+            time_ms=time_ms,
+            request_hash=decided.request_hash,
+            inputs=inputs,
+            receipt_hash=hashed,
+            is_activation=decided.outcome.status == ACTIVATED,
+            signature_expires_ms=decided.signature_expires_ms,
+        )
+        commits.append(commit)
+        receipts.append(receipt)
+        hashes.append(hashed)
+        evidence.update(decided.evidence)
+
+    if decisions:
+        root, paths = merkle_tree(hashes)
+        signature = sign_payload(keys.signing_key, domains.RECEIPT_ROOT, root)
+        for commit, receipt, path in zip(commits, receipts, paths, strict=True):
+            commit.answer = SignedReceipt(receipt=receipt, path=path, signature=signature).SerializeToString()
+    batch.evidence.extend(evidence.values())
+    return keys.commit_sealer.seal(batch.SerializeToString())
