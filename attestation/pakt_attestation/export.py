@@ -18,6 +18,7 @@ from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, e
 from pakt_proto import domains
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
+from pakt_proto.nesting import load_json
 from pakt_proto.receipts import receipt_hash, receipt_id, split_hashes
 from pakt_proto.signing import open_statement
 from pakt_proto.v1.common_pb2 import Signed
@@ -212,11 +213,11 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
 
 def _parse(text: str) -> Line:
     try:
-        line = _DECODER.decode(text)
+        line = load_json(text, _DECODER)
     except json.JSONDecodeError as error:
         raise invalid(f"not valid JSON in UTF-8: {error.msg}, column {error.colno}") from None
-    except (ValueError, RecursionError):
-        raise invalid("the JSON is nested too deep, or has too long a number") from None
+    except ValueError as error:
+        raise invalid(f"not valid JSON: {error}") from None
     if not isinstance(line, dict):
         raise invalid("not a JSON object")
     return line

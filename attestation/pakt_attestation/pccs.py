@@ -13,6 +13,7 @@ import dcap_qvl  # type: ignore[import-untyped]
 import urllib3
 
 from pakt_enclave.quotes import QuoteError, pck_chain
+from pakt_proto.nesting import load_json
 
 _API_PATH = "/sgx/certification/v4"
 _MAX_ANSWER_BYTES = 4 << 20
@@ -69,10 +70,10 @@ class _Answer:
     def signed_document(self, key: str) -> tuple[str, str]:
         """Intel signs the inner object as compact JSON, with its keys in the order sent."""
         try:
-            outer = json.loads(self.body)
+            outer = load_json(self.body)
             document = json.dumps(outer[key], separators=(",", ":"), ensure_ascii=False)
             return document, bytes.fromhex(outer["signature"]).hex()
-        except (ValueError, KeyError, TypeError, RecursionError) as error:
+        except (ValueError, KeyError, TypeError) as error:
             raise PccsError(f"the PCCS's answer to {self.resource} is not a signed {key}") from error
 
     def hexadecimal(self) -> str:

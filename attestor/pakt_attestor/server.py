@@ -19,6 +19,7 @@ from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
 from pakt_proto.files import write_secret
 from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
 from pakt_proto.rpc.listening import Listening
 from pakt_proto.rpc.server import Server
@@ -134,7 +135,7 @@ def load_key(path: Path, *, create: bool) -> PrivateKey:
     if not path.exists():
         raise invalid(f"{path} is missing, though its store is there: put back your copy of the key")
     with suppress(ValueError, KeyError, TypeError):
-        document = json.loads(path.read_bytes())
+        document = load_json(path.read_bytes())
         key = PrivateKey.from_int(int(document["private_key"], 16))
         if document == _key_document(key):
             return key

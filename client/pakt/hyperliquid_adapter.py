@@ -18,6 +18,7 @@ from pakt.profile import Profile
 from pakt.results import Result
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
+from pakt_proto.nesting import has_many_brackets, load_json
 from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, Outcome, Violation
 
 Json = dict[str, Any]
@@ -84,8 +85,8 @@ class PaktExchange(Exchange):  # type: ignore[misc]
             # Bots read either address to look up their own positions.
             wallet = SimpleNamespace(address=self._user)
             super().__init__(wallet, url, meta, None, self._user, spot_meta, perp_dexs, timeout)
-            opened.enter_context(self.session)
-            opened.enter_context(self.info.session)
+            for session in (self.session, self.info.session):
+                opened.enter_context(session).hooks["response"].append(_require_shallow)
             self._opened = opened.pop_all()
 
     @cached_property
@@ -213,6 +214,12 @@ class PaktExchange(Exchange):  # type: ignore[misc]
         if not result.signed:
             raise Refused(result)
         return self.post("/exchange", result.submission)
+
+
+def _require_shallow(response: Any, **_: Any) -> None:
+    """The SDK's own parser has no limit on nesting."""
+    if has_many_brackets(response.text) and response.text.lstrip().startswith(("[", "{")):
+        load_json(response.text)
 
 
 def _never_signed(rule: str, limit: str, actual: str, message: str) -> NoReturn:

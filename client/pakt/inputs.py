@@ -9,6 +9,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSeriali
 
 from pakt_proto.faults import invalid
 from pakt_proto.limits import MAX_REQUEST_BYTES
+from pakt_proto.nesting import TooDeep, load_json
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 _MAX_DEPTH = 32
@@ -55,8 +56,10 @@ def parse_json(data: bytes | str, name: str) -> Any:
         raise ValueError(f"{word} is not a number")
 
     try:
-        value = json.loads(data, object_pairs_hook=without_duplicates, parse_constant=no_constant)
-    except RecursionError:
+        value = load_json(
+            data, json.JSONDecoder(object_pairs_hook=without_duplicates, parse_constant=no_constant)
+        )
+    except TooDeep:
         raise invalid(f"{name} is nested more than {_MAX_DEPTH} deep") from None
     except ValueError as error:
         raise invalid(f"{name} is not valid JSON: {error}") from None

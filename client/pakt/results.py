@@ -1,9 +1,9 @@
 """What the enclave answered."""
 
-import json
 from dataclasses import dataclass
 from typing import Any
 
+from pakt_proto.nesting import load_json
 from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, SIGNED_NOT_SUBMITTED, Outcome, Status
 
 
@@ -40,7 +40,7 @@ class Result:
     def submission(self) -> Any:
         """The body to POST to Hyperliquid's /exchange, or a raw Ethereum transaction in hex."""
         text = self.outcome.submission
-        return json.loads(text) if text.startswith("{") else text
+        return load_json(text) if text.startswith("{") else text
 
     def to_json(self) -> dict[str, Any]:
         outcome = self.outcome

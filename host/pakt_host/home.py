@@ -13,6 +13,7 @@ from pakt_host.gramine import Launch
 from pakt_host.supervisor import EnclaveProcess
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
+from pakt_proto.nesting import load_json
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, OpenedDeployment
 from pakt_proto.v1.lifecycle_pb2 import MadeOffer
@@ -119,7 +120,7 @@ class Home:
 
     def _read(self, path: Path, field: str, remedy: str) -> tuple[Launch, bytes]:
         try:
-            document = json.loads(path.read_bytes())
+            document = load_json(path.read_bytes())
             environment = document["environment"]
             measurement, sealed = bytes.fromhex(document["measurement"]), bytes.fromhex(document[field])
             intact = document["version"] == _VERSION and len(measurement) == 32

@@ -1,6 +1,5 @@
 """A host or an attestor as a child process, which a test can kill and start again."""
 
-import json
 import os
 import subprocess
 import sys
@@ -10,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from pakt_proto.faults import Code, Fault
+from pakt_proto.nesting import load_json
 from pakt_proto.v1 import common_pb2
 from pakt_simulator.clock import SharedClock
 
@@ -51,7 +51,7 @@ class Party:
             )
         assert self.process.stdout
         with self.process.stdout as output:
-            ready = json.loads(output.readline() or "{}")
+            ready = load_json(output.readline() or "{}")
         if "address" not in ready:
             self.process.wait()
             error = ready.get(

@@ -18,6 +18,7 @@ from pakt_enclave.platform.simulated import trust_root_of
 from pakt_host.home import Home
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
+from pakt_proto.nesting import load_json
 from pakt_proto.signing import address_of
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
@@ -219,7 +220,7 @@ class Sandbox:
             raise invalid(f"another sandbox is running in {self.directory}") from None
 
     def _read_state(self) -> dict[str, Any]:
-        state: dict[str, Any] = json.loads(self._state_path.read_bytes()) if self._state_path.exists() else {}
+        state: dict[str, Any] = load_json(self._state_path.read_bytes()) if self._state_path.exists() else {}
         if state and state["version"] != _VERSION:
             raise invalid(
                 f"{self._state_path} is version {state['version']}, and this release reads {_VERSION}"
@@ -259,7 +260,7 @@ class Sandbox:
         """A profile with no account. The sandbox reads the pins off its own disk, as nobody else could."""
         return Profile(
             environment="simulated",
-            mrenclave=[bytes.fromhex(json.loads(self.home.seed_file.read_bytes())["measurement"])],
+            mrenclave=[bytes.fromhex(load_json(self.home.seed_file.read_bytes())["measurement"])],
             simulated_root=trust_root_of(self.home.platform_directory),
             witness_key=self._attestor_key("witness_key"),
             attestor_key=self._attestor_key("attestor_key"),

@@ -48,7 +48,7 @@ def test_every_other_action_type_is_rejected(trader):
     ("action", "says"),
     [
         ('{"type": "order"', "not valid JSON"),
-        ("[" * 20_000, "not valid JSON"),
+        ("[" * 20_000, "over 200 brackets"),
         ("9" * 5_000, "not valid JSON"),
         ("[]", "action must be an object"),
         ('{"type": "noop", "type": "order"}', 'the key "type" twice'),

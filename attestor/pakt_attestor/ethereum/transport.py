@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 import urllib3
+from pydantic_core import from_json
 from urllib3.exceptions import HTTPError, LocationParseError
 
 from pakt_attestor.evidence import unavailable
@@ -63,8 +64,8 @@ class JsonEndpoint:
         if status not in (200, 201):
             raise Rejected(self._peer, status, reply)
         try:
-            return json.loads(reply)
-        except (ValueError, RecursionError):
+            return from_json(reply)
+        except ValueError:
             raise unavailable(f"the reply of {self._peer} is not JSON") from None
 
     def _over_http(self, method: str, target: str, body: bytes) -> tuple[int, bytes]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import urllib3
+from pydantic_core import from_json
 from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ReadTimeoutError
 
 from pakt_proto.clock import Clock, wall_clock_ms
@@ -62,8 +63,8 @@ class HttpTransport:
         except (HTTPError, OSError) as error:
             raise TransportError(f"the connection failed ({type(error).__name__})") from None
         try:
-            return json.loads(body)
-        except (ValueError, RecursionError):
+            return from_json(body)
+        except ValueError:
             raise TransportError("the reply is not JSON") from None
 
     def close(self) -> None:

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE
+from pakt_attestation.collateral import shallow
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.nesting import load_json
 
 if TYPE_CHECKING:
     from pakt.connection import Connection
@@ -78,13 +80,13 @@ def _verify_files(args: argparse.Namespace) -> Report:
         raise invalid(f"--at must be in Unix seconds, not {at}")
     quote = _read(args.quote)
     try:
-        collateral = json.dumps(json.loads(_read(args.collateral)))
-    except (ValueError, RecursionError) as error:
+        collateral = json.dumps(load_json(_read(args.collateral)))
+    except ValueError as error:
         raise invalid(f"{args.collateral} is not valid JSON: {error}") from None
     try:
         verified = verify_quote(
             quote,
-            collateral,
+            shallow(collateral),
             at=at,
             allowed_tcb=[*DEFAULT_ALLOWED_TCB, *args.allow_tcb],
             mrenclave=args.mrenclave,

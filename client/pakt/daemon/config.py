@@ -10,7 +10,8 @@ from typing import Any
 
 from pakt.daemon.options import SECTIONS, Option
 from pakt_proto.faults import Fault, invalid
-from pakt_proto.limits import MAX_REQUEST_BYTES
+from pakt_proto.limits import MAX_NESTING, MAX_REQUEST_BYTES
+from pakt_proto.nesting import has_many_brackets
 
 _EXPECTED = {
     "number": "a whole number of at most 18 digits",
@@ -73,10 +74,13 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
     if len(data) > MAX_REQUEST_BYTES:
         raise invalid(f"{path} is over the limit of {MAX_REQUEST_BYTES} bytes")
     try:
-        document = tomllib.loads(data.decode("utf-8-sig"))
+        text = data.decode("utf-8-sig")
+        if has_many_brackets(text):
+            raise ValueError(f"it has over {MAX_NESTING} brackets")
+        document = tomllib.loads(text)
     except UnicodeDecodeError:
         raise invalid(f"{path} is not UTF-8") from None
-    except (ValueError, RecursionError) as error:
+    except ValueError as error:
         raise invalid(f"{path} is not valid TOML: {error}") from None
     sections: dict[str, dict[str, Any]] = {}
     for section, table in document.items():

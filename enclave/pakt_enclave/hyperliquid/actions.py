@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from pakt_enclave.case import Action
 from pakt_proto.faults import invalid
+from pakt_proto.limits import MAX_NESTING
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, PreparedHyperliquidOrder
 
 T = TypeVar("T")
@@ -70,9 +71,15 @@ def from_prepared(order: PreparedHyperliquidOrder) -> Request:
 
 
 def from_json(message: HyperliquidAction) -> Request:
+    text = message.action_json
+    # Where a library has raised the recursion limit, deep nesting would overflow the C stack.
+    if text.count("[") + text.count("{") > MAX_NESTING:
+        raise invalid(
+            f"action_json has over {MAX_NESTING} brackets: an action holds at most {MAX_LEGS} entries"
+        )
     try:
-        action = _DECODER.decode(message.action_json)
-    except (ValueError, RecursionError) as error:
+        action = _DECODER.decode(text)
+    except ValueError as error:
         raise invalid(f"action_json is not valid JSON: {error}") from None
     kind = _typed(action, dict, "action").get("type")
     if not isinstance(kind, str) or kind not in _PARSERS:

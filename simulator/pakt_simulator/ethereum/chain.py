@@ -16,7 +16,10 @@ from eth.vm.message import Message
 from eth_typing import Address, BlockNumber
 from eth_utils.crypto import keccak
 from eth_utils.exceptions import ValidationError
+from rlp.codec import consume_length_prefix
 from rlp.exceptions import RLPException
+
+from pakt_proto.limits import MAX_NESTING
 
 T = TypeVar("T")
 CHAIN_ID = 1
@@ -95,6 +98,7 @@ class Chain:
     def mine(self, now_secs: int, raw: bytes) -> Mined:
         """There is no pool: a transaction that cannot go into the next block is rejected."""
         try:
+            _require_shallow(raw)
             transaction: Any = PragueVM.get_transaction_builder().decode(raw)
             transaction.validate()
             if transaction.chain_id != CHAIN_ID or transaction.gas > GAS_LIMIT:
@@ -131,3 +135,22 @@ def execute(state: Any, to: bytes, data: bytes, sender: bytes = ZERO_ADDRESS) ->
     if computation.is_error:
         raise ChainError("execution reverted")
     return bytes(computation.output)
+
+
+def _require_shallow(raw: bytes) -> None:
+    """The RLP decoder recurses without a limit of its own."""
+    position = 0
+    ends: list[int] = []
+    while position < len(raw):
+        while ends and ends[-1] <= position:
+            ends.pop()
+        try:
+            _, kind, length, position = consume_length_prefix(raw, position)
+        except IndexError:
+            raise ChainError("the transaction is cut short") from None
+        if kind is list:
+            ends.append(position + length)
+        else:
+            position += length
+        if len(ends) > MAX_NESTING:
+            raise ChainError(f"the transaction is nested more than {MAX_NESTING} deep")

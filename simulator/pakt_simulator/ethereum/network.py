@@ -8,6 +8,8 @@ from pathlib import Path
 from threading import RLock
 from typing import Any
 
+from pydantic_core import from_json
+
 from pakt_proto.clock import Clock
 from pakt_proto.faults import invalid
 from pakt_simulator.ethereum import contracts
@@ -98,7 +100,7 @@ class Network:
         *lines, cut = journal.read_bytes().split(b"\n")
         for number, line in enumerate(lines, 1):
             try:
-                entry = json.loads(line)
+                entry = from_json(line)
                 if entry["version"] != _VERSION:
                     raise ValueError(f"this release reads version {_VERSION}")
                 self._apply(entry["time"], entry["change"])

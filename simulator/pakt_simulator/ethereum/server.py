@@ -9,6 +9,7 @@ from typing import Any, Self
 from urllib.parse import parse_qsl
 
 from eth_abi.exceptions import EncodingError
+from pydantic_core import from_json
 
 from pakt_proto.clock import Clock
 from pakt_simulator.ethereum.gateway import Gateway
@@ -45,18 +46,18 @@ class Ethereum(Network):
         try:
             match method, path.split("/")[1:]:
                 case "POST", [""]:
-                    reply = self.node.answer(json.loads(body))
+                    reply = self.node.answer(from_json(body))
                 case "GET", ["v4", "get-quote"]:
                     reply = self.gateway.get_quote(dict(parse_qsl(query)))
                 case "POST", ["v4", "create-order"]:
-                    reply = self.gateway.create_order(json.loads(body))
+                    reply = self.gateway.create_order(from_json(body))
                 case "GET", ["v4", "get-order", identifier]:
                     reply = self.gateway.get_order(identifier)
                 case _:
                     return _error(404, "not found")
         except KeyError as error:
             return _error(400, f"{error} is missing or unknown")
-        except (EncodingError, RecursionError, TypeError, ValueError) as error:
+        except (EncodingError, TypeError, ValueError) as error:
             return _error(400, str(error))
         return 200, json.dumps(reply).encode()
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import urllib3
 from pydantic import ConfigDict, validate_call
+from pydantic_core import from_json
 
 from pakt_simulator.hyperliquid.errors import VenueHttpError, one_line
 from pakt_simulator.hyperliquid.values import Json
@@ -59,7 +60,7 @@ class VenueControl:
         reply = self._http.request("POST", self._url, body=body, headers={"Content-Type": "application/json"})
         if reply.status != 200:
             raise ValueError(reply.data.decode())
-        result = reply.json()["result"]
+        result = from_json(reply.data)["result"]
         return Decimal(result) if method in _DECIMAL_READERS and result is not None else result
 
 

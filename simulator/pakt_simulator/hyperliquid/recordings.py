@@ -1,10 +1,11 @@
 """A directory of recorded `/info` replies: TYPE.json, or TYPE.DEX.json for a HIP-3 dex."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from pakt_simulator.hyperliquid.errors import one_line
 from pakt_simulator.hyperliquid.info import ANSWERS
@@ -37,7 +38,7 @@ class Recordings:
         return (kind, dex) in self._paths
 
     def get(self, kind: str, dex: str = "") -> Any:
-        return json.loads(self._bodies[kind, dex])
+        return from_json(self._bodies[kind, dex])
 
     def dexes(self, *kinds: str) -> list[str]:
         return list(dict.fromkeys(dex for kind, dex in self._paths if kind in kinds))

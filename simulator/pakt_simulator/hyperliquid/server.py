@@ -12,6 +12,8 @@ from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
+from pydantic_core import from_json
+
 from pakt_simulator.hyperliquid.control import serve_control
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
 from pakt_simulator.hyperliquid.venue import Venue
@@ -118,8 +120,8 @@ class _Handler(BaseHTTPRequestHandler):
         if self.headers.get_content_type() != "application/json":
             raise VenueHttpError(415, "Expected request with `Content-Type: application/json`")
         try:
-            request = json.loads(body)
-        except (ValueError, RecursionError):
+            request = from_json(body)
+        except ValueError:
             raise VenueHttpError(400, "Failed to parse the request body as JSON") from None
         return self.server.routes[self.path](request)
 

@@ -4,6 +4,7 @@ import json
 from typing import Any
 
 import urllib3
+from pydantic_core import from_json
 from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
 from pakt_attestor.hyperliquid.transport import HttpTransport, NotSent, TransportError
@@ -53,6 +54,6 @@ class Api:
             declined = 400 <= response.status < 500 and response.status != 408
             raise (Declined if declined else TransportError)(f"HTTP {response.status}")
         try:
-            return json.loads(response.data)
-        except (ValueError, RecursionError):
+            return from_json(response.data)
+        except ValueError:
             raise TransportError("the reply is not JSON") from None
