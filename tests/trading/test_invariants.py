@@ -8,6 +8,7 @@ from decimal import Decimal
 import pytest
 
 from pakt import Fault
+from pakt_enclave.constraints.invariants import EquityFloor
 from tests.kit import BTC, ETH, USD, asset, balanced, minimal
 from tests.trading.actions import ask, execute, ioc, order, refused, signed
 
@@ -149,3 +150,17 @@ def test_context_reports_headroom_with_reservations(sandbox):
         ("ETH", "3000", "2988", "3012"),
         ("PAXG", "4470", "4452.2", "4487.8"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("equity", "floor", "says"),
+    [
+        (2_016_515_000, 800 * USD, "$2,016.51, and the floor is $800"),
+        (800 * USD - 1, 800 * USD, "$799.99, and the floor is $800"),
+        (800 * USD + 1, 800 * USD, "$800, and the floor is $800"),
+        (800_007_000, 800_005_000, "$800.007, and the floor is $800.005"),
+        (-1, USD, "-$0.01, and the floor is $1"),
+    ],
+)
+def test_equity_reads_in_whole_cents_on_its_true_side_of_the_floor(equity, floor, says):
+    assert EquityFloor(floor_usd_micro=floor).describe(equity) == f"equity after fees comes to {says}"

@@ -161,9 +161,10 @@ class EquityFloor(Invariant, number=23, kind="equity_floor"):
         return pool.equity // VALUE_PER_MICRO
 
     def describe(self, actual: int) -> str:
-        return (
-            f"equity after fees comes to {dollars(actual)}, and the floor is {dollars(self.floor_usd_micro)}"
-        )
+        floor, whole_cents = self.floor_usd_micro, actual // CENT * CENT
+        # Rounded down, unless that would show a breach where there is none.
+        shown = actual if whole_cents < floor <= actual else whole_cents
+        return f"equity after fees comes to {dollars(shown)}, and the floor is {dollars(floor)}"
 
     def review(self, reader: Reader) -> Lines:
         return Lines(not_allowed=f"An open that leaves equity under {dollars(self.floor_usd_micro)}")
