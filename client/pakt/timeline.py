@@ -50,7 +50,13 @@ def events(
             return name_of(asset)
 
     decisions = (e for e in account.receipts(newest_first=True) if e.receipt.outcome.status != ACTIVATED)
-    return [event_of(entry, name_of) for entry in islice(decisions, limit)]
+    try:
+        return [event_of(entry, name_of) for entry in islice(decisions, limit)]
+    except Fault as fault:
+        # An account has no receipts before its first activation.
+        if fault.code == Code.NOT_FOUND:
+            return []
+        raise
 
 
 def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) -> dict[str, Any]:

@@ -222,3 +222,12 @@ def test_activate_shows_the_review_and_approves_the_builder(sandbox, tmp_path):
     assert (active.root.hex(), active.proposer) == (done.json["pakt_root"], trader.proposer)
     assert all(text in done.stderr for text in (active.root.hex(), trader.root.hex(), "named other keys"))
     assert sandbox.venue.info({"type": "maxBuilderFee", "user": trader.user, "builder": BUILDER}) == 50
+
+
+def test_an_account_that_was_never_activated_has_no_events_and_no_export(sandbox, tmp_path):
+    profile = saved(sandbox.add_trader(None).profile, tmp_path)
+    listed = pakt(sandbox, profile, "timeline")
+    assert (listed.returncode, listed.stdout) == (0, "No events yet.\n")
+    exported = pakt(sandbox, profile, "receipts", "export")
+    assert (exported.returncode, exported.stdout) == (3, "")
+    assert "no receipts yet: no Pakt has been activated" in exported.stderr

@@ -81,7 +81,9 @@ class WitnessService:
         with self._store.read(request.deployment_id) as scope:
             account = read_accounts(scope, [account_id]).get(account_id)
             if not account or not account.sequence:
-                raise Fault(Code.NOT_FOUND, f"account 0x{account_id.hex()} has no receipts")
+                raise Fault(
+                    Code.NOT_FOUND, "this account has no receipts yet: no Pakt has been activated for it"
+                )
             sequences = records.select(account, selection)
             page = records.read_page(
                 scope, account, sequences, selection.limit, with_evidence=selection.with_evidence

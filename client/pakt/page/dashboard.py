@@ -122,12 +122,7 @@ class Dashboard:
         return steps.upgrade_warnings(self._enclave)
 
     def _timeline(self) -> list[dict[str, Any]]:
-        try:
-            return timeline.events(self._account(), registry=self._registry)
-        except Fault as fault:
-            if fault.code == Code.NOT_FOUND:
-                return []
-            raise
+        return timeline.events(self._account(), registry=self._registry)
 
     def _venue(self) -> dict[str, Any]:
         perps = self._perps = self._perps or Venue(self._profile).perps()
