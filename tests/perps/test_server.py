@@ -56,9 +56,28 @@ def test_hints_and_instructions(tools):
 
 
 @needs_shared
-def test_propose_execution_publishes_the_agreed_schema(tools):
-    agreed = json.loads((SHARED / "examples/propose_execution.schema.json").read_bytes())
-    assert tools.listed()["propose_execution"].input_schema == agreed
+def test_propose_execution_publishes_the_agreed_schema_widened_in_two_places(tools):
+    def unordered(text):
+        return json.loads(text, object_hook=lambda o: o | {"required": set(o.get("required", ()))})
+
+    agreed = unordered((SHARED / "examples/propose_execution.schema.json").read_bytes())
+    published = unordered(json.dumps(tools.listed()["propose_execution"].input_schema))
+    added = published["properties"]["intent"]["oneOf"].pop(0)
+    assert added["properties"]["kind"]["const"] == "hyperliquid_action" and "kind" in added["required"]
+    agreed["properties"]["intent"]["oneOf"][0]["properties"]["approval"]["properties"]["amount"][
+        "minimum"
+    ] = 0
+    assert published == agreed
+
+
+def test_a_client_that_validates_can_reset_an_approval_and_send_an_action(sandbox, tools):
+    validator, trader = Draft202012Validator(tools.listed()["propose_execution"].input_schema), sandbox.trader
+    terms = {"nonce": 0, "gasLimit": 60_000, "maxFeePerGas": 1, "maxPriorityFeePerGas": 1}
+    for amount in (0, -1):
+        intent = {"kind": "prepared_erc20_approval", "approval": {"amount": amount, **terms}}
+        assert validator.is_valid({"pakt_root": trader.root.hex(), "intent": intent}) == (amount == 0)
+    action = {"type": "updateLeverage", "asset": BTC, "isCross": True, "leverage": 2}
+    validator.validate({"pakt_root": trader.root.hex(), "intent": trader.action(action)})
 
 
 def test_check_propose_record_and_read_back(sandbox, tools):

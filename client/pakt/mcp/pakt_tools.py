@@ -7,7 +7,7 @@ from pydantic import Field
 from pakt import timeline
 from pakt.context import context_to_json
 from pakt.intents import parse_request
-from pakt.mcp.proposal_schema import full_schema, published_schema
+from pakt.mcp.proposal_schema import proposal_schema
 from pakt.mcp.session import Session
 from pakt.mcp.tools import READS, Failure, Json, ToolServer, hints
 from pakt.results import Result
@@ -16,6 +16,8 @@ AssetId = Annotated[int, Field(ge=0, lt=2**32)]
 
 
 def register(server: ToolServer, session: Session) -> None:
+    schema = proposal_schema()
+
     @server.tool(READS)
     def get_execution_context(
         assets: Annotated[
@@ -25,19 +27,18 @@ def register(server: ToolServer, session: Session) -> None:
         """The active Pakt's root, attested marks, valid price bands, the latest expiry, and each limit's headroom."""
         return context_to_json(session.account.context(assets or ()).context)
 
-    @server.tool(hints(destructive=True, idempotent=True), schema=published_schema())
+    @server.tool(hints(destructive=True, idempotent=True), schema=schema)
     def propose_execution(pakt_root: str, intent: dict[str, Any]) -> Json:
         """Asks the enclave to sign an action. It never submits, but anyone who holds the signature can.
 
         The signature uses up limits whether or not it is submitted. The same request always gets the same
         answer. Use the time in milliseconds as a Hyperliquid nonce, and expire about 15 s later.
         Afterwards call record_execution_completion. For perpetuals the perps_ tools do all of this.
-        Beyond its schema it takes an approval of 0, and the hyperliquid_action that check_execution shows.
         """
         result = session.account.propose(*parse_request({"pakt_root": pakt_root, "intent": intent}))
         return _answer(result)
 
-    @server.tool(READS, schema=full_schema())
+    @server.tool(READS, schema=schema)
     def check_execution(pakt_root: str, intent: dict[str, Any]) -> Json:
         """A dry run of propose_execution: it signs nothing, records nothing and uses up no limit."""
         return _answer(session.account.check(*parse_request({"pakt_root": pakt_root, "intent": intent})))

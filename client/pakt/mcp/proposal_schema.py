@@ -1,4 +1,4 @@
-"""The input schemas of proposals, from the models that check them."""
+"""The input schema of a proposal, from the models that check it."""
 
 from typing import Any
 
@@ -8,23 +8,9 @@ from pakt.mcp.tools import Json
 PAKT_ROOT = {"type": "string", "minLength": 64, "maxLength": 64, "pattern": "^[0-9a-f]{64}$"}
 
 
-def published_schema() -> Json:
-    """Fixed, since agents are written against it. The server takes more: all of `full_schema`."""
-    schema = _schema_of(["prepared_erc20_approval", "prepared_gateway_order", "prepared_hyperliquid_order"])
-    approving, ordering, _ = (each["properties"] for each in schema["properties"]["intent"]["oneOf"])
-    approving["approval"]["properties"]["amount"]["minimum"] = 1
-    # The models inherit their gas terms, which puts those first.
-    for transaction in (approving["approval"], ordering["order"]["properties"]["transaction"]):
-        transaction["required"].insert(0, transaction["required"].pop())
-    return schema
-
-
-def full_schema() -> Json:
-    return _schema_of(sorted(MODELS))
-
-
-def _schema_of(kinds: list[str]) -> Json:
-    schemas = [MODELS[kind].model_json_schema() for kind in kinds]
+def proposal_schema() -> Json:
+    """Agents are written against it, so it may come to accept more, but never less."""
+    schemas = [MODELS[kind].model_json_schema() for kind in sorted(MODELS)]
     intents = [_plain(schema, schema.get("$defs", {})) for schema in schemas]
     return {
         "type": "object",
