@@ -7,7 +7,7 @@ from itertools import islice
 from typing import Any
 
 from pakt.account import Account, Entry
-from pakt.drafting.registry import Registry
+from pakt.drafting.registry import Registry, registry_of
 from pakt_enclave.case import Action
 from pakt_enclave.hyperliquid import actions
 from pakt_enclave.units import decimal
@@ -36,9 +36,7 @@ def events(
     """
     if limit < 1:
         raise invalid("limit: must be at least 1")
-    profile = account.connection.profile
-    if registry is None and profile.hyperliquid_url:
-        registry = Registry(profile.hyperliquid_url, testnet=profile.network == "testnet")
+    registry = registry or registry_of(account.connection.profile, account.connection.clock)
 
     def name_of(asset: int) -> str:
         nonlocal registry

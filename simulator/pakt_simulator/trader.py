@@ -45,15 +45,7 @@ class Trader:
         return path
 
     def with_own_keys(self, draft: dict[str, Any]) -> dict[str, Any]:
-        profile = self.profile
-        assert profile.key_address
-        return drafting.with_keys(
-            draft,
-            agent_key=profile.key_address,
-            master_key=None if profile.kind == "wallet" else profile.owner,
-            attestor_key=profile.attestor_key,
-            state_source_id=profile.state_source_id,
-        )
+        return drafting.with_keys_of(draft, self.profile)
 
     def activate(self, draft: dict[str, Any]) -> Result:
         pakt, artifact = drafting.compile_draft(self.with_own_keys(draft))

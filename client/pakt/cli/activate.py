@@ -22,6 +22,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pakt import drafting
     from pakt.connection import Connection
+    from pakt.drafting.registry import registry_of
     from pakt.onboarding import flow, pakts
     from pakt.onboarding.signing import parse_address
     from pakt.onboarding.wallets import open_wallet
@@ -32,7 +33,7 @@ def run(args: argparse.Namespace) -> int:
         proposer = parse_address(args.proposer, "--proposer")
     elif not args.no_proposer and not (proposer := pakts.proposer_of(profile)):
         raise invalid("the profile has no proposer_key: give --proposer ADDRESS")
-    source = drafting.load_source(args.source, pakts.registry_of(profile, args.clock))
+    source = drafting.load_source(args.source, registry_of(profile, args.clock))
     with Connection(profile, args.clock) as connection, open_wallet(args, profile) as wallet:
         pakt, root, step = pakts.candidate(profile, connection.account(), source, proposer, args.deposit)
         outcome = wallet.perform(step)

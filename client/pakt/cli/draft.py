@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pakt.cli import DONE
-from pakt.drafting import TEMPLATES, load_source, render, review, scaled, with_keys
+from pakt.drafting import TEMPLATES, load_source, render, review, scaled, with_keys_of
 from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:
@@ -49,13 +49,7 @@ def run(args: argparse.Namespace) -> int:
         draft = scaled(draft, deposit_usd=args.deposit)
     # Before onboarding there is no key, so the placeholders stay and the review warns of them.
     if origin != "draft" and profile and profile.key_address and profile.owner:
-        draft = with_keys(
-            draft,
-            agent_key=profile.key_address,
-            master_key=profile.owner if profile.kind == "delegated" else None,
-            attestor_key=profile.attestor_key,
-            state_source_id=profile.state_source_id,
-        )
+        draft = with_keys_of(draft, profile)
     bundle = review(draft, equity_usd=args.deposit, registry=registry)
     if args.output:
         with args.output.open("x") as file:

@@ -57,11 +57,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     from pakt import drafting
     from pakt.connection import Connection
-    from pakt.onboarding import flow, pakts
+    from pakt.drafting.registry import registry_of
+    from pakt.onboarding import flow
     from pakt.onboarding.wallets import open_wallet
 
     profile = _profile(args)
-    source = drafting.load_source(args.pakt, pakts.registry_of(profile, args.clock))
+    source = drafting.load_source(args.pakt, registry_of(profile, args.clock))
     _require_possible(args, profile, source)
     with Connection(profile, args.clock) as connection, open_wallet(args, profile) as wallet:
         say(

@@ -5,7 +5,7 @@ The market registry, which needs an HTTP client, is `pakt.drafting.registry.Regi
 
 from pakt.drafting.bundle import review
 from pakt.drafting.drafts import compile_draft, to_draft
-from pakt.drafting.editing import scaled, with_keys
+from pakt.drafting.editing import scaled, with_keys, with_keys_of
 from pakt.drafting.loading import Source, load_draft, load_source, source_of
 from pakt.drafting.templates import TEMPLATES
 from pakt.drafting.terminal import render
@@ -22,4 +22,5 @@ __all__ = [
     "source_of",
     "to_draft",
     "with_keys",
+    "with_keys_of",
 ]

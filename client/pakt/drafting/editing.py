@@ -4,12 +4,16 @@ import math
 from copy import deepcopy
 from decimal import Decimal
 from fractions import Fraction
+from typing import TYPE_CHECKING
 
 from pakt.drafting.drafts import parse_draft
 from pakt.drafting.templates import TEMPLATE_DEPOSIT_USD
 from pakt.drafting.values import Json, json_integer
 from pakt_enclave.units import CENT
 from pakt_proto.faults import invalid
+
+if TYPE_CHECKING:
+    from pakt.profile import Profile
 
 Number = int | float | str | Decimal
 
@@ -31,6 +35,19 @@ def with_keys(
     return draft | {
         "constraints": [entry | keys.get(entry["kind"], {}) for entry in deepcopy(draft["constraints"])]
     }
+
+
+def with_keys_of(draft: Json, profile: "Profile") -> Json:
+    """A copy that names the profile's account and its pinned attestor."""
+    if profile.key_address is None:
+        raise invalid("the profile has no key_address: run `pakt onboard`")
+    return with_keys(
+        draft,
+        agent_key=profile.key_address,
+        master_key=profile.owner if profile.kind == "delegated" else None,
+        attestor_key=profile.attestor_key,
+        state_source_id=profile.state_source_id,
+    )
 
 
 def scaled(draft: Json, *, factor: Number | None = None, deposit_usd: Number | None = None) -> Json:

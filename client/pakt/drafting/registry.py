@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator
 from difflib import get_close_matches
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from pakt.drafting.values import Json, asset_ref
 from pakt_attestor.hyperliquid.fields import BadReply
@@ -13,6 +13,9 @@ from pakt_attestor.hyperliquid.transport import HttpTransport, Transport, Transp
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+
+if TYPE_CHECKING:
+    from pakt.profile import Profile
 
 T = TypeVar("T")
 MAX_PAGE = 500
@@ -138,3 +141,8 @@ def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
         return Perp(asset, f"asset {asset}", dex.name, 0, 0, f"has an unusable listing: {error}")
     leverage = market.tiers[0].max_leverage
     return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported)
+
+
+def registry_of(profile: "Profile", clock: Clock) -> Registry | None:
+    url = profile.hyperliquid_url
+    return Registry(url, testnet=profile.network == "testnet", clock=clock) if url else None

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from pakt import drafting
-from pakt.drafting.registry import MAX_PAGE, Registry
+from pakt.drafting.registry import MAX_PAGE, registry_of
 from pakt.drafting.templates import template as template_draft
 from pakt.mcp.session import Session
 from pakt.mcp.tools import READS, Json, ToolServer, hints
@@ -21,8 +21,7 @@ _CONFIG = (
 
 def register(server: ToolServer, session: Session) -> None:
     profile = session.profile
-    url = profile.hyperliquid_url
-    registry = Registry(url, testnet=profile.network == "testnet", clock=session.clock) if url else None
+    registry = registry_of(profile, session.clock)
 
     @server.tool(hints(read_only=True, open_world=False))
     def list_pakt_templates() -> Json:
@@ -55,13 +54,7 @@ def register(server: ToolServer, session: Session) -> None:
         else:
             raise invalid(f"template: must be one of {', '.join(drafting.TEMPLATES)}")
         if origin != "draft" and profile.key_address and profile.owner:
-            compiled = drafting.with_keys(
-                compiled,
-                agent_key=profile.key_address,
-                master_key=profile.owner if profile.kind == "delegated" else None,
-                attestor_key=profile.attestor_key,
-                state_source_id=profile.state_source_id,
-            )
+            compiled = drafting.with_keys_of(compiled, profile)
         return drafting.review(compiled, equity_usd=deposit_usd, registry=registry)
 
     @server.tool(READS)

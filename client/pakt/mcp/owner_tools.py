@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from pydantic import Field
 
+from pakt.drafting.registry import registry_of
 from pakt.mcp.session import Session
 from pakt.mcp.tools import READS, Json, ToolServer
 from pakt_proto.faults import invalid
@@ -46,7 +47,7 @@ def register(server: ToolServer, session: Session) -> None:
         from pakt.page import Desk
 
         profile = session.profile
-        registry = pakts.registry_of(profile, session.clock)
+        registry = registry_of(profile, session.clock)
         if not isinstance(draft, str):
             source = drafting.source_of(draft, registry)
         elif draft in drafting.TEMPLATES:

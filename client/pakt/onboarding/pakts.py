@@ -8,20 +8,18 @@ from coincurve import PrivateKey
 from pakt import drafting
 from pakt.account import Account
 from pakt.drafting.editing import Number
-from pakt.drafting.registry import Registry
+from pakt.drafting.registry import registry_of
 from pakt.drafting.values import Json
 from pakt.onboarding import steps
 from pakt.onboarding.signing import Step
 from pakt.onboarding.venue import Venue
 from pakt.profile import Profile
-from pakt_enclave.artifact import ssz
+from pakt.signed_pakt import decoded
 from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.perpetuals import BuilderFee
-from pakt_proto import typed_data
-from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.signing import address_of, recover_address
+from pakt_proto.signing import address_of
 from pakt_proto.v1.context_pb2 import ExecutionContext
 
 _REKEYED = (
@@ -51,27 +49,14 @@ def active_pakt(account: Account, *, marks_only: bool = True) -> Active | None:
         if fault.code == Code.PAKT_NOT_ACTIVE:
             return None
         raise
-    activation, enclave = response.activation, account.connection.enclave
-    pakt, root = ssz.decode(activation.canonical_ssz)
-    digest = typed_data.activation(
-        enclave.deployment_id, enclave.environment, account.id, activation
-    ).digest()
-    if (
-        root != activation.pakt_root
-        or recover_address(digest, activation.owner_signature) != account.name.owner
-    ):
-        raise Fault(Code.VERIFICATION_FAILED, "the host shows a Pakt that the owner did not sign")
+    activation = response.activation
+    pakt, root, _ = decoded(activation.canonical_ssz)
     proposer = activation.proposer if any(activation.proposer) else None
     return Active(pakt, root, proposer, activation.signed_at_ms, response.context)
 
 
 def proposer_of(profile: Profile) -> bytes | None:
     return address_of(PrivateKey(profile.proposer_key).public_key) if profile.proposer_key else None
-
-
-def registry_of(profile: Profile, clock: Clock) -> Registry | None:
-    url = profile.hyperliquid_url
-    return Registry(url, testnet=profile.network == "testnet", clock=clock) if url else None
 
 
 def is_on_hyperliquid(pakt: Pakt) -> bool:
@@ -100,21 +85,11 @@ def candidate(
     deposit_usd: Number | None,
 ) -> Candidate:
     """The source with this account's keys and the pinned attestor's. A template is scaled to the deposit."""
-    if profile.key_address is None:
-        raise invalid("the profile has no key_address: run `pakt onboard`")
     draft, clock = source.draft, account.connection.clock
     if source.origin == "template":
         deposit_usd = _equity(profile, draft) if deposit_usd is None else deposit_usd
         draft = drafting.scaled(draft, deposit_usd=deposit_usd)
-    pakt, artifact = drafting.compile_draft(
-        drafting.with_keys(
-            draft,
-            agent_key=profile.key_address,
-            master_key=profile.owner if profile.kind == "delegated" else None,
-            attestor_key=profile.attestor_key,
-            state_source_id=profile.state_source_id,
-        )
-    )
+    pakt, artifact = drafting.compile_draft(drafting.with_keys_of(draft, profile))
     require_suitable(profile, pakt)
     rekeyed = source.origin == "draft" and drafting.compile_draft(draft)[1].root != artifact.root
     step = steps.activation(

@@ -9,6 +9,7 @@ from pakt import timeline
 from pakt.account import Account
 from pakt.connection import Connection
 from pakt.context import context_to_json
+from pakt.drafting.registry import registry_of
 from pakt.onboarding import pakts, steps
 from pakt.onboarding.venue import Venue
 from pakt.perps import to_json
@@ -56,7 +57,7 @@ class Dashboard:
         self._connection: Connection | None = None
         self._enclave: VerifiedEnclave | None = None
         self._perps: HyperliquidVenue | None = None
-        self._registry = pakts.registry_of(profile, clock)
+        self._registry = registry_of(profile, clock)
         self._feeds = {"pakt": _Feed(self._pakt, clock), "timeline": _Feed(self._timeline, clock)}
         self._venue_feed = _Feed(self._venue, clock)
         # An Ethereum account's empty Hyperliquid balance would read as a loss of everything.

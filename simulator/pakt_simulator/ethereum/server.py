@@ -2,10 +2,9 @@
 
 import json
 import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from http.server import ThreadingHTTPServer
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 from urllib.parse import parse_qsl
 
 from eth_abi.exceptions import EncodingError
@@ -15,8 +14,7 @@ from pakt_proto.clock import Clock
 from pakt_simulator.ethereum.gateway import Gateway
 from pakt_simulator.ethereum.network import Network
 from pakt_simulator.ethereum.rpc import Node
-
-_MAX_BODY_BYTES = 1 << 20
+from pakt_simulator.handler import MAX_BODY_BYTES, QuietHandler
 
 
 class Ethereum(Network):
@@ -74,21 +72,15 @@ class _Listener(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     server: _Listener
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
 
     def do_GET(self) -> None:
         self._reply(*self.server.ethereum.answer("GET", self.path, b""))
 
     def do_POST(self) -> None:
         length = self.headers.get("Content-Length", "")
-        if length.isdecimal() and len(length) < 9 and int(length) <= _MAX_BODY_BYTES:
+        if length.isdecimal() and len(length) < 9 and int(length) <= MAX_BODY_BYTES:
             self._reply(*self.server.ethereum.answer("POST", self.path, self.rfile.read(int(length))))
         else:
             self.close_connection = True
@@ -100,6 +92,3 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_header("Content-Length", str(len(body)))
         self.end_headers()
         self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The sandbox's output is for its user."""

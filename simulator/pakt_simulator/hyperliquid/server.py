@@ -7,18 +7,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from pydantic_core import from_json
 
+from pakt_simulator.handler import MAX_BODY_BYTES, QuietHandler
 from pakt_simulator.hyperliquid.control import serve_control
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
 from pakt_simulator.hyperliquid.venue import Venue
-
-_MAX_BODY_BYTES = 1 << 20
 
 
 class VenueServer:
@@ -88,14 +86,8 @@ class _Listener(ThreadingTCPServer):
         super().close_request(request)
 
 
-class _Handler(BaseHTTPRequestHandler):
+class _Handler(QuietHandler):
     server: _Listener
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):
-            super().handle()
 
     def do_POST(self) -> None:
         try:
@@ -108,7 +100,7 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _answer(self) -> Any:
         length = self.headers.get("Content-Length", "")
-        if not length.isdecimal() or len(length) > 9 or int(length) > _MAX_BODY_BYTES:
+        if not length.isdecimal() or len(length) > 9 or int(length) > MAX_BODY_BYTES:
             self.close_connection = True
             raise VenueHttpError(
                 413 if length.isdecimal() else 411, "Expected a Content-Length of at most 1 MiB"
@@ -134,6 +126,3 @@ class _Handler(BaseHTTPRequestHandler):
             f"Connection: {'close' if self.close_connection else 'keep-alive'}\r\n\r\n"
         )
         self.wfile.write(head.encode() + body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The sandbox's output is for its user."""
