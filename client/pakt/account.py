@@ -68,10 +68,13 @@ class Account:
     def context(
         self, assets: Iterable[int] = (), *, marks_only: bool = False
     ) -> rpc.GetExecutionContextResponse:
-        """Advisory: it comes through the host unsigned, and the enclave checks everything again."""
+        """Its Pakt and addresses are ones that the owner signed. Marks, headroom and facts are the host's word."""
+        from pakt.signed_pakt import require_owners  # SSZ is slow to import, and a proposal needs none.
+
         selection = ContextSelection(assets=assets, marks_only=marks_only)
         request = rpc.GetExecutionContextRequest(account_id=self.id, selection=selection)
         response: rpc.GetExecutionContextResponse = self.connection.host.GetExecutionContext(request)
+        require_owners(self, response)
         return response
 
     def proposal(self, pakt_root: bytes, intent: IntentLike) -> Proposal:

@@ -198,7 +198,7 @@ class _Examination:
             set_so = [
                 each.name
                 for each in markets[:_MAX_MARKETS]
-                if perps.cross_leverage(Instrument(each.asset, each.name)) is None
+                if perps.cross_leverage(Instrument(each.asset, each.name, each.size_decimals)) is None
             ]
         if isolated := ", ".join(dict.fromkeys(held + set_so)):
             return (

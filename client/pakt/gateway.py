@@ -1,13 +1,16 @@
 """Preparing the two Ethereum requests: a USDT approval, and a Gateway order that the attestor creates.
 
-Nonce, base fee and recipients come from the host's unsigned context. The enclave checks them again.
+Nonce and base fee come from the host's unsigned context. The enclave checks them again.
 """
 
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from pakt.account import Account
+from pakt.signed_pakt import decoded
 from pakt_enclave.artifact.fields import ETHEREUM, Uint, chain_name
+from pakt_enclave.constraints.ethereum import BitcoinRecipients
+from pakt_enclave.policy import Policy
 from pakt_enclave.units import BPS, decimal
 from pakt_proto import domains
 from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, least_sats, plan_query
@@ -55,7 +58,7 @@ class Prepared(NamedTuple):
 def prepare_approval(account: Account, amount: int, gas: Gas = _USUAL_GAS) -> Prepared:
     """`amount` is in millionths of a USDT; zero resets the allowance."""
     Uint(64).validate(amount, "amount")
-    context = _context(account)
+    context, _ = _context(account)
     approval = {"amount": amount, **_terms(context, gas, _APPROVAL_GAS)}
     return Prepared(context.pakt_root, {"kind": "prepared_erc20_approval", "approval": approval})
 
@@ -70,10 +73,10 @@ def prepare_order(
     """Creates the order at Gateway, good for five minutes. The recipient defaults to the Pakt's only one."""
     Uint(64, 1).validate(amount, "amount")
     Uint(16, 1, BPS - 1).validate(slippage_bps, "slippage_bps")
-    context = _context(account)
+    context, policy = _context(account)
     terms = _terms(context, gas, _ORDER_GAS)
     if recipient is None:
-        recipient, *others = context.facts["bitcoin_recipients"].split(" ")
+        recipient, *others = policy.require(BitcoinRecipients).addresses
         if others:
             raise invalid(f"name the recipient, one of {', '.join([recipient, *others])}")
     if not recipient.isascii():
@@ -107,8 +110,9 @@ def describe_plan(plan: GatewayPlan) -> str:
     )
 
 
-def _context(account: Account) -> ExecutionContext:
-    context = account.context().context
+def _context(account: Account) -> tuple[ExecutionContext, Policy]:
+    response = account.context()
+    context = response.context
     if context.chain not in ETHEREUM:
         raise invalid(
             f"Gateway needs an Ethereum Pakt, and the active one is for {chain_name(context.chain)}"
@@ -116,7 +120,7 @@ def _context(account: Account) -> ExecutionContext:
     if context.account_unavailable:
         code, _, message = context.account_unavailable.partition(": ")
         raise Fault(Code(code), message)
-    return context
+    return context, decoded(response.activation.canonical_ssz).policy
 
 
 def _terms(context: ExecutionContext, gas: Gas, usual_limit: int) -> dict[str, int]:

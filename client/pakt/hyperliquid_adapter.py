@@ -155,9 +155,9 @@ class PaktExchange(Exchange):  # type: ignore[misc]
 
     def _terms(self, names: Iterable[str]) -> Terms:
         """Of the first market. Reading each one's checks that the SDK and the enclave mean the same by its id."""
+        assets = {self.info.name_to_asset(name): self.info.name_to_coin[name] for name in names}
         instruments = [
-            Instrument(self.info.name_to_asset(name), self.info.name_to_coin[name])
-            for name in dict.fromkeys(names)
+            Instrument(asset, coin, self.info.asset_to_sz_decimals[asset]) for asset, coin in assets.items()
         ]
         if not instruments:
             raise invalid("the list of requests is empty")

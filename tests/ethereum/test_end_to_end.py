@@ -139,3 +139,18 @@ def test_preparing_names_what_is_missing(sandbox):
     two = edited("usdt-gateway", bitcoin_recipients={"addresses": BITCOIN_ADDRESSES[:2]})
     with pytest.raises(Fault, match="name the recipient, one of 1A1z"):
         gateway.prepare_order(sandbox.add_trader(two, kind="wallet").account, USD)
+
+
+def test_the_host_does_not_choose_the_recipient(sandbox, monkeypatch):
+    draft = edited("usdt-gateway", bitcoin_recipients={"addresses": BITCOIN_ADDRESSES[:2]})
+    account = sandbox.add_trader(draft, kind="wallet").account
+    honest = account.connection.host.GetExecutionContext
+
+    def only_one(request):
+        response = honest(request)
+        response.context.facts["bitcoin_recipients"] = BITCOIN_ADDRESSES[1]
+        return response
+
+    monkeypatch.setattr(account.connection.host, "GetExecutionContext", only_one)
+    with pytest.raises(Fault, match="name the recipient"):
+        gateway.prepare_order(account, 100 * USD)

@@ -2,6 +2,7 @@
 
 import json
 from contextlib import contextmanager
+from types import SimpleNamespace
 
 from anyio.from_thread import start_blocking_portal
 from coincurve import PublicKey
@@ -85,6 +86,7 @@ class DirectConnection(Connection):
     def __init__(self, stack):
         self.host, self.clock, self.deployment_id = stack.host, stack.clock, stack.host.deployment_id
         self.receipt_opener = ReceiptOpener(PublicKey(stack.opened.deployment.public_key))
+        self.enclave = SimpleNamespace(environment="simulated")
 
 
 class Desk:

@@ -23,10 +23,13 @@ def reduce(
 ) -> list[Execution]:
     """Stops at an unknown outcome, since another order could close more than was asked."""
     executions: list[Execution] = []
-    shortfalls, is_buy = 0, side == "short"
+    shortfalls, is_buy, sized_at = 0, side == "short", ticket.terms.mark
     while size > 0 and len(executions) < _MAX_ORDERS and shortfalls < _MAX_SHORTFALLS:
         if executions:
             ticket.reprice()
+            # The size came from dollars at the first mark, which the enclave may never have confirmed.
+            if not whole and ticket.terms.is_far_above(sized_at):
+                break
         price = ticket.terms.limit_price(is_buy=is_buy, is_exit=True)
         if executions and not whole and size * price < ticket.venue.minimum_order_usd:
             break

@@ -32,6 +32,7 @@ class Instrument:
     # The id by which a Pakt names it.
     asset: int
     name: str
+    size_decimals: int
 
 
 @dataclass(frozen=True, slots=True)

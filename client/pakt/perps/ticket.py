@@ -9,7 +9,7 @@ from pakt.account import Account
 from pakt.perps.records import Execution, Instrument, Position, Report, Step, Violation, text
 from pakt.perps.stops import with_triggers
 from pakt.perps.terms import Terms
-from pakt.perps.venue import Action, PerpVenue
+from pakt.perps.venue import Action, Order, PerpVenue
 from pakt.results import Result
 from pakt_proto.faults import Fault
 from pakt_proto.limits import VENUE_LAG_MS
@@ -136,6 +136,11 @@ class Ticket:
 
     def _submit(self, action: Action, result: Result, expires_ms: int) -> Execution:
         first = self.venue.submit(action, result.submission)
+        if first.fate == "rejected" and isinstance(action, Order):
+            # The host sees the signature first. If it submitted that, the venue rejected only our copy.
+            with suppress(Fault):
+                if (found := self.venue.look_up(action)) and found.fate in _TOOK_EFFECT:
+                    return replace(found, detail="Someone else submitted this order first.")
         if first.fate != "unknown":
             return first
         for attempt, pause_secs in enumerate((0, *_SETTLING_PAUSES_SECS)):

@@ -52,7 +52,7 @@ class HyperliquidVenue:
         self._user, self._clock = "0x" + user.hex(), clock
         self.registry = Registry(self._api.info, testnet=testnet, clock=clock)
         self._readers = ThreadPoolExecutor(CONNECTIONS, "pakt-venue")
-        # A market keeps its id, and a dex its collateral, for good.
+        # A market keeps its id and lot, and a dex its collateral, for good.
         self._instruments: dict[str, Instrument] = {}
         self._is_usdc = {"": True}
         self._dexes: tuple[int, list[str]] | None = None
@@ -60,7 +60,8 @@ class HyperliquidVenue:
     def instrument(self, market: str) -> Instrument:
         if market not in self._instruments:
             perp = self.registry.resolve(market)
-            self._instruments[market] = self._instruments[perp.name] = Instrument(perp.asset, perp.name)
+            instrument = Instrument(perp.asset, perp.name, perp.size_decimals)
+            self._instruments[market] = self._instruments[perp.name] = instrument
         return self._instruments[market]
 
     def market(self, instrument: Instrument) -> Market:
