@@ -4,7 +4,8 @@ from decimal import Decimal
 import pytest
 from eth_account import Account
 
-from pakt.onboarding.pakts import active_pakt
+from pakt import drafting
+from pakt.onboarding.pakts import active_pakt, candidate
 from pakt.profile import Profile
 from pakt_proto.faults import Fault
 from tests.kit import USD, balanced
@@ -231,3 +232,16 @@ def test_an_account_that_was_never_activated_has_no_events_and_no_export(sandbox
     exported = pakt(sandbox, profile, "receipts", "export")
     assert (exported.returncode, exported.stdout) == (3, "")
     assert "no receipts yet: no Pakt has been activated" in exported.stderr
+
+
+def test_a_stated_deposit_does_not_hide_what_the_account_can_lose(sandbox):
+    trader = sandbox.add_trader(deposit=50_000)
+    source = drafting.source_of(balanced(), None)
+
+    def most_lost(profile, deposit_usd):
+        step = candidate(profile, trader.account, source, trader.proposer, deposit_usd).step
+        return step.card.sections[0].lines[0]
+
+    assert " of $50,000)" in most_lost(trader.profile, 910)
+    assert " of $60,000)" in most_lost(trader.profile, 60_000)
+    assert "(" not in most_lost(trader.profile.changed(hyperliquid_url=None), 910)

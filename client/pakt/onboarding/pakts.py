@@ -7,7 +7,7 @@ from coincurve import PrivateKey
 
 from pakt import drafting
 from pakt.account import Account
-from pakt.drafting.editing import Number
+from pakt.drafting.editing import Number, exact
 from pakt.drafting.registry import registry_of
 from pakt.drafting.values import Json
 from pakt.onboarding import steps
@@ -86,8 +86,10 @@ def candidate(
 ) -> Candidate:
     """The source with this account's keys and the pinned attestor's. A template is scaled to the deposit."""
     draft, clock = source.draft, account.connection.clock
+    equity_usd = None if deposit_usd is None else _at_stake(profile, deposit_usd)
     if source.origin == "template":
-        deposit_usd = _equity(profile, draft) if deposit_usd is None else deposit_usd
+        if deposit_usd is None:
+            deposit_usd = equity_usd = _equity(profile, draft)
         draft = drafting.scaled(draft, deposit_usd=deposit_usd)
     pakt, artifact = drafting.compile_draft(drafting.with_keys_of(draft, profile))
     require_suitable(profile, pakt)
@@ -97,11 +99,21 @@ def candidate(
         account,
         artifact.canonical_ssz,
         proposer,
-        equity_usd=deposit_usd,
+        equity_usd=equity_usd,
         registry=registry_of(profile, clock),
         warnings=[_REKEYED] * rekeyed,
     )
     return Candidate(pakt, artifact.root, step)
+
+
+def _at_stake(profile: Profile, deposit_usd: Number) -> Number | None:
+    """An agent may have stated the deposit, and a low one would understate what the owner can lose."""
+    stated = exact(deposit_usd, "deposit_usd")
+    try:
+        equity = round(Venue(profile).equity(), 2)
+    except Fault:
+        return None
+    return equity if equity > stated else deposit_usd
 
 
 def _equity(profile: Profile, template: Json) -> Decimal:
