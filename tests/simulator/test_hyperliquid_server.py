@@ -186,3 +186,10 @@ def test_an_unusable_state_file_is_named_and_kept(tmp_path, body):
     with pytest.raises(ValueError, match=r"venue\.json: cannot resume"):
         VenueServer(Venue(), state_file=state_file)
     assert state_file.read_text() == body
+
+
+@pytest.mark.parametrize("origin", ["http://rebound.example", "null"])
+def test_a_web_page_cannot_call_it_even_from_a_name_that_resolves_to_loopback(server, origin):
+    body = {"method": "set_mark", "args": ["ETH", "1"]}
+    reply = urllib3.request("POST", f"{server.url}/control", json=body, headers={"Origin": origin})
+    assert (reply.status, server.venue.mark("ETH")) == (403, 3000)

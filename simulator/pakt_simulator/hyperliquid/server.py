@@ -108,7 +108,10 @@ class _Handler(QuietHandler):
         body = self.rfile.read(int(length))
         if self.path not in self.server.routes:
             raise VenueHttpError(404, "Not found")
-        # As on the venue. It also keeps web pages from posting to /control.
+        # Browsers send it with every POST, even from a site that has pointed its own name at loopback.
+        if "Origin" in self.headers:
+            raise VenueHttpError(403, "Web pages may not call the simulated venue")
+        # As on the venue.
         if self.headers.get_content_type() != "application/json":
             raise VenueHttpError(415, "Expected request with `Content-Type: application/json`")
         try:
