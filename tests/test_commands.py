@@ -202,3 +202,10 @@ def test_orders_are_accepted_exactly_as_the_published_schema_says():
         assert accepted == schema.is_valid(document), document
         verdicts.add(accepted)
     assert verdicts == {True, False}
+
+
+def test_output_survives_an_ascii_locale(monkeypatch):
+    for name, value in {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}.items():
+        monkeypatch.setenv(name, value)
+    done = run_pakt("draft", "balanced")
+    assert done.returncode == 0 and "3\\xd7" in done.stdout

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import json
 import os
 import sys
@@ -45,6 +46,9 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(clock: Clock = wall_clock_ms) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Where the locale has no ×, a command that has done its work must still say so.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         status = _run(sys.argv[1:], clock)
         sys.stdout.flush()
