@@ -7,19 +7,19 @@ from msgspec import Struct
 
 from pakt_enclave.consent import Authority
 from pakt_enclave.keys import Keys
+from pakt_enclave.state import State, seal_state
 from pakt_proto import domains
+from pakt_proto.commits import Commit, CommitBatch, encode_commits
 from pakt_proto.receipts import merkle_tree, receipt_hash
 from pakt_proto.signing import sign_payload
-from pakt_proto.v1.commit_pb2 import CommitBatch
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, Outcome, Receipt, ReceiptInputs, SignedReceipt
-from pakt_proto.v1.state_pb2 import AccountState
 
 
 class Decided(Struct, gc=False):
     account_id: bytes
     starting_sealed_state: bytes
     # With the grant, usage and time after the decision, and the chain's end from before it.
-    state: AccountState
+    state: State
     authority: Authority
     request_hash: bytes
     inputs: ReceiptInputs
@@ -30,7 +30,6 @@ class Decided(Struct, gc=False):
 
 
 def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Decided]) -> bytes:
-    batch = CommitBatch(measurement=measurement, epoch=epoch)
     commits, receipts, hashes, evidence = [], [], [], {}
     for decided in decisions:
         account_id, state, authority = decided.account_id, decided.state, decided.authority
@@ -54,12 +53,12 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
         ).SerializeToString()
         state.sequence = sequence
         state.receipt_hash = hashed = receipt_hash(receipt)
-        commit = batch.commits.add(
+        commit = Commit(
             account_id=account_id,
             sequence=sequence,
             starting_state_hash=sha256(decided.starting_sealed_state).digest(),
             activation_ms=authority.signed_at_ms,
-            sealed_state=keys.state_sealer.seal(state.SerializeToString(), account_id),
+            sealed_state=seal_state(keys, account_id, state),
             time_ms=time_ms,
             request_hash=decided.request_hash,
             inputs=inputs,
@@ -77,5 +76,5 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
         signature = sign_payload(keys.signing_key, domains.RECEIPT_ROOT, root)
         for commit, receipt, path in zip(commits, receipts, paths, strict=True):
             commit.answer = SignedReceipt(receipt=receipt, path=path, signature=signature).SerializeToString()
-    batch.evidence.extend(evidence.values())
-    return keys.commit_sealer.seal(batch.SerializeToString())
+    batch = CommitBatch(measurement, epoch, commits, list(evidence.values()))
+    return keys.commit_sealer.seal(encode_commits(batch))

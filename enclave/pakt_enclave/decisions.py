@@ -14,15 +14,14 @@ from pakt_enclave.context import execution_context
 from pakt_enclave.evaluator import Verdict, evaluate, signed_outcome
 from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
 from pakt_enclave.keys import Keys
+from pakt_enclave.state import State, open_state
 from pakt_enclave.usage import decode_usage, encode_usage
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.limits import MAX_BATCH
-from pakt_proto.sealing import BrokenSeal
 from pakt_proto.signing import sign_digest
 from pakt_proto.v1.enclave_pb2 import Batch, BatchResult, Step, StepResult
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ALLOWED_NOT_SIGNED, Outcome, ReceiptInputs
-from pakt_proto.v1.state_pb2 import AccountState
 
 _authorities = Cache(Authority, generation_bytes=4 * 1024 * 1024)
 # Yields None after each stage of its work, and then what came of it.
@@ -71,7 +70,7 @@ def _in_lockstep(steps: list[_Stages]) -> list[Decided | StepResult | None]:
 
 def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> _Stages:
     account_id, sealed_state = require_length(step.account_id, 32, "account_id"), step.sealed_state
-    state = _open_state(keys, account_id, sealed_state)
+    state = open_state(keys, account_id, sealed_state)
     now_ms, kind = max(time_ms, state.time_ms), step.WhichOneof("request")
     if kind == "activation":
         yield _activate(keys, step, state, now_ms)
@@ -113,14 +112,7 @@ def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> 
     )
 
 
-def _open_state(keys: Keys, account_id: bytes, sealed: bytes) -> AccountState:
-    try:
-        return AccountState.FromString(keys.state_sealer.open(sealed, account_id) if sealed else b"")
-    except BrokenSeal:
-        raise Fault(Code.STATE_CONFLICT, "the sealed state is damaged, or is not this account's") from None
-
-
-def _activate(keys: Keys, step: Step, state: AccountState, now_ms: int) -> Decided:
+def _activate(keys: Keys, step: Step, state: State, now_ms: int) -> Decided:
     activation, account_id, environment = step.activation, step.account_id, keys.config.environment
     if identity.account_id(keys.id, activation.account) != account_id:
         raise invalid("the activation is for another account")

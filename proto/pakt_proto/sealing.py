@@ -1,6 +1,7 @@
-"""Authenticated encryption: version (1 byte) || salt (32) || AES-256-GCM ciphertext."""
+"""Authenticated encryption: version (1 byte) || salt (32) || nonce (12) || AES-256-GCM ciphertext."""
 
 import os
+from functools import lru_cache
 from hashlib import blake2b
 
 from coincurve import PrivateKey, PublicKey
@@ -10,9 +11,11 @@ from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from pakt_proto import domains
 
 _VERSION = b"\x01"
-_HEADER = 33
-# Clones share every secret and no counter, so each message has its own key, from a random salt.
-_NONCE = bytes(12)
+_HEADER, _NONCE = 33, 12
+_BODY = _HEADER + _NONCE
+# Clones share every secret and no counter, so salts and nonces are both random. A salt makes a key, and
+# serves so few messages that the chance of one nonce coming twice under that key is below 2^-56.
+_SEALS_PER_SALT = 2**20
 
 
 class BrokenSeal(Exception):
@@ -25,15 +28,22 @@ def derive(secret: bytes, label: bytes) -> bytes:
 
 class Sealer:
     def __init__(self, secret: bytes, domain: bytes) -> None:
-        self._key = derive(secret, domain)
+        key = derive(secret, domain)
+        self._cipher = lru_cache(16)(lambda header: AESGCM(derive(key, header)))
+        self._header, self._seals_left = b"", 0
 
     def seal(self, plaintext: bytes, bound_to: bytes = b"") -> bytes:
-        header = _VERSION + os.urandom(_HEADER - 1)
-        return header + AESGCM(derive(self._key, header)).encrypt(_NONCE, plaintext, bound_to)
+        if self._seals_left <= 0:
+            self._header, self._seals_left = _VERSION + os.urandom(_HEADER - 1), _SEALS_PER_SALT
+        self._seals_left -= 1
+        header, nonce = self._header, os.urandom(_NONCE)
+        return header + nonce + self._cipher(header).encrypt(nonce, plaintext, bound_to)
 
     def open(self, sealed: bytes, bound_to: bytes = b"") -> bytes:
+        if len(sealed) < _BODY:
+            raise BrokenSeal
         try:
-            return AESGCM(derive(self._key, sealed[:_HEADER])).decrypt(_NONCE, sealed[_HEADER:], bound_to)
+            return self._cipher(sealed[:_HEADER]).decrypt(sealed[_HEADER:_BODY], sealed[_BODY:], bound_to)
         except InvalidTag:
             raise BrokenSeal from None
 

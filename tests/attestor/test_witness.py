@@ -9,9 +9,9 @@ import pytest
 from coincurve import PrivateKey
 from coincurve.utils import GROUP_ORDER_INT
 
+from pakt_proto.commits import Commit
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_LOOKUPS, NEVER
 from pakt_proto.v1 import witness_service_pb2 as rpc
-from pakt_proto.v1.commit_pb2 import Commit
 from tests.attestor.witness_kit import (
     DELAY_MS,
     NEW,

@@ -8,12 +8,12 @@ from coincurve import PrivateKey
 
 from pakt_attestor.witness import WitnessService, open_store
 from pakt_proto import domains, identity, typed_data
+from pakt_proto.commits import Commit, CommitBatch, encode_commits
 from pakt_proto.faults import Fault
 from pakt_proto.receipts import receipt_id
 from pakt_proto.sealing import commit_sealer
 from pakt_proto.signing import address_of, open_statement, sign_digest
 from pakt_proto.v1 import witness_service_pb2 as rpc
-from pakt_proto.v1.commit_pb2 import Commit, CommitBatch
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, Account
 from pakt_proto.v1.consent_pb2 import Activation, Disable, DisableAcknowledgement
 from pakt_proto.v1.deployment_pb2 import (
@@ -79,7 +79,7 @@ class FakeDeployment:
         batch = CommitBatch(
             measurement=measurement, epoch=epoch or self.epoch, commits=commits, evidence=evidence
         )
-        sealed = self.sealer.seal(batch.SerializeToString())
+        sealed = self.sealer.seal(encode_commits(batch))
         request = rpc.OpenCommitsRequest(deployment_id=self.id, sealed_commits=sealed)
         return list((via or self.witness).OpenCommits(request).results)
 

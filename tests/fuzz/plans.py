@@ -8,10 +8,10 @@ from pakt.intents import parse_intent
 from pakt_attestation.chain import Chain, cited_evidence
 from pakt_enclave.artifact import ssz
 from pakt_proto import domains
+from pakt_proto.commits import decode_commits
 from pakt_proto.faults import Code, Fault
 from pakt_proto.receipts import ReceiptOpener
 from pakt_proto.signing import recover_address, sign_statement
-from pakt_proto.v1.commit_pb2 import CommitBatch
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.enclave_pb2 import Batch, EnclaveRequest, EnclaveResponse, Step
 from pakt_proto.v1.evidence_pb2 import Evidence
@@ -169,7 +169,7 @@ class Plans(Target):
         return request, response
 
     def _commits(self, response):
-        return CommitBatch.FromString(self.world.keys.commit_sealer.open(response.batch.sealed_commits))
+        return decode_commits(self.world.keys.commit_sealer.open(response.batch.sealed_commits))
 
     def _verify(self, chain, commits):
         """Whatever the enclave decides, the offline verifier must decide the same from the record."""

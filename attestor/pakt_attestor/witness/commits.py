@@ -9,9 +9,9 @@ from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.records import cited_evidence
 from pakt_attestor.witness.store import MAX_INTEGER, Scope, Store
 from pakt_proto.clock import Clock
+from pakt_proto.commits import Commit, CommitBatch
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_FRAME_BYTES, MAX_LOOKUPS
-from pakt_proto.v1.commit_pb2 import Commit, CommitBatch
 from pakt_proto.v1.witness_service_pb2 import OpenCommitsResponse
 
 # With its evidence. Whatever is stored must fit a page, to be read and archived.
@@ -22,7 +22,7 @@ def open_batch(
     store: Store, deployment: bytes, batch: CommitBatch, clock: Clock, early: EarlyDisables
 ) -> OpenCommitsResponse:
     """Returns only once the batch is durable."""
-    commits = list(batch.commits)
+    commits = batch.commits
     if len(commits) > MAX_BATCH:
         raise invalid(f"a batch holds at most {MAX_BATCH} commits")
     evidence = {sha256(piece).digest(): piece for piece in batch.evidence}

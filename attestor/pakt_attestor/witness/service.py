@@ -11,13 +11,13 @@ from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import Store
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.commits import CommitBatch, decode_commits
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.governance import require_quorum
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.sealing import BrokenSeal, Sealer, commit_sealer
 from pakt_proto.signing import parse_public_key, require_signer, sign_statement
 from pakt_proto.v1 import witness_service_pb2 as rpc
-from pakt_proto.v1.commit_pb2 import CommitBatch
 from pakt_proto.v1.consent_pb2 import Disable
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, WitnessStatus
 from pakt_proto.v1.receipt_pb2 import ChainHead
@@ -134,7 +134,7 @@ class WitnessService:
             opened = self._registered(request.deployment_id).sealer.open(request.sealed_commits)
         except BrokenSeal:
             raise invalid("the commits were not sealed by this deployment for this witness") from None
-        return decode(CommitBatch, opened)
+        return decode_commits(opened)
 
     def is_owners_new_disable(self, request: rpc.DisableAccountRequest) -> bool:
         """A flood cannot be made of these: an account must have been activated, and has room for few."""

@@ -310,7 +310,7 @@ class BatchResult(_message.Message):
     SEALED_COMMITS_FIELD_NUMBER: _builtins.int
     RESULTS_FIELD_NUMBER: _builtins.int
     sealed_commits: _builtins.bytes
-    """A sealed CommitBatch, with its commits in step order. Empty when there are none."""
+    """The commits in step order, sealed to the witness. Empty when there are none."""
     @_builtins.property
     def results(self) -> _containers.MessageMap[_builtins.int, Global___StepResult]:
         """By step index, for the steps that have no commit."""

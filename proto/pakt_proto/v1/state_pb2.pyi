@@ -56,41 +56,6 @@ class Grant(_message.Message):
 Global___Grant: _TypeAlias = Grant  # noqa: Y015
 
 @_typing.final
-class AccountState(_message.Message):
-    """Only enclaves of the deployment can open it."""
-
-    DESCRIPTOR: _descriptor.Descriptor
-
-    GRANT_FIELD_NUMBER: _builtins.int
-    USAGE_FIELD_NUMBER: _builtins.int
-    SEQUENCE_FIELD_NUMBER: _builtins.int
-    RECEIPT_HASH_FIELD_NUMBER: _builtins.int
-    TIME_MS_FIELD_NUMBER: _builtins.int
-    grant: _builtins.bytes
-    """An encoded Grant."""
-    usage: _builtins.bytes
-    """MessagePack, as in ReceiptInputs."""
-    sequence: _builtins.int
-    receipt_hash: _builtins.bytes
-    time_ms: _builtins.int
-    def __init__(
-        self,
-        *,
-        grant: _builtins.bytes = ...,
-        usage: _builtins.bytes = ...,
-        sequence: _builtins.int = ...,
-        receipt_hash: _builtins.bytes = ...,
-        time_ms: _builtins.int = ...,
-    ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
-    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["grant", b"grant", "receipt_hash", b"receipt_hash", "sequence", b"sequence", "time_ms", b"time_ms", "usage", b"usage"]  # noqa: Y015
-    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    def WhichOneof(self, oneof_group: _Never) -> None: ...
-
-Global___AccountState: _TypeAlias = AccountState  # noqa: Y015
-
-@_typing.final
 class DeploymentSecret(_message.Message):
     """Sealed to one platform and measurement."""
 

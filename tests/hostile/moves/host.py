@@ -3,10 +3,10 @@
 from hashlib import sha256
 
 from pakt_proto import domains, typed_data
+from pakt_proto.commits import Commit, CommitBatch, encode_commits
 from pakt_proto.receipts import receipt_hash
 from pakt_proto.sealing import commit_sealer
 from pakt_proto.signing import sign_digest, sign_payload
-from pakt_proto.v1.commit_pb2 import CommitBatch
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
 from pakt_proto.v1.receipt_pb2 import SignedReceipt
@@ -92,8 +92,7 @@ def forge_commit(game, dice):
     receipt.time_ms, receipt.request_hash = world.now_ms, dice.randbytes(32)
     encoded = receipt.SerializeToString()
     signature = sign_payload(key_of("host"), domains.RECEIPT_ROOT, receipt_hash(encoded))
-    batch = CommitBatch(measurement=deployment.opened.measurement, epoch=world.epoch)
-    batch.commits.add(
+    commit = Commit(
         account_id=account.id,
         sequence=receipt.sequence,
         starting_state_hash=sha256(world.look_up(deployment.id, account.id).sealed_state).digest(),
@@ -104,7 +103,7 @@ def forge_commit(game, dice):
         answer=SignedReceipt(receipt=encoded, signature=signature).SerializeToString(),
         receipt_hash=receipt_hash(encoded),
     )
-    plain = batch.SerializeToString()
+    plain = encode_commits(CommitBatch(deployment.opened.measurement, world.epoch, [commit], []))
     sealer = commit_sealer(key_of("host"), key_of("witness").public_key, deployment.id)
     world.open_commits(deployment.id, sealer.seal(plain) if dice.random() < 0.8 else plain)
 

@@ -1,0 +1,45 @@
+"""What an enclave seals to its witness, as MessagePack arrays. A new field goes last, with a default."""
+
+from msgspec import DecodeError, Struct, msgpack
+
+from pakt_proto.faults import invalid
+
+
+class Commit(Struct, array_like=True, gc=False):
+    """One step of one account, which counts only if the witness stores it."""
+
+    account_id: bytes = b""
+    sequence: int = 0
+    # SHA-256 of the sealed state that the enclave started from; of no bytes for a new account.
+    starting_state_hash: bytes = b""
+    # When the owner signed the activation in force, or the one being activated.
+    activation_ms: int = 0
+    sealed_state: bytes = b""
+    time_ms: int = 0
+    request_hash: bytes = b""
+    # An encoded SignedReceipt, and an encoded ReceiptInputs.
+    answer: bytes = b""
+    inputs: bytes = b""
+    receipt_hash: bytes = b""
+    is_activation: bool = False
+    # When the signature in the answer expires; 2^64 - 1 if never, zero if there is none.
+    signature_expires_ms: int = 0
+
+
+class CommitBatch(Struct, array_like=True, gc=False):
+    measurement: bytes
+    epoch: int
+    commits: list[Commit]
+    # Each piece that the commits cite, once.
+    evidence: list[bytes]
+
+
+encode_commits = msgpack.Encoder().encode
+_decode = msgpack.Decoder(CommitBatch).decode
+
+
+def decode_commits(encoded: bytes) -> CommitBatch:
+    try:
+        return _decode(encoded)
+    except (DecodeError, RecursionError):
+        raise invalid("not a valid batch of commits") from None
