@@ -10,6 +10,7 @@ from coincurve import PrivateKey
 from eth_account import Account
 
 from pakt import Fault, drafting, owner
+from pakt.connection import Connection
 from pakt.intents import parse_intent
 from pakt_host.supervisor import Supervisor
 from pakt_proto.receipts import receipt_hash
@@ -277,3 +278,11 @@ def test_promise_6_keys_stay_inside(sandbox):
         host.CreateAccount(rpc.CreateAccountRequest(account=trader.account.name, export=redirected))
     with pytest.raises(Fault, match="wallet account needs the owner's signed key export"):
         owner.create_account(sandbox.connection.account(trader.profile.owner, kind="wallet"))
+
+
+def test_promise_3_no_activation_is_dated_where_a_disable_could_not_reach_it(sandbox):
+    trader = sandbox.add_trader("balanced")
+    artifact = drafting.compile_draft(trader.with_own_keys(sandbox.draft("balanced")))[1]
+    fast = Connection(trader.profile, lambda: sandbox.clock() + 120_000)
+    with fast, pytest.raises(Fault, match="clock is 120 s ahead of the witness's"):
+        owner.prepare_activation(fast.account(), artifact.canonical_ssz, trader.proposer)

@@ -30,12 +30,19 @@ class Connection:
         self.profile, self.clock = profile, clock
         self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
         try:
-            self.enclave = attest(self.host.GetAttestation, profile.pins, clock())
+            self.enclave = attest(self._ask_for_attestation, profile.pins, clock())
         except Fault:
             self.close()
             raise
         self.deployment_id = self.enclave.deployment_id
         self.receipt_opener = ReceiptOpener(self.enclave.key)
+        # At most: a host can delay the witness's answer, but cannot make it later.
+        self.clock_lead_ms = self._attested_ms - self.enclave.witness.time_ms
+
+    def _ask_for_attestation(self, request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
+        response: rpc.GetAttestationResponse = self.host.GetAttestation(request)
+        self._attested_ms = self.clock()
+        return response
 
     def account(
         self,

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 _CACHED_NAMES = 200_000
 # A quote keeps the enclave busy.
 _QUOTE_COST = 10
+# So does decoding a Pakt.
+_PAKT_BYTES_PER_UNIT = 128
 
 
 class HostAccess:
@@ -37,7 +39,10 @@ class HostAccess:
             "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
             "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
             "CreateAccount": by_name(lambda request: request.account),
-            "ActivatePakt": by_name(lambda request: request.activation.account),
+            "ActivatePakt": by_name(
+                lambda request: request.activation.account,
+                lambda request: request.ByteSize() // _PAKT_BYTES_PER_UNIT,
+            ),
             "GetExecutionContext": by_id(lambda request: request.account_id),
             "ProposeExecution": by_id(lambda request: request.proposal.account_id),
             "ProposeBatch": Scoped(
@@ -59,7 +64,9 @@ class HostAccess:
 
         return Scoped("host", check, cost)
 
-    def _by_name(self, account_of: Callable[[Any], Account]) -> Scoped:
+    def _by_name(
+        self, account_of: Callable[[Any], Account], cost: Callable[[Any], int] | None = None
+    ) -> Scoped:
         def check(credential: Credential, request: Any) -> None:
             account = account_of(request)
             account_id, name = (
@@ -72,7 +79,7 @@ class HostAccess:
                 raise _denied(credential, account_id)
             self._names.put(account_id, name)
 
-        return Scoped("host", check)
+        return Scoped("host", check, cost)
 
     def _batch(self, credential: Credential, request: rpc.ProposeBatchRequest) -> rpc.ProposeBatchResponse:
         """A proposal outside the scope faults alone, and the service never sees it."""

@@ -15,7 +15,7 @@ from pakt_host.turns import Turns
 from pakt_proto import identity, typed_data
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
-from pakt_proto.limits import MAX_BATCH
+from pakt_proto.limits import MAX_BATCH, MAX_FRAME_BYTES
 from pakt_proto.signing import recover_address
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
 from pakt_proto.v1.deployment_pb2 import Deployment
@@ -26,6 +26,8 @@ from pakt_proto.v1.receipt_pb2 import ReceiptInputs
 # A cold account takes three rounds, a refresh one more, and a race with another host a few.
 _MAX_ROUNDS = 10
 _CACHED_STATES = 100_000
+# Far below a frame's limit, so that one caller's bulk never fails a neighbour's request.
+_MAX_SHARED_BYTES = MAX_FRAME_BYTES // 8
 
 
 class Relay:
@@ -91,6 +93,10 @@ class Relay:
         at_hand = self._evidence.for_batch(jobs, batch.time_ms)
         batch.queries.extend(at_hand)
         batch.evidence.extend(at_hand.values())
+        if len(jobs) > 1 and request.ByteSize() > _MAX_SHARED_BYTES:
+            self._pass_through(jobs[: len(jobs) // 2])
+            self._pass_through(jobs[len(jobs) // 2 :])
+            return
         try:
             result = self._enclave.call(request).batch
         except Fault as fault:

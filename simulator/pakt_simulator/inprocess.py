@@ -62,6 +62,7 @@ class Stack:
         fact_lifetime_ms: int | None = 0,
         testnet: bool = False,
         venue_data: Path | None = None,
+        weight_per_minute: int | None = None,
     ) -> None:
         self.now_ms = wall_clock_ms()
         self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data)
@@ -69,7 +70,7 @@ class Stack:
         source = HyperliquidSource(
             {CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET: self.venue.info},
             clock=self.clock,
-            weight_per_minute=None,
+            weight_per_minute=weight_per_minute,
             lifetimes=Lifetimes() if fact_lifetime_ms is None else Lifetimes.uniform(fact_lifetime_ms),
         )
         ethereum = EthereumSource(
@@ -108,7 +109,8 @@ class Agent:
     """A funded account with the draft active, and its proposer key. With no master key it is a wallet."""
 
     def __init__(self, stack: Stack, draft: dict[str, Any], deposit: int = 1000) -> None:
-        self._stack, self._proposer, owner = stack, PrivateKey(), PrivateKey()
+        self._stack, self._proposer = stack, PrivateKey()
+        self.owner_key = owner = PrivateKey()
         pakt = drafting.compile_draft(draft)[0]
         is_wallet = pakt.identity.master_key is None
         kind = ACCOUNT_KIND_WALLET if is_wallet else ACCOUNT_KIND_DELEGATED

@@ -269,6 +269,19 @@ def test_annotations(world):
     assert fault_of(FakeAccount(world.deployment).annotate, commit).code == "not_found"
 
 
+def test_code_that_never_committed_is_retired_with_its_forerunner(world):
+    deployment, account = world.deployment, world.account
+    done = [deployment.announce(OLD, NEW), deployment.announce(NEW, OTHER)]
+    deployment.announce(OTHER, NEW)
+    world.clock.now += DELAY_MS
+    assert deployment.open(measurement=OTHER) == []
+    status = deployment.status()
+    assert set(status.retired_measurements) == {OLD, NEW}
+    assert len(status.upgrades) == 2 and all(upgrade in status.upgrades for upgrade in done)
+    assert account.send(account.commit(), measurement=OLD) == "measurement_retired"
+    assert account.send(account.commit(), measurement=OTHER) == "stored"
+
+
 def test_an_upgrade_waits_and_then_retires_the_old_code(world):
     deployment, account = world.deployment, world.account
     assert fault_of(deployment.announce, OLD, NEW, signers=1).code == "permission_denied"

@@ -72,7 +72,8 @@ def _no_commit_authentication():
         wrap(f"{module}.commit_sealer", lambda _, own, peer, of: Sealer(bytes(32), domains.COMMITS + of))
 
 
-def _forget_reservations(_, reserved, account):
+def _forget_reservations(_, ledger, account):
+    reserved = ledger.reserved
     reserved.legs, reserved.cancels, reserved.leverages = [], [], []
 
 
@@ -90,7 +91,7 @@ MUTANTS = {
     "commit authentication": Mutant(_no_commit_authentication, ("forgery",)),
     "clock check": Mutant(lambda: never_refuse(_COMMITS, "CLOCK_SKEW"), ("clock",)),
     "reservations": Mutant(
-        lambda: wrap("pakt_enclave.hyperliquid.ledger.Reservations.release", _forget_reservations),
+        lambda: wrap("pakt_enclave.hyperliquid.ledger.Ledger.release", _forget_reservations),
         (*_INVARIANTS, "projection"),
     ),
     "evidence age": Mutant(lambda: never_refuse(_EVIDENCE, "is stale"), ("evidence age",)),

@@ -34,11 +34,24 @@ def standing_of(scope: Scope, measurement: bytes, now: int) -> Standing:
     pending = {source: usable_ms for source, stage, usable_ms in rows if stage == Stage.PENDING}
     due = tuple(source for source, usable_ms in pending.items() if usable_ms <= now)
     if due or not rows or any(stage == Stage.DONE for _, stage, _ in rows):
-        return Standing(supersedes=due)
+        return Standing(supersedes=_with_forerunners(scope, measurement, due, now))
     why = f"is not usable before {min(pending.values())} ms" if pending else "was voided by another"
     return Standing(
         Fault(Code.MEASUREMENT_RETIRED, f"the upgrade to measurement 0x{measurement.hex()} {why}")
     )
+
+
+def _with_forerunners(
+    scope: Scope, measurement: bytes, due: tuple[bytes, ...], now: int
+) -> tuple[bytes, ...]:
+    """Code that passed the seed on without ever committing has not yet retired the code that it came from."""
+    sql = """SELECT from_measurement FROM upgrades
+        WHERE deployment = ? AND to_measurement = ? AND stage = 'pending' AND usable_ms <= ?"""
+    found = list(due)
+    for target in found:
+        sources = [source for (source,) in scope.sql.run(sql, scope.deployment, target, now)]
+        found += [source for source in sources if source != measurement and source not in found]
+    return tuple(found)
 
 
 def complete(scope: Scope, measurement: bytes, superseded: tuple[bytes, ...]) -> None:
@@ -46,9 +59,16 @@ def complete(scope: Scope, measurement: bytes, superseded: tuple[bytes, ...]) ->
     for old in superseded:
         scope.sql.run("INSERT INTO retirements VALUES (?, ?)", scope.deployment, old)
         scope.sql.run(
-            """UPDATE upgrades SET stage = CASE WHEN to_measurement = ? THEN 'done' ELSE 'void' END
+            """UPDATE upgrades SET stage = 'done' WHERE deployment = ? AND stage = 'pending'
+            AND from_measurement = ? AND to_measurement IN (?*)""",
+            scope.deployment,
+            old,
+            [measurement, *superseded],
+        )
+    for old in superseded:
+        scope.sql.run(
+            """UPDATE upgrades SET stage = 'void'
             WHERE deployment = ? AND stage = 'pending' AND ? IN (from_measurement, to_measurement)""",
-            measurement,
             scope.deployment,
             old,
         )

@@ -1,5 +1,6 @@
 """Canonical SSZ. It is slow, so it runs at drafting and activation only."""
 
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, lru_cache
@@ -50,9 +51,9 @@ def decode(data: bytes) -> tuple[Pakt, bytes]:
         if view.version != VERSION:
             raise invalid(f"Pakt version {view.version} is unknown")
         valid_until = int(view.valid_until)
-        constraints = [
-            _decode_constraint(int(c.kind), bytes(c.scope), bytes(c.params)) for c in view.constraints
-        ]
+        encoded = [(int(c.kind), bytes(c.scope), bytes(c.params)) for c in view.constraints]
+        _refuse_repeats(encoded)
+        constraints = [_decode_constraint(*each) for each in encoded]
     except Fault:
         raise
     except Exception:  # remerkleable raises bare Exception
@@ -62,6 +63,13 @@ def decode(data: bytes) -> tuple[Pakt, bytes]:
     if artifact.canonical_ssz != data:
         raise invalid("canonical_ssz is not canonical: it does not re-encode to itself")
     return pakt, artifact.root
+
+
+def _refuse_repeats(encoded: list[tuple[int, bytes, bytes]]) -> None:
+    """Long lists are slow to decode, and only kinds that cannot be scoped have them: one of each is enough."""
+    for number, count in Counter(number for number, _, _ in encoded).items():
+        if count > 1 and number in BY_NUMBER and not BY_NUMBER[number].scopable:
+            raise invalid(f"{BY_NUMBER[number].kind} appears twice")
 
 
 def _within_limit(data: bytes) -> bytes:

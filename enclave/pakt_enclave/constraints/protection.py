@@ -118,19 +118,24 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
         if case.action is Action.CANCEL:
             self._check_cancels(case)
         else:
-            self._check_own_stop(case)
+            self._check_attached_stops(case)
             self._check_positions(case)
 
-    def _check_own_stop(self, case: PerpCase) -> None:
-        stop = next((trigger for _, trigger in case.request.triggers if trigger.is_stop), None)
-        if stop is None:
+    def _check_attached_stops(self, case: PerpCase) -> None:
+        """An open brings liquidation nearer, which may pass the stop of an earlier one that is still live."""
+        parent, stop_price = case.request.legs[0], case.request.stop_price()
+        if not stop_price:
             case.refuse(self.kind, "a stop", "none", "the open carries no stop-loss", on_evidence=False)
             return
-        parent = case.request.legs[0]
-        liquidation = case.liquidation_price(parent.asset, long=parent.is_buy)
-        if stop.price <= liquidation if parent.is_buy else stop.price >= liquidation:
-            message = f"the stop at {price(stop.price)} is beyond liquidation, at {price(liquidation)}"
-            case.refuse(self.kind, decimal(liquidation, 8), decimal(stop.price, 8), message)
+        stops = {(parent.asset, parent.is_buy, stop_price): "the stop"}
+        for leg in case.reserved.legs:
+            if leg.stop_price:
+                stops.setdefault((leg.asset, leg.is_buy, leg.stop_price), "an earlier open's stop")
+        for (asset, long, stop), name in stops.items():
+            liquidation = case.liquidation_price(asset, long=long)
+            if stop <= liquidation if long else stop >= liquidation:
+                message = f"{name} at {price(stop)} is beyond liquidation, at {price(liquidation)}"
+                case.refuse(self.kind, decimal(liquidation, 8), decimal(stop, 8), message)
 
     def _check_positions(self, case: PerpCase) -> None:
         for asset, position in case.account.positions.items():
@@ -148,7 +153,7 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
                 continue
             long = not order.is_buy
             size = abs(case.worst_size(asset, long=long))
-            loosest = order.trigger_price if order.is_live_stop else None
+            loosest = order.trigger_price if order.is_stop else None
             covered = _covered(case, asset, size, long=long, loosest=loosest) if size else 0
             if covered < size:
                 message = (

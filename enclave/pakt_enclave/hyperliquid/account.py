@@ -5,7 +5,7 @@ from msgspec import Struct
 from pakt_enclave.units import VALUE_PER_MICRO
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.evidence_pb2 import Evidence
-from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, OpenOrder
+from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, TRIGGER_TAKE_PROFIT, OpenOrder
 
 _STANDARD_MODES = ("default", "disabled")
 _UNIFIED_MODE = "unifiedAccount"
@@ -25,6 +25,8 @@ class PendingLeg(Struct, array_like=True, gc=False):
     builder_fee: int = 0
     settled_ms: int = 0
     has_triggers: bool = False
+    # Of its attached stop; zero if it has none.
+    stop_price: int = 0
 
 
 class Position(Struct, gc=False):
@@ -48,7 +50,9 @@ class TriggerOrder(Struct, gc=False):
     # Zero for the whole position.
     size: int
     trigger_price: int
-    # Active, reduce-only, at market, and able to fill at its trigger.
+    # Reduce-only, and no take-profit.
+    is_stop: bool
+    # Also active, at market, and able to fill at its trigger.
     is_live_stop: bool
 
 
@@ -68,6 +72,9 @@ class Account:
             positions_ms,
         )
         self.settings = {s.asset: Setting(s.leverage, s.isolated, s.time_ms) for s in facts.settings[:]}
+
+        # Those whose setting was read on its own, and not with a position.
+        self.flat_assets = list(self.settings)
 
         self.positions: dict[int, Position] = {}
         self.isolated: list[int] = []
@@ -103,11 +110,18 @@ class Account:
         if order.trigger:
             room = order.limit_price_e8 - order.trigger_price_e8
             can_fill = room >= 0 if order.is_buy else room <= 0
+            is_stop = order.reduce_only and order.trigger != TRIGGER_TAKE_PROFIT
             is_live_stop = (
-                order.trigger == TRIGGER_STOP_MARKET and order.reduce_only and can_fill and not order.inactive
+                is_stop and order.trigger == TRIGGER_STOP_MARKET and can_fill and not order.inactive
             )
             trigger = TriggerOrder(
-                order.asset, order.oid, order.is_buy, order.size_e8, order.trigger_price_e8, is_live_stop
+                order.asset,
+                order.oid,
+                order.is_buy,
+                order.size_e8,
+                order.trigger_price_e8,
+                is_stop,
+                is_live_stop,
             )
             self.triggers[order.oid] = trigger
             if is_live_stop:

@@ -59,6 +59,13 @@ class Request(Struct, gc=False):
     nonce: int = 0
     expires_ms: int = 0
 
+    def stop_price(self) -> int:
+        """Zero without a stop."""
+        for _, trigger in self.triggers:
+            if trigger.is_stop:
+                return trigger.price
+        return 0
+
 
 def from_prepared(order: PreparedHyperliquidOrder) -> Request:
     legs, wires = [], []

@@ -3,6 +3,9 @@
 from collections.abc import Iterable
 from functools import lru_cache
 
+from msgspec import msgpack
+
+from pakt_enclave.cache import Cache
 from pakt_enclave.case import Situation
 from pakt_enclave.evidence import age_problem
 from pakt_enclave.hyperliquid.account import FACTS, Account
@@ -20,13 +23,19 @@ def market_query(chain: int, asset: int) -> bytes:
     return EvidenceQuery(hyperliquid_market=MarketQuery(chain=chain, asset=asset)).SerializeToString()  # type: ignore[arg-type]
 
 
-@lru_cache(maxsize=8192)
-def account_query(chain: int, user: bytes, dexes: frozenset[int] | None, assets: frozenset[int]) -> bytes:
-    """Covers `dexes`, or all if None, and the dexes of `assets`."""
+def account_query(chain: int, user: bytes, dexes: Iterable[int] | None, assets: Iterable[int]) -> bytes:
+    """Covers `dexes`, or all if None, and the dexes of `assets`, whose leverage settings it asks for."""
+    return _account_queries[msgpack.encode((chain, user, dexes and sorted(dexes), sorted(assets)))]
+
+
+def _encode_account_query(arguments: bytes) -> bytes:
+    chain, user, dexes, assets = msgpack.decode(arguments)
     covered = [] if dexes is None else sorted({0, *dexes, *map(dex_of, assets)})
-    query = AccountQuery(user=user, dexes=covered, all_dexes=dexes is None, assets=sorted(assets))
-    query.chain = chain  # type: ignore[assignment]
+    query = AccountQuery(chain=chain, user=user, dexes=covered, all_dexes=dexes is None, assets=assets)
     return EvidenceQuery(hyperliquid_account=query).SerializeToString()
+
+
+_account_queries = Cache(_encode_account_query, generation_bytes=320 * 1024)
 
 
 @lru_cache(maxsize=256)
@@ -62,16 +71,26 @@ class Facts:
             freshness = HyperliquidFreshness(marks_ms=self._at_least(floor_ms))
             evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
 
-    def read_account(self, assets: frozenset[int]) -> Account | None:
-        """With the leverage settings of `assets`."""
+    def read_account(self, traded: Iterable[int]) -> Account | None:
+        """With the leverage settings of `traded`, and of the assets that live reservations could still trade."""
         situation, ledger = self._situation, self.ledger
         policy, source = situation.policy, situation.policy.state_source
-        query = account_query(policy.chain, situation.venue_account, dexes_of(policy.assets), assets)
-        self._account_query = query
-        account = situation.evidence.read(query, source.pubkey, Account, source.state_source_id)
-        problem = self._account_problem(account, assets) if account else ""
-        if account and not problem:
-            return account
+        dexes, assets = dexes_of(policy.assets), set(traded)
+        for entry in ledger.reserved.entries():
+            # Settings are dear to read, and releasing what has expired must never depend on affording them.
+            if entry.settled_ms > situation.now_ms:
+                assets.add(entry.asset)
+            elif dexes is not None:
+                dexes |= {dex_of(entry.asset)}
+        self._account_query = query = account_query(policy.chain, situation.venue_account, dexes, assets)
+        problem = ""
+        if account := situation.evidence.read(query, source.pubkey, Account, source.state_source_id):
+            # The attestor adds the settings of assets with resting orders, and the projection uses those too.
+            assets.update(account.flat_assets)
+            problem = self._account_problem(account, assets)
+            if not problem:
+                self._remember_account(account, assets)
+                return account
         mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, ledger.account_ms)
         freshness = HyperliquidFreshness(
             mode_ms=mode_ms,
@@ -83,7 +102,7 @@ class Facts:
         situation.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
         return None
 
-    def _account_problem(self, account: Account, assets: frozenset[int]) -> str:
+    def _account_problem(self, account: Account, assets: set[int]) -> str:
         max_age_ms, now_ms = self._situation.policy.max_staleness_ms, self._situation.now_ms
         times_ms, last_ms = account.times_ms, self.ledger.account_ms
         for index, fact in enumerate(FACTS):
@@ -112,7 +131,7 @@ class Facts:
             if market.mark and market.time_ms > last_ms.get(dex, 0):
                 last_ms[dex] = market.time_ms
 
-    def remember_account(self, account: Account, assets: frozenset[int]) -> None:
+    def _remember_account(self, account: Account, assets: set[int]) -> None:
         ledger = self.ledger
         ledger.account_ms = account.times_ms
         for asset in assets:

@@ -36,20 +36,6 @@ class Reservations(Struct, array_like=True, gc=False):
     def entries(self) -> list[PendingLeg | PendingCancel | PendingLeverage]:
         return [*self.legs, *self.cancels, *self.leverages]
 
-    def release(self, account: Account) -> None:
-        """Drops each entry whose facts have all been read since it expired."""
-        _, _, orders_ms, positions_ms = account.times_ms
-        # Everything can change positions, so nothing is released before they are read.
-        both_ms = min(orders_ms, positions_ms)
-        self.legs = [
-            leg for leg in self.legs if leg.settled_ms > (both_ms if leg.has_triggers else positions_ms)
-        ]
-        if self.cancels:
-            self.cancels = [cancel for cancel in self.cancels if cancel.settled_ms > both_ms]
-        if self.leverages:
-            read_ms = {asset: min(each.time_ms, positions_ms) for asset, each in account.settings.items()}
-            self.leverages = [each for each in self.leverages if each.settled_ms > read_ms.get(each.asset, 0)]
-
     def freshness_to_release(self, now_ms: int) -> HyperliquidFreshness:
         """How new the facts must be to release every entry that has expired."""
         needed = HyperliquidFreshness()
@@ -77,6 +63,23 @@ class Ledger(Struct, array_like=True, gc=False):
     settings_ms: dict[int, int] = field(default_factory=dict)
     marks_ms: dict[int, int] = field(default_factory=dict)
 
+    def release(self, account: Account) -> None:
+        """Drops each reservation whose facts have all been read since it expired."""
+        reserved, (_, _, orders_ms, positions_ms) = self.reserved, account.times_ms
+        # Everything can change positions, so nothing is released before they are read.
+        both_ms = min(orders_ms, positions_ms)
+        reserved.legs = [
+            leg for leg in reserved.legs if leg.settled_ms > (both_ms if leg.has_triggers else positions_ms)
+        ]
+        if reserved.cancels:
+            reserved.cancels = [cancel for cancel in reserved.cancels if cancel.settled_ms > both_ms]
+        for change in reserved.leverages.copy():
+            setting = account.settings.get(change.asset)
+            if change.settled_ms <= min(positions_ms, setting.time_ms if setting else positions_ms):
+                reserved.leverages.remove(change)
+                # The setting need not be read now, so long as no earlier read of it is ever used again.
+                self.settings_ms[change.asset] = max(self.settings_ms.get(change.asset, 0), change.settled_ms)
+
     def nonce_is_live(self, nonce: int, now_ms: int) -> bool:
         return nonce in self.nonces and any(
             used == nonce and expires_ms + WINDOW_GRACE_MS >= now_ms
@@ -91,10 +94,23 @@ class Ledger(Struct, array_like=True, gc=False):
         expiries.append(request.expires_ms)
 
         settled_ms = request.expires_ms + VENUE_LAG_MS + 1
-        builder_fee, has_triggers = request.builder_fee, bool(request.triggers)
+        builder_fee, has_triggers, stop_price = (
+            request.builder_fee,
+            bool(request.triggers),
+            request.stop_price(),
+        )
         for leg in request.opening_legs:
             reserved.legs.append(
-                PendingLeg(leg.asset, leg.is_buy, leg.size, leg.price, builder_fee, settled_ms, has_triggers)
+                PendingLeg(
+                    leg.asset,
+                    leg.is_buy,
+                    leg.size,
+                    leg.price,
+                    builder_fee,
+                    settled_ms,
+                    has_triggers,
+                    stop_price,
+                )
             )
         for asset, oid in request.cancels:
             reserved.cancels.append(PendingCancel(asset, oid, settled_ms))

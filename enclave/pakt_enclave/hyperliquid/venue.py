@@ -55,12 +55,11 @@ def _case_with_account(
     request: Request, situation: Situation, facts: Facts, traded: tuple[int, ...]
 ) -> PerpCase:
     reserved, markets = facts.ledger.reserved, facts.markets
-    assets = frozenset(map(_asset_of, reserved.entries())).union(traded)
-    account = facts.read_account(assets)
+    account = facts.read_account(traded)
     situation.evidence.require_all()
     assert account is not None
     account.require_supported()
-    reserved.release(account)
+    facts.ledger.release(account)
 
     at_stake = sorted(account.assets.union(map(_asset_of, reserved.legs)))
     facts.read_markets(at_stake)
@@ -76,7 +75,6 @@ def _case_with_account(
             )
 
     facts.remember_marks()
-    facts.remember_account(account, assets)
     return PerpCase(situation, request, facts, account, reserved)
 
 
