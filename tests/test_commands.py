@@ -209,3 +209,19 @@ def test_output_survives_an_ascii_locale(monkeypatch):
         monkeypatch.setenv(name, value)
     done = run_pakt("draft", "balanced")
     assert done.returncode == 0 and "3\\xd7" in done.stdout
+
+
+@pytest.mark.parametrize(
+    ("module", "unneeded"),
+    [
+        ("pakt.cli", {"pydantic", "google.protobuf", "grpc"}),
+        ("pakt.cli.draft", {"grpc", "urllib3"}),
+        ("pakt.connection", {"pakt.intents", "urllib3"}),
+        ("pakt.timeline", {"pakt_enclave.constraints"}),
+    ],
+)
+def test_a_short_command_imports_only_what_it_needs(module, unneeded):
+    listing = subprocess.check_output(
+        [sys.executable, "-c", f"import sys, {module}; print(*sys.modules)"], text=True
+    )
+    assert unneeded.intersection(listing.split()) == set()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from coincurve import PrivateKey
 
-from pakt.intents import parse_intent
 from pakt.results import Result
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid
@@ -158,4 +157,9 @@ class Account:
 
 
 def _message(intent: IntentLike) -> Intent:
-    return intent if isinstance(intent, Intent) else parse_intent(intent)
+    if isinstance(intent, Intent):
+        return intent
+    # Commands that only read need none of its models.
+    from pakt.intents import parse_intent
+
+    return parse_intent(intent)

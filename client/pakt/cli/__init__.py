@@ -1,6 +1,8 @@
 """The `pakt` command. Each subcommand is a module here with `configure(parser)` and `run(args)`."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import io
 import json
@@ -35,6 +37,7 @@ COMMANDS = {
     "store": "back up, restore, move or archive the witness's store",
     "access": "issue and revoke callers' credentials",
 }
+_SERVICES = {"sandbox", "host", "attestor", "page"}
 DONE, REFUSED, BAD_INPUT, FAULT = range(4)
 
 
@@ -82,6 +85,8 @@ def _run(argv: list[str], clock: Clock) -> int:
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
     args = parser.parse_args(argv, argparse.Namespace(clock=clock))
 
+    if args.command not in _SERVICES:
+        _start_quickly()
     module = importlib.import_module(f"pakt.cli.{args.command}")
     command = _Parser(prog=f"pakt {args.command}", description=COMMANDS[args.command])
     module.configure(command)
@@ -90,6 +95,14 @@ def _run(argv: list[str], clock: Clock) -> int:
     command.parse_args([word for word in args.arguments if word != "--json"], namespace=args)
     command_status: int = module.run(args)
     return command_status
+
+
+def _start_quickly() -> None:
+    # Imports make many objects and no garbage, and neither is worth collecting on the way out.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
+    # Looking for plugins reads every installed package's metadata.
+    os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "__all__")
 
 
 def _report(error: Exception, *, as_json: bool) -> int:

@@ -1,8 +1,6 @@
 """pakt draft: a template, draft or agent config to its review."""
 
 import argparse
-import atexit
-import gc
 import json
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -40,8 +38,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    # Collecting garbage on the way out would take a tenth of the run.
-    atexit.register(gc.freeze)
     profile = _profile(args.profile)
     registry = _registry(args, profile)
     draft, origin = load_source(args.source, registry)

@@ -1,5 +1,6 @@
 """The MCP server: which tools it has, and what it tells an agent about them."""
 
+import gc
 import importlib
 import signal
 import sys
@@ -88,6 +89,9 @@ def serve(session: Session) -> None:
     """On stdio, until the client closes it."""
     tools = tools_for(session)
     server = build(tools)
+    # The command put off collecting garbage while it imported. From here on, pauses must be short.
+    gc.freeze()
+    gc.set_threshold(2000)
 
     def stop(number: int, _frame: object) -> None:
         # A second signal ends it at once.
