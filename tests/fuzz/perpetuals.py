@@ -60,7 +60,12 @@ def require_same_action(request, action, nonce, expires_ms):
         leg = actions.Leg(order["a"], order["b"], _e8(order["p"]), _e8(order["s"]), order["r"])
         if trigger := order["t"].get("trigger"):
             assert leg.reduce_only
-            triggers.append((leg, (_e8(trigger["triggerPx"]), trigger["tpsl"] == "sl", trigger["isMarket"])))
+            triggers.append(
+                (
+                    leg,
+                    actions.Trigger(_e8(trigger["triggerPx"]), trigger["tpsl"] == "sl", trigger["isMarket"]),
+                )
+            )
         else:
             assert order["t"] == {"limit": {"tif": "Ioc"}}
             legs.append(leg)
