@@ -27,7 +27,7 @@ test: install
 	$(BIN)/pytest -q -n 2 --dist loadfile
 
 bench: install
-	$(BIN)/python -m bench
+	$(BIN)/python -m bench $(PARTS) $(if $(ON),--on $(ON))
 
 lint: .venv/linters
 	$(BIN)/ruff check .

@@ -7,7 +7,7 @@ from pakt_proto.v1.ethereum_pb2 import PreparedErc20Approval, PreparedGatewayOrd
 from pakt_proto.v1.proposal_pb2 import Intent
 from pakt_simulator.inprocess import Agent, Stack
 
-_ORDERS_PER_WALLET = 8
+ORDERS_PER_WALLET = 8
 _AMOUNT = 12_500_000
 
 
@@ -19,9 +19,9 @@ def frames(stack: Stack, count: int) -> list[bytes]:
     draft, recorded = drafting.load_draft("usdt-gateway"), list[bytes]()
     while len(recorded) < count:
         agent = Agent(stack, draft)
-        approval = PreparedErc20Approval(amount=_ORDERS_PER_WALLET * _AMOUNT, terms=_terms(0))
+        approval = PreparedErc20Approval(amount=ORDERS_PER_WALLET * _AMOUNT, terms=_terms(0))
         _mine(stack, agent, Intent(prepared_erc20_approval=approval))
-        for index in range(min(_ORDERS_PER_WALLET, count - len(recorded))):
+        for index in range(min(ORDERS_PER_WALLET, count - len(recorded))):
             plan = agent.plan_order(_AMOUNT, PLACEHOLDER_RECIPIENT)
             order = PreparedGatewayOrder(
                 order_id=plan.order_id,

@@ -6,7 +6,7 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
-from bench import workload
+from bench import ethereum, workload
 from bench.workload import BALANCED_MARKETS, DEPOSIT_USD, LARGE_MARKETS, Orders
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.proposal_pb2 import Intent
@@ -111,6 +111,14 @@ def decision_large(directory: Path, seed: int, count: int) -> Recording:
         frames += [recorder.frame(agent, ten_legs(groups[0]))] * 10
     orders.random.shuffle(frames)
     return recorder.done(warm_up, frames)
+
+
+def decision_ethereum(directory: Path, seed: int, count: int) -> Recording:
+    recorder = _Recorder(directory, seed, fact_lifetime_ms=0)
+    recorded = ethereum.frames(recorder.stack, count)
+    # As elsewhere, an account's first order is not timed.
+    first = recorded[:: ethereum.ORDERS_PER_WALLET]
+    return recorder.done(first, [frame for frame in recorded if frame not in first])
 
 
 Scenario = Callable[[Path, int, int], Recording]

@@ -63,6 +63,8 @@ class Stack:
         testnet: bool = False,
         venue_data: Path | None = None,
         weight_per_minute: int | None = None,
+        store: str = ":memory:",
+        enclave: Any = None,
     ) -> None:
         self.now_ms = wall_clock_ms()
         self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data)
@@ -83,11 +85,11 @@ class Stack:
             plan_order=ethereum.plan_order,
             workers=0,
         )
-        self.witness = WitnessService(witness_key, open_store(":memory:", self.clock), self.clock)
+        self.witness = WitnessService(witness_key, open_store(store, self.clock), self.clock)
         self.now_ms += 1
 
         self.platform = SimulatedPlatform(directory)
-        self.enclave = LocalEnclave(self.platform)
+        self.enclave = enclave or LocalEnclave(self.platform)
         config = DeploymentConfig(witness_key=witness_key.public_key.format())
         self.opened = self.enclave.call(EnclaveRequest(create_deployment=config)).opened
         self.host = PaktService(self.enclave, self.opened.deployment, self.attestor, self.witness, self.clock)

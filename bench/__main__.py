@@ -1,0 +1,60 @@
+"""python -m bench [PART ...] [--on gramine|postgres]"""
+
+import argparse
+import random
+import tempfile
+from contextlib import ExitStack
+from pathlib import Path
+
+from bench import commands, enclave, endurance, mcp_tools, receipts, service
+from bench.report import Report, Row, show
+from pakt_simulator.sandbox import Sandbox
+
+_DEFAULT_PARTS = ("enclave", "service")
+_PARTS = (*_DEFAULT_PARTS, "features", "endurance")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m bench")
+    parser.add_argument(
+        "parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; the first two by default"
+    )
+    parser.add_argument("--on", choices=("gramine", "postgres"))
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6))
+    args = parser.parse_args()
+    parts, under_gramine = args.parts or _DEFAULT_PARTS, args.on == "gramine"
+    if unknown := set(parts).difference(_PARTS):
+        parser.error(f"no such part: {', '.join(sorted(unknown))}")
+    print(f"seed {args.seed}")
+    report = Report()
+    with ExitStack() as stack:
+        # Not under /tmp, which is often in memory, where an fsync costs nothing.
+        directory = Path(
+            stack.enter_context(tempfile.TemporaryDirectory(prefix=".scratch-", dir=Path(__file__).parent))
+        )
+        if "enclave" in parts:
+            report.add(enclave.measure(directory, args.seed, under_gramine=under_gramine))
+        if "service" in parts:
+            new_store = _postgres(stack) if args.on == "postgres" else lambda: None
+            for figures in service.measure(
+                directory, args.seed, under_gramine=under_gramine, new_store=new_store
+            ):
+                report.add({name: row for name, row in figures.items() if isinstance(row, Row)})
+                show({name: value for name, value in figures.items() if not isinstance(value, Row)})
+        if "features" in parts:
+            with Sandbox(directory / "commands") as sandbox:
+                show(commands.measure(sandbox))
+            show(mcp_tools.measure())
+            show(receipts.measure())
+        if "endurance" in parts:
+            show(endurance.measure(directory, args.seed))
+
+
+def _postgres(stack: ExitStack):
+    from tests.postgres import running_postgres
+
+    return stack.enter_context(running_postgres()).new_url
+
+
+if __name__ == "__main__":
+    main()
