@@ -6,6 +6,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
 from pakt_attestor.hyperliquid.transport import NotSent, TransportError
 from pakt_proto.clock import wall_clock_ms
@@ -144,5 +145,13 @@ def test_the_connection_is_kept_alive():
 
 @pytest.mark.parametrize("url", ["", "127.0.0.1:1", "ftp://127.0.0.1", "http://", "http://127.0.0.1:port"])
 def test_a_bad_url(url):
-    with pytest.raises(Fault, match="URL must look like"):
+    with pytest.raises(Fault, match="must look like"):
         HttpTransport(url)
+
+
+@pytest.mark.parametrize("make", [HttpTransport, lambda url: JsonEndpoint(url, "the node")])
+def test_plain_http_is_taken_only_on_loopback(make):
+    """Nothing is sent: a pool connects on first use."""
+    make("http://[::1]:1").close()
+    with pytest.raises(Fault, match="must be https, or on loopback"):
+        make("http://node.invalid:3001")

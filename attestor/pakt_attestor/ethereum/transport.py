@@ -8,10 +8,11 @@ from urllib.parse import urlencode
 
 import urllib3
 from pydantic_core import from_json
-from urllib3.exceptions import HTTPError, LocationParseError
+from urllib3.exceptions import HTTPError
 
 from pakt_attestor.evidence import unavailable
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_attestor.urls import trusted_url
+from pakt_proto.faults import Code, Fault
 
 _TIMEOUT_SECS = 3.5
 _MAX_REPLY_BYTES = 1024 * 1024
@@ -34,13 +35,7 @@ class JsonEndpoint:
         self._exchange = self._over_http if isinstance(url, str) else url
         if not isinstance(url, str):
             return
-        try:
-            parts = urllib3.util.parse_url(url)
-        except LocationParseError:
-            parts = urllib3.util.Url()
-        if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
-            raise invalid(f"the URL of {peer} must look like https://HOST[:PORT][/PATH]")
-        self._target = parts.request_uri
+        self._target = trusted_url(url, peer).request_uri
         self._pool = urllib3.connection_from_url(
             url, maxsize=32, retries=False, timeout=urllib3.Timeout(total=_TIMEOUT_SECS)
         )

@@ -7,10 +7,10 @@ from typing import Any
 
 import urllib3
 from pydantic_core import from_json
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ReadTimeoutError
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, ReadTimeoutError
 
+from pakt_attestor.urls import trusted_url
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import invalid
 
 # Takes an /info request and returns the decoded reply. Any exception means that there is none.
 Transport = Callable[[dict[str, Any]], Any]
@@ -33,12 +33,7 @@ class HttpTransport:
     """`url` is the API's base, with or without /info."""
 
     def __init__(self, url: str, *, timeout_secs: float = 3, clock: Clock = wall_clock_ms) -> None:
-        try:
-            parts = urllib3.util.parse_url(url)
-        except LocationParseError:
-            parts = urllib3.util.Url()
-        if parts.scheme not in ("http", "https") or not parts.host or parts.auth:
-            raise invalid("the Hyperliquid URL must look like https://HOST[:PORT][/PATH]")
+        parts = trusted_url(url, "Hyperliquid")
         parts = parts._replace(path=(parts.path or "").rstrip("/").removesuffix("/info") + "/info")
         self.url = parts.url
         self._target = parts.request_uri

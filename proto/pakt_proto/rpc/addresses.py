@@ -17,7 +17,10 @@ def split(address: str) -> tuple[str, int]:
 
 
 def is_loopback(address: str) -> bool:
-    host, _ = split(address)
+    return is_loopback_host(split(address)[0])
+
+
+def is_loopback_host(host: str) -> bool:
     try:
         return host == "localhost" or ipaddress.ip_address(host.strip("[]")).is_loopback
     except ValueError:
