@@ -14,6 +14,7 @@ install: .venv/installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --require-hashes --no-deps -r requirements/dev.lock
 	$(PIP) --no-deps --no-build-isolation --editable .
+	@$(BIN)/python -m compileall -q proto enclave host attestor attestation client simulator
 	@touch $@
 
 .venv/linters: .venv/installed requirements/lint.lock
@@ -24,7 +25,7 @@ demo: install
 	@$(BIN)/python -m pakt_simulator.demo
 
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 bench: install
 	$(BIN)/python -m bench $(PARTS) $(if $(ON),--on $(ON))

@@ -7,7 +7,6 @@ from typing import NoReturn
 
 from coincurve import PublicKey
 
-from pakt_attestation.collateral import shallow
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto import domains, identity
 from pakt_proto.faults import Code, Fault
@@ -87,7 +86,7 @@ def verify_attestation(
     try:
         quote = verify_quote(
             attestation.quote,
-            shallow(collateral),
+            collateral,
             at=now_ms // 1000,
             root_der=pins.simulated_root,
             allowed_tcb=pins.allowed_tcb,

@@ -28,6 +28,8 @@ TCB_STATUSES = (
 # Of Intel's SGX root certificate, which is also built into dcap-qvl.
 _INTEL_ROOT_SHA256 = bytes.fromhex("44a0196b2b99f889b8e149e95b807a350e7424964399e885a7cbb8ccfab674d3")
 _PROOF_OFFSET, _AUTHENTICATION_OFFSET, _CHAIN_OFFSET = 436, 1012, 1052
+# Intel's collateral has about 250.
+_MAX_BRACKETS = 4000
 _PCK_CHAIN_TYPE = 5
 _YEAR_10000 = 253_402_300_800
 
@@ -131,13 +133,13 @@ def _authenticate(quote: bytes, collateral_json: str, at: int, root_der: bytes |
         raise QuoteError("a signature in the quote's PCK certificate chain is invalid")
 
     try:
-        fields = json.loads(collateral_json.removeprefix("\ufeff"))
+        fields = _load(collateral_json.removeprefix("\ufeff"))
         # Given a chain here, the library would use it and never look at the quote's.
         fields["pck_certificate_chain"] = None
         collateral = dcap_qvl.QuoteCollateralV3.from_json(json.dumps(fields))
         expires_at = _check_dates(collateral, at)
         _check_collateral_signers(collateral, root)
-        pce_id = bytes.fromhex(json.loads(collateral.tcb_info)["pceId"])
+        pce_id = bytes.fromhex(_load(collateral.tcb_info)["pceId"])
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise QuoteError(f"the collateral is malformed: {_one_line(error)}") from error
 
@@ -202,13 +204,20 @@ def _check_collateral_signers(collateral: Any, root: "Certificate") -> None:
             raise QuoteError("the collateral's signer was not certified by the trusted root itself")
 
 
+def _load(text: str) -> Any:
+    """Some libraries raise Python's recursion limit on import, after which `json` can overflow the C stack."""
+    if text.count("[") + text.count("{") > _MAX_BRACKETS:
+        raise ValueError(f"it has more than {_MAX_BRACKETS} lists and objects")
+    return json.loads(text)
+
+
 def _check_dates(collateral: Any, at: int) -> int:
     """Returns when the first part expires. The library accepts revocation lists from the future."""
     from cryptography import x509
 
     periods = {}
     for name, text in (("TCB info", collateral.tcb_info), ("QE identity", collateral.qe_identity)):
-        document = json.loads(text)
+        document = _load(text)
         periods[name] = [datetime.fromisoformat(document[key]) for key in ("issueDate", "nextUpdate")]
     for name, der in (("root CRL", collateral.root_ca_crl), ("PCK CRL", collateral.pck_crl)):
         try:

@@ -233,6 +233,12 @@ def test_malformed_collateral_is_named(simulated, text):
     assert "collateral is malformed" in simulated.but(collateral=text).refusal()
 
 
+@pytest.mark.parametrize("inside", ["tcb_info", "qe_identity"])
+def test_nesting_is_limited_inside_the_collateral_too(simulated, inside):
+    escaped = json.dumps(json.loads(simulated.collateral) | {inside: "@" * 100_000}).replace("@", "\\u005b")
+    assert "more than 4000 lists and objects" in simulated.but(collateral=escaped).refusal()
+
+
 def test_short_quotes_and_impossible_times_are_named(simulated):
     for size in (0, 436, 1052, len(simulated.quote) - 1):
         assert "truncated" in simulated.but(quote=simulated.quote[:size]).refusal()

@@ -12,9 +12,7 @@ from pakt.daemon import config
 from pakt.hyperliquid_adapter import PaktExchange
 from pakt.inputs import parse_json
 from pakt.results import Result
-from pakt_attestation.collateral import shallow
 from pakt_enclave.hyperliquid import actions
-from pakt_enclave.quotes import QuoteError
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault
 from pakt_proto.limits import MAX_NESTING
@@ -61,12 +59,6 @@ def test_an_action_and_a_submission():
         actions.from_json(HyperliquidAction(action_json=DEEP))
     with pytest.raises(TooDeep):
         Result(Outcome(submission='{"a":' + DEEP)).to_json()
-
-
-@pytest.mark.parametrize("inside", [None, "tcb_info", "qe_identity"])
-def test_collateral(inside):
-    with pytest.raises(QuoteError, match="nested more than 200 deep"):
-        shallow(json.dumps({"tcb_info": "{}", "qe_identity": "{}", inside: DEEP}) if inside else DEEP)
 
 
 def test_a_reply_to_the_venues_sdk(sandbox, monkeypatch):

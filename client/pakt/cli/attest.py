@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE
-from pakt_attestation.collateral import shallow
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.nesting import load_json
@@ -86,7 +85,7 @@ def _verify_files(args: argparse.Namespace) -> Report:
     try:
         verified = verify_quote(
             quote,
-            shallow(collateral),
+            collateral,
             at=at,
             allowed_tcb=[*DEFAULT_ALLOWED_TCB, *args.allow_tcb],
             mrenclave=args.mrenclave,
