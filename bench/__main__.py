@@ -48,6 +48,7 @@ def main() -> None:
             show(receipts.measure())
         if "endurance" in parts:
             show(endurance.measure(directory, args.seed))
+            show(endurance.crowd(directory, args.seed))
 
 
 def _postgres(stack: ExitStack):

@@ -8,7 +8,7 @@ from pathlib import Path
 from bench import baselines, frames
 from bench.frames import BATCH, Recording
 from bench.report import Row
-from bench.timing import Times, interleaved, turns_for
+from bench.timing import Times, interleaved
 from pakt_enclave.enclave import Enclave
 from pakt_enclave.platform.simulated import SimulatedPlatform, source_measurement
 from pakt_host import gramine
@@ -22,7 +22,7 @@ _SCENARIOS = {
     "decision_fresh": (frames.decision_fresh, _COUNT),
     "decision_batched": (frames.decision_batched, 2 * _COUNT),
     "decision_large": (frames.decision_large, 200),
-    "decision_ethereum": (frames.decision_ethereum, 128),
+    "decision_ethereum": (frames.decision_ethereum, 256),
 }
 Handle = Callable[[bytes], bytes]
 
@@ -47,7 +47,7 @@ def measure(directory: Path, seed: int, *, under_gramine: bool) -> dict[str, Row
             "sdk": baselines.sdk_signatures(seed, _COUNT),
             "ows": baselines.ows_signatures(directory, seed, _COUNT),
         }
-        times = interleaved(calls | unchecked, turns_for(_COUNT))
+        times = interleaved(calls | unchecked, {"decision_batched": 1})
     assert all(
         batch.sealed_commits and not batch.results for batch in (unwrap(each).batch for each in replies)
     )

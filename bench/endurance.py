@@ -1,5 +1,6 @@
-"""One enclave process over 200,000 decisions: whether it grows, or slows."""
+"""One enclave process over many decisions, and over many accounts: whether it grows, or slows."""
 
+import os
 import time
 from collections import deque
 from contextlib import closing
@@ -9,13 +10,24 @@ from statistics import median
 from bench import baselines, workload
 from bench.service import resident_mb
 from bench.workload import BALANCED_MARKETS, DEPOSIT_USD, Orders
+from pakt import drafting
+from pakt_enclave.hyperliquid.facts import account_query, market_query
+from pakt_enclave.keys import Keys
+from pakt_enclave.policy import Policy
+from pakt_enclave.state import State, seal_state
 from pakt_host.home import Home
 from pakt_host.supervisor import EnclaveProcess
-from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
+from pakt_proto.commits import decode_commits
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
+from pakt_proto.v1.enclave_pb2 import Batch, EnclaveRequest, EnclaveResponse, Step
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import SIGNED_NOT_SUBMITTED
+from pakt_proto.v1.state_pb2 import Grant
 from pakt_simulator.inprocess import Agent, Stack
 
 _DECISIONS, _ACCOUNTS, _SAMPLE = 200_000, 100, 10_000
+_CROWD = 40_000
 
 
 class _TimedEnclave(EnclaveProcess):
@@ -50,4 +62,48 @@ def measure(directory: Path, seed: int) -> dict[str, float]:
                 figures[f"after_{done}_enclave_peak_mb"] = resident_mb(enclave.process.pid)
                 figures[f"after_{done}_decision_us"] = median(ours)
                 figures[f"after_{done}_sdk_us"] = median(sdk)
+    return figures
+
+
+def crowd(directory: Path, seed: int) -> dict[str, float]:
+    """Each account has its own key, Pakt and evidence. Its state is sealed here, since activating is slow."""
+    figures, orders, home = {}, Orders(BALANCED_MARKETS, seed), Home(directory / "crowd")
+    with closing(EnclaveProcess(home.launch())) as enclave:
+        stack = Stack(home.platform_directory, fact_lifetime_ms=600_000, enclave=enclave)
+        # Activation loads code that decisions do not.
+        Agent(stack, workload.balanced())
+        keys = Keys.unseal(stack.platform, stack.opened.sealed_seed)
+        attestor_key, somebody = stack.attestor_key.public_key.format(), os.urandom(20)
+        draft = drafting.with_keys(
+            workload.balanced(),
+            agent_key=somebody,
+            master_key=None,
+            attestor_key=attestor_key,
+            state_source_id=1,
+        )
+        policy = drafting.compile_draft(draft)[0].policy()
+        for done in range(1, _CROWD + 1):
+            account_id, user = os.urandom(32), os.urandom(20)
+            stack.venue.fund("0x" + user.hex(), DEPOSIT_USD)
+            rules = Policy(policy.valid_until - done, policy.constraints).to_rules()
+            grant = Grant(pakt_root=account_id, key_address=user, rules=rules)
+            intent = orders.intent(stack.now_ms, [orders.leg(0)]).SerializeToString()
+            step = Step(
+                account_id=account_id,
+                sealed_state=seal_state(keys, account_id, State(grant.SerializeToString(), sequence=1)),
+                proposal=Proposal(
+                    account_id=account_id, pakt_root=account_id, intent=intent, deadline_ms=stack.now_ms
+                ),
+            )
+            queries = [market_query(policy.chain, 0), account_query(policy.chain, user, [0], [0])]
+            read = stack.attestor.GetEvidence(
+                GetEvidenceRequest(needs=[EvidenceNeed(query=each) for each in queries])
+            )
+            evidence = [each.signed for each in read.results]
+            batch = Batch(time_ms=stack.now_ms, steps=[step], queries=queries, evidence=evidence)
+            sealed = enclave.call(EnclaveRequest(batch=batch)).batch.sealed_commits
+            [commit] = decode_commits(keys.commit_sealer.open(sealed)).commits
+            assert commit.signature_expires_ms
+            if done % (_CROWD // 4) == 0:
+                figures[f"with_{done}_accounts_enclave_peak_mb"] = resident_mb(enclave.process.pid)
     return figures

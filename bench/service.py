@@ -18,7 +18,7 @@ import grpc
 
 from bench import aging, baselines, plain_server, workload
 from bench.report import Row
-from bench.timing import interleaved, turns_for
+from bench.timing import interleaved
 from bench.workload import BALANCED_MARKETS, DEPOSIT_USD, Orders
 from pakt_proto.rpc.client import Endpoint
 from pakt_proto.v1 import pakt_service_pb2 as rpc
@@ -153,7 +153,7 @@ def _round_trips(empty: _Service, aged: _Service, plain: Any, seed: int) -> dict
         "sdk": empty.sdk_calls(_CALLS // 2),
         "plain": [partial(plain, each) for each in _plain_requests(seed, _CALLS)],
     }
-    times = interleaved(calls, turns_for(_CALLS))
+    times = interleaved(calls)
     _require_signed([rpc.ProposeExecutionResponse.FromString(each) for each in replies])
     return {
         "round_trip": Row.of(times["empty"], times["plain"]),

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterable, Mapping
+from operator import itemgetter
 from statistics import median, quantiles
 from typing import NamedTuple
 
@@ -19,18 +20,19 @@ def summarize(samples_us: list[float]) -> Times:
     return Times(median(samples_us), quantiles(samples_us, n=100, method="inclusive")[98])
 
 
-def interleaved(calls: Mapping[str, Iterable[Call]], turns: int) -> dict[str, Times]:
-    """Each iterable's calls are shared evenly among the turns. Producing a call is not timed."""
-    queues = {name: list(each) for name, each in calls.items()}
+def interleaved(calls: Mapping[str, Iterable[Call]], turns: Mapping[str, int] = {}) -> dict[str, Times]:
+    """Each name's turns are spread over the whole run. `turns` has the calls in a turn, where not the usual."""
+    schedule = []
+    for name, each in calls.items():
+        queue, length = list(each), turns.get(name, _TURN)
+        schedule += [
+            (start / len(queue), name, queue[start : start + length])
+            for start in range(0, len(queue), length)
+        ]
     samples: dict[str, list[float]] = {name: [] for name in calls}
-    for turn in range(turns):
-        for name, queue in queues.items():
-            for call in queue[len(queue) * turn // turns : len(queue) * (turn + 1) // turns]:
-                started = time.perf_counter_ns()
-                call()
-                samples[name].append((time.perf_counter_ns() - started) / 1000)
+    for _, name, turn in sorted(schedule, key=itemgetter(0)):
+        for call in turn:
+            started = time.perf_counter_ns()
+            call()
+            samples[name].append((time.perf_counter_ns() - started) / 1000)
     return {name: summarize(each) for name, each in samples.items()}
-
-
-def turns_for(count: int) -> int:
-    return max(1, count // _TURN)

@@ -23,7 +23,7 @@ from pakt_proto.signing import sign_digest
 from pakt_proto.v1.enclave_pb2 import Batch, BatchResult, Step, StepResult
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ALLOWED_NOT_SIGNED, Outcome, ReceiptInputs
 
-_authorities = Cache(Authority, generation_bytes=4 * 1024 * 1024)
+_authorities = Cache(Authority, generation_bytes=1024 * 1024)
 # Yields None after each stage of its work, and then what came of it.
 _Stages = Iterator[Decided | StepResult | None]
 

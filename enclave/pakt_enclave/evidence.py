@@ -43,7 +43,7 @@ class _Document:
         self.facts: Any = None
 
 
-_documents = Cache(_Document, generation_bytes=768 * 1024)
+_documents = Cache(_Document, generation_bytes=512 * 1024)
 _keys = Cache(PublicKey, generation_bytes=33 * 1024)
 
 

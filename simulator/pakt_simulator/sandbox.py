@@ -122,7 +122,7 @@ class Sandbox:
             owner_key=owner_key.secret,
             proposer_key=PrivateKey().secret,
         )
-        trader = self._trader(profile)
+        trader = self.trader_of(profile)
         if kind == "wallet":
             key_address = address_of(owner.export_key(trader.account, trader.sign).public_key)
         else:
@@ -197,7 +197,7 @@ class Sandbox:
         self.connection = self._stack.enter_context(Connection(self.pins, self.clock))
 
         if saved:
-            self.trader = self._trader(saved.changed(**self._addresses()))
+            self.trader = self.trader_of(saved)
             self.trader.root = next(self.trader.account.receipts(newest_first=True)).receipt.pakt_root
         else:
             draft = draft or self.draft("balanced")
@@ -270,7 +270,9 @@ class Sandbox:
             **self._addresses(),
         )
 
-    def _trader(self, profile: Profile) -> Trader:
+    def trader_of(self, profile: Profile) -> Trader:
+        """The account of a profile that this directory made, at today's addresses."""
+        profile = profile.changed(**self._addresses())
         assert profile.proposer_key
         account = self.connection.account(profile.owner, profile.label, profile.kind, profile.proposer_key)
         return Trader(self, profile, account, address_of(PrivateKey(profile.proposer_key).public_key))
