@@ -149,7 +149,7 @@ def test_queries(registry):
     assert len(every_market(registry, "xyz:")) == 5
 
 
-@pytest.mark.skipif(not RECORDINGS.exists(), reason="the shared recordings are absent")
+@pytest.mark.skipif(not RECORDINGS.exists(), reason="the Hyperliquid recordings are absent")
 def test_on_the_real_listings(tmp_path):
     for name, recording in {
         "perpDexs": "perpDexs_2026-06",

@@ -25,7 +25,7 @@ def plus(*entries):
     return draft | {"constraints": [*draft["constraints"], *entries]}
 
 
-@pytest.mark.skipif(not EXAMPLE.exists(), reason="the shared example is absent")
+@pytest.mark.skipif(not EXAMPLE.exists(), reason="the example draft is absent")
 def test_balanced_is_the_example():
     assert load_draft("balanced") == json.loads(EXAMPLE.read_text())
 
