@@ -40,7 +40,7 @@ class Sealer:
         return header + nonce + self._cipher(header).encrypt(nonce, plaintext, bound_to)
 
     def open(self, sealed: bytes, bound_to: bytes = b"") -> bytes:
-        if len(sealed) < _BODY:
+        if len(sealed) < _BODY or sealed[:1] != _VERSION:
             raise BrokenSeal
         try:
             return self._cipher(sealed[:_HEADER]).decrypt(sealed[_HEADER:_BODY], sealed[_BODY:], bound_to)

@@ -38,3 +38,11 @@ def test_a_changed_or_misplaced_seal_does_not_open():
     for other, bound_to in ((sealer, b"another"), (Sealer(bytes(32), b"other domain"), b"account")):
         with pytest.raises(BrokenSeal):
             other.open(sealed, bound_to)
+
+
+def test_a_later_version_of_a_seal_does_not_open(monkeypatch):
+    with monkeypatch.context() as later:
+        later.setattr(sealing, "_VERSION", b"\x02")
+        sealed = Sealer(bytes(32), b"domain").seal(b"text")
+    with pytest.raises(BrokenSeal):
+        Sealer(bytes(32), b"domain").open(sealed)
