@@ -283,6 +283,7 @@ def test_promise_6_keys_stay_inside(sandbox):
 def test_promise_3_no_activation_is_dated_where_a_disable_could_not_reach_it(sandbox):
     trader = sandbox.add_trader("balanced")
     artifact = drafting.compile_draft(trader.with_own_keys(sandbox.draft("balanced")))[1]
-    fast = Connection(trader.profile, lambda: sandbox.clock() + 120_000)
+    fast = Connection(trader.profile, sandbox.clock)
+    fast.clock = lambda: sandbox.clock() + 120_000
     with fast, pytest.raises(Fault, match="clock is 120 s ahead of the witness's"):
         owner.prepare_activation(fast.account(), artifact.canonical_ssz, trader.proposer)

@@ -8,10 +8,11 @@ from typing import Any, Self
 from pakt.account import Account
 from pakt.profile import Kind, Profile, account_name
 from pakt.results import Result
-from pakt_attestation.enclave import attest
+from pakt_attestation.enclave import VerifiedEnclave, attest
 from pakt_proto import identity
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault
+from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.receipts import ReceiptOpener, receipt_id
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Remote
@@ -30,19 +31,39 @@ class Connection:
         self.profile, self.clock = profile, clock
         self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
         try:
-            self.enclave = attest(self._ask_for_attestation, profile.pins, clock())
+            self.enclave = self._attest()
         except Fault:
             self.close()
             raise
         self.deployment_id = self.enclave.deployment_id
         self.receipt_opener = ReceiptOpener(self.enclave.key)
-        # At most: a host can delay the witness's answer, but cannot make it later.
-        self.clock_lead_ms = self._attested_ms - self.enclave.witness.time_ms
 
-    def _ask_for_attestation(self, request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
-        response: rpc.GetAttestationResponse = self.host.GetAttestation(request)
-        self._attested_ms = self.clock()
-        return response
+    def _attest(self) -> VerifiedEnclave:
+        answered_ms = 0
+
+        def ask(request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
+            nonlocal answered_ms
+            response: rpc.GetAttestationResponse = self.host.GetAttestation(request)
+            answered_ms = _steady_ms()
+            return response
+
+        enclave = attest(ask, self.profile.pins, self.clock())
+        # At least this: a host can delay the witness's answer, but cannot make it later.
+        self._witness_offset_ms = enclave.witness.time_ms - answered_ms
+        return enclave
+
+    def require_clock_not_ahead(self) -> None:
+        """Of the witness's signed time, which is asked for again before this clock is blamed."""
+        if self._clock_lead_ms() > CLOCK_TOLERANCE_MS:
+            self._attest()
+            if (lead_ms := self._clock_lead_ms()) > CLOCK_TOLERANCE_MS:
+                message = (
+                    f"this computer's clock is {lead_ms / 1000:.0f} s ahead of the witness's: turn on NTP"
+                )
+                raise Fault(Code.CLOCK_SKEW, message)
+
+    def _clock_lead_ms(self) -> int:
+        return self.clock() - _steady_ms() - self._witness_offset_ms
 
     def account(
         self,
@@ -104,6 +125,10 @@ class Connection:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _steady_ms() -> int:
+    return time.monotonic_ns() // 10**6
 
 
 def connect(profile: Profile | Path | str | None, clock: Clock = wall_clock_ms) -> Connection:

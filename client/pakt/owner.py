@@ -14,7 +14,6 @@ from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.hpke import SUITE
-from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Remote
 from pakt_proto.signing import address_of, open_statement, parse_public_key, sign_digest
@@ -78,13 +77,9 @@ def activation_of(
     account: Account, artifact: tuple[bytes, bytes], key_address: bytes, proposer: bytes | None
 ) -> tuple[Activation, TypedData]:
     """The same from the bytes and root of a Pakt that the caller has just compiled, which saves decoding it."""
-    enclave, lead_ms = account.connection.enclave, account.connection.clock_lead_ms
+    enclave = account.connection.enclave
     # A host could keep a future-dated activation, and use it after the owner's next disable.
-    if lead_ms > CLOCK_TOLERANCE_MS:
-        raise Fault(
-            Code.CLOCK_SKEW,
-            f"this computer's clock is {lead_ms // 1000} s ahead of the witness's: turn on NTP",
-        )
+    account.connection.require_clock_not_ahead()
     activation = Activation(
         account=account.name,
         canonical_ssz=artifact[0],

@@ -1,8 +1,11 @@
 """What an enclave seals to its witness, as MessagePack arrays. A new field goes last, with a default."""
 
-from msgspec import DecodeError, Struct, msgpack
+from typing import Annotated
+
+from msgspec import DecodeError, Meta, Struct, msgpack
 
 from pakt_proto.faults import invalid
+from pakt_proto.limits import MAX_BATCH
 
 
 class Commit(Struct, array_like=True, gc=False):
@@ -29,7 +32,7 @@ class Commit(Struct, array_like=True, gc=False):
 class CommitBatch(Struct, array_like=True, gc=False):
     measurement: bytes
     epoch: int
-    commits: list[Commit]
+    commits: Annotated[list[Commit], Meta(max_length=MAX_BATCH)]
     # Each piece that the commits cite, once.
     evidence: list[bytes]
 
@@ -42,4 +45,4 @@ def decode_commits(encoded: bytes) -> CommitBatch:
     try:
         return _decode(encoded)
     except (DecodeError, RecursionError):
-        raise invalid("not a valid batch of commits") from None
+        raise invalid(f"not a valid batch of at most {MAX_BATCH} commits") from None

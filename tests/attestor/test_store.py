@@ -157,6 +157,7 @@ def test_a_move_keeps_everything_and_fences_the_source(world, new_location, targ
     fill_every_table(world)
     location = new_location(target)
     assert "never overwritten" in fault_of(move, world.location, world.location).message
+    assert "would be lost" in fault_of(move, world.location, ":memory:").message
     world.account.step()
     assert move(world.location, location) == move(world.location, location) == START
     assert contents(location) == contents(world.location)

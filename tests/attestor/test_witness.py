@@ -282,6 +282,15 @@ def test_code_that_never_committed_is_retired_with_its_forerunner(world):
     assert account.send(account.commit(), measurement=OTHER) == "stored"
 
 
+def test_the_successor_of_voided_code_cannot_commit(world):
+    deployment, account, successor = world.deployment, world.account, bytes([9] * 32)
+    for pair in ((OLD, NEW), (OLD, OTHER), (OTHER, successor)):
+        deployment.announce(*pair)
+    world.clock.now += DELAY_MS
+    assert account.send(account.commit(), measurement=NEW) == "stored"
+    assert account.send(account.commit(), measurement=successor) == "measurement_retired"
+
+
 def test_an_upgrade_waits_and_then_retires_the_old_code(world):
     deployment, account = world.deployment, world.account
     assert fault_of(deployment.announce, OLD, NEW, signers=1).code == "permission_denied"

@@ -10,7 +10,6 @@ import pytest
 
 from pakt_enclave.hyperliquid.encoding import action_digest, exchange_payload
 from pakt_enclave.hyperliquid.facts import account_query
-from pakt_proto.faults import Fault
 from pakt_proto.signing import sign_digest
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
@@ -75,11 +74,18 @@ def test_promise_2_an_old_leverage_setting_is_not_used_after_its_change_is_relea
 
     stack.enclave.call = call
     execute(stack, agent, order(ioc(size="0.0002")))
-    large = order(ioc(size="0.06"))
-    assert agent.propose(intent(stack, large)).violations[0].kind == "liquidity_reserve"
     offered = at_10x
-    with pytest.raises(Fault, match="leverage setting is older than what this account last used"):
-        agent.propose(intent(stack, large))
+    assert agent.propose(intent(stack, order(ioc(size="0.06")))).violations[0].kind == "liquidity_reserve"
+
+
+def test_resting_orders_do_not_cost_a_setting_each_for_every_heartbeat(tmp_path):
+    stack = Stack(tmp_path, fact_lifetime_ms=None, weight_per_minute=1200)
+    agent = Agent(stack, minimal(heartbeat_config={"max_staleness_secs": 10}))
+    for index in range(21, 31):
+        stack.venue.rest_order(agent.user, f"SIM{index}", True, "0.2", "99")
+    for _ in range(16):
+        assert agent.propose(intent(stack, order(ioc()))).signature
+        stack.now_ms += 11_000
 
 
 def test_promise_2_an_open_cannot_bring_liquidation_past_a_hoarded_stop(tmp_path):
@@ -90,11 +96,16 @@ def test_promise_2_an_open_cannot_bring_liquidation_past_a_hoarded_stop(tmp_path
     assert "An earlier open's stop at $48,000 is beyond liquidation" in second.reason
 
 
-def test_the_owners_stop_limit_is_replaced_only_by_a_stop_as_tight(tmp_path):
+@pytest.mark.parametrize(
+    "theirs",
+    [on_position(trigger("59500", market=False)), order(trigger("59500", size="0.01") | {"r": False})],
+    ids=["a stop-limit", "not reduce-only"],
+)
+def test_the_owners_stop_is_replaced_only_by_one_as_tight(tmp_path, theirs):
     stack = Stack(tmp_path)
     agent = Agent(stack, minimal(**STOPS))
     stack.venue.set_position(agent.user, "BTC", "0.01")
-    placed = on_position(trigger("59500", market=False)), stack.now_ms, stack.now_ms + 9000
+    placed = theirs, stack.now_ms, stack.now_ms + 9000
     signature = sign_digest(agent.owner_key, action_digest(MAINNET, *placed))
     stack.venue.exchange(json.loads(exchange_payload(*placed, signature)))
     [owners] = stack.venue.open_orders(agent.user)

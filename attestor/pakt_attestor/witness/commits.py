@@ -11,7 +11,7 @@ from pakt_attestor.witness.store import MAX_INTEGER, Scope, Store
 from pakt_proto.clock import Clock
 from pakt_proto.commits import Commit, CommitBatch
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_FRAME_BYTES, MAX_LOOKUPS
+from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_FRAME_BYTES, MAX_LOOKUPS
 from pakt_proto.v1.witness_service_pb2 import OpenCommitsResponse
 
 # With its evidence. Whatever is stored must fit a page, to be read and archived.
@@ -23,8 +23,6 @@ def open_batch(
 ) -> OpenCommitsResponse:
     """Returns only once the batch is durable."""
     commits = batch.commits
-    if len(commits) > MAX_BATCH:
-        raise invalid(f"a batch holds at most {MAX_BATCH} commits")
     evidence = {sha256(piece).digest(): piece for piece in batch.evidence}
     ids = {commit.account_id for commit in commits}
     new_ids = {

@@ -5,8 +5,8 @@ from contextlib import closing
 from pathlib import Path
 
 from pakt_attestor.witness import schema
-from pakt_attestor.witness.database import WHOLE_STORE, Connection
-from pakt_attestor.witness.sqlite import Sqlite
+from pakt_attestor.witness.database import WHOLE_STORE, Connection, Database
+from pakt_attestor.witness.sqlite import MEMORY, Sqlite
 from pakt_attestor.witness.staging import staged
 from pakt_attestor.witness.store import Role, Store, connect, require_empty, require_serving, require_store
 from pakt_proto.clock import Clock, wall_clock_ms
@@ -58,6 +58,8 @@ def move(origin: str | Path, destination: str | Path) -> int:
 
     If it is interrupted, the same call again finishes it or says what to do.
     """
+    if str(destination) == MEMORY:
+        raise invalid(f"{MEMORY} would be lost when this command ends: name a file or a database")
     with closing(connect(origin, "write")) as old:
         with old.transaction() as source:
             require_store(source, old.name)
@@ -67,15 +69,11 @@ def move(origin: str | Path, destination: str | Path) -> int:
         with closing(connect(destination, "write" if role == Role.MOVED else "create")) as new:
             if role != Role.MOVED:
                 move_id = os.urandom(16)
-                with new.transaction() as target:
-                    if schema.version_of(target) and _header(target)[0] == Role.INCOMING:
-                        raise invalid(
-                            f"{new.name} is an unfinished move's stale copy: delete it and move again"
-                        )
-                    require_empty(target, new.name)
-                new.prepare_to_serve()
                 with old.transaction(WHOLE_STORE) as source:
+                    # Only under this lock is a copy known to be stale: another run may be about to finish.
                     require_serving(source, old.name)
+                    _require_unused(new)
+                    new.prepare_to_serve()
                     with new.transaction(WHOLE_STORE) as target:
                         require_empty(target, new.name)
                         _copy(source, target, Role.INCOMING)
@@ -87,6 +85,13 @@ def move(origin: str | Path, destination: str | Path) -> int:
                     raise invalid(f"{old.name} has already been moved, and {new.name} is not where it serves")
                 target.run("UPDATE pakt_store SET role = ?", Role.SERVING.value)
     return epoch
+
+
+def _require_unused(database: Database) -> None:
+    with database.transaction() as sql:
+        if schema.version_of(sql) and _header(sql)[0] == Role.INCOMING:
+            raise invalid(f"{database.name} is an unfinished move's stale copy: delete it and move again")
+        require_empty(sql, database.name)
 
 
 def _header(sql: Connection) -> tuple[Role, int, bytes | None]:

@@ -3,6 +3,7 @@
 from enum import StrEnum
 from typing import NamedTuple
 
+from pakt_attestor.witness.database import Row
 from pakt_attestor.witness.store import MAX_INTEGER, Scope
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.deployment_pb2 import Upgrade, UpgradeApproval
@@ -26,12 +27,12 @@ def standing_of(scope: Scope, measurement: bytes, now: int) -> Standing:
         return Standing()
     if measurement in retired(scope):
         return Standing(_retired(measurement))
-    rows = scope.sql.run(
-        "SELECT from_measurement, stage, usable_ms FROM upgrades WHERE deployment = ? AND to_measurement = ?",
-        scope.deployment,
-        measurement,
-    )
-    pending = {source: usable_ms for source, stage, usable_ms in rows if stage == Stage.PENDING}
+    rows = _upgrades_to(scope, measurement)
+    pending = {
+        source: usable_ms
+        for source, stage, usable_ms in rows
+        if stage == Stage.PENDING and not _is_void(scope, source, {measurement})
+    }
     due = tuple(source for source, usable_ms in pending.items() if usable_ms <= now)
     if due or not rows or any(stage == Stage.DONE for _, stage, _ in rows):
         return Standing(supersedes=_with_forerunners(scope, measurement, due, now))
@@ -41,16 +42,31 @@ def standing_of(scope: Scope, measurement: bytes, now: int) -> Standing:
     )
 
 
+def _upgrades_to(scope: Scope, measurement: bytes) -> list[Row]:
+    sql = (
+        "SELECT from_measurement, stage, usable_ms FROM upgrades WHERE deployment = ? AND to_measurement = ?"
+    )
+    return scope.sql.run(sql, scope.deployment, measurement)
+
+
+def _is_void(scope: Scope, measurement: bytes, visited: set[bytes]) -> bool:
+    """Whether every way that the seed could have reached this code has been voided."""
+    rows = [row for row in _upgrades_to(scope, measurement) if row[0] not in visited]
+    return bool(rows) and all(
+        stage == Stage.VOID or (stage == Stage.PENDING and _is_void(scope, source, visited | {measurement}))
+        for source, stage, _ in rows
+    )
+
+
 def _with_forerunners(
     scope: Scope, measurement: bytes, due: tuple[bytes, ...], now: int
 ) -> tuple[bytes, ...]:
     """Code that passed the seed on without ever committing has not yet retired the code that it came from."""
-    sql = """SELECT from_measurement FROM upgrades
-        WHERE deployment = ? AND to_measurement = ? AND stage = 'pending' AND usable_ms <= ?"""
     found = list(due)
     for target in found:
-        sources = [source for (source,) in scope.sql.run(sql, scope.deployment, target, now)]
-        found += [source for source in sources if source != measurement and source not in found]
+        for source, stage, usable_ms in _upgrades_to(scope, target):
+            if stage == Stage.PENDING and usable_ms <= now and source not in (measurement, *found):
+                found.append(source)
     return tuple(found)
 
 

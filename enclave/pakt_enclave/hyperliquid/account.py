@@ -1,5 +1,7 @@
 """A venue account's attested facts."""
 
+from copy import copy
+
 from msgspec import Struct
 
 from pakt_enclave.units import VALUE_PER_MICRO
@@ -50,9 +52,9 @@ class TriggerOrder(Struct, gc=False):
     # Zero for the whole position.
     size: int
     trigger_price: int
-    # Reduce-only, and no take-profit.
+    # No take-profit.
     is_stop: bool
-    # Also active, at market, and able to fill at its trigger.
+    # Also reduce-only, active, at market, and able to fill at its trigger.
     is_live_stop: bool
 
 
@@ -110,9 +112,9 @@ class Account:
         if order.trigger:
             room = order.limit_price_e8 - order.trigger_price_e8
             can_fill = room >= 0 if order.is_buy else room <= 0
-            is_stop = order.reduce_only and order.trigger != TRIGGER_TAKE_PROFIT
+            is_stop = order.trigger != TRIGGER_TAKE_PROFIT
             is_live_stop = (
-                is_stop and order.trigger == TRIGGER_STOP_MARKET and can_fill and not order.inactive
+                order.trigger == TRIGGER_STOP_MARKET and order.reduce_only and can_fill and not order.inactive
             )
             trigger = TriggerOrder(
                 order.asset,
@@ -126,6 +128,12 @@ class Account:
             self.triggers[order.oid] = trigger
             if is_live_stop:
                 self.live_stops.setdefault(order.asset, []).append(trigger)
+
+    def without_settings(self, assets: list[int]) -> "Account":
+        """A copy, since decisions share this one."""
+        account = copy(self)
+        account.settings = {asset: setting for asset, setting in self.settings.items() if asset not in assets}
+        return account
 
     def require_supported(self) -> None:
         if not self.unified and self.mode not in _STANDARD_MODES:

@@ -46,11 +46,12 @@ def dexes_of(assets: frozenset[int] | None) -> frozenset[int] | None:
 class Facts:
     """What cannot be used is added to the situation's needs, so that the host can fetch it all at once."""
 
-    __slots__ = ("_account_query", "_situation", "ledger", "markets")
+    __slots__ = ("_account_query", "_situation", "_stale_settings", "ledger", "markets")
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         self._account_query = b""
+        self._stale_settings: list[int] = []
         self.ledger = situation.usage.on_hyperliquid(situation.policy.chain)
         self.markets: dict[int, Market] = {}
 
@@ -85,10 +86,16 @@ class Facts:
         self._account_query = query = account_query(policy.chain, situation.venue_account, dexes, assets)
         problem = ""
         if account := situation.evidence.read(query, source.pubkey, Account, source.state_source_id):
-            # The attestor adds the settings of assets with resting orders, and the projection uses those too.
-            assets.update(account.flat_assets)
             problem = self._account_problem(account, assets)
             if not problem:
+                # The attestor adds the settings of assets with resting orders. Without one, 1× is assumed.
+                for asset in account.flat_assets:
+                    if asset not in assets and self._setting_problem(account, asset):
+                        self._stale_settings.append(asset)
+                    else:
+                        assets.add(asset)
+                if self._stale_settings:
+                    account = account.without_settings(self._stale_settings)
                 self._remember_account(account, assets)
                 return account
         mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, ledger.account_ms)
@@ -112,13 +119,16 @@ class Facts:
         if orders_ms > positions_ms:
             return "evidence of positions is older than that of open orders"
         for asset in assets:
-            if setting := account.settings.get(asset):
-                floor_ms = self.ledger.settings_ms.get(asset, 0)
-                if problem := age_problem(
-                    "the leverage setting", setting.time_ms, floor_ms, max_age_ms, now_ms
-                ):
-                    return problem
+            if asset in account.settings and (problem := self._setting_problem(account, asset)):
+                return problem
         return ""
+
+    def _setting_problem(self, account: Account, asset: int) -> str:
+        time_ms, floor_ms = account.settings[asset].time_ms, self.ledger.settings_ms.get(asset, 0)
+        situation = self._situation
+        return age_problem(
+            "the leverage setting", time_ms, floor_ms, situation.policy.max_staleness_ms, situation.now_ms
+        )
 
     def _at_least(self, last_used_ms: int) -> int:
         # A tenth is kept in hand, so that the fact is still fresh when it gets here.
@@ -147,6 +157,8 @@ class Facts:
         needs = [EvidenceNeed(query=market_query(chain, asset), refresh=True) for asset in self.markets]
         if self._account_query:
             freshness = self.ledger.reserved.freshness_to_release(self._situation.now_ms)
+            for asset in self._stale_settings:
+                freshness.settings_ms[asset] = self._at_least(self.ledger.settings_ms.get(asset, 0))
             needs.append(EvidenceNeed(query=self._account_query, hyperliquid=freshness, refresh=True))
         return needs
 
