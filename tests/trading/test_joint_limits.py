@@ -10,11 +10,13 @@ import pytest
 
 from pakt_enclave.hyperliquid.encoding import action_digest, exchange_payload
 from pakt_enclave.hyperliquid.facts import account_query
-from pakt_proto.signing import sign_digest
+from pakt_proto import domains
+from pakt_proto.signing import sign_digest, sign_statement
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET as MAINNET
-from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, HyperliquidFreshness
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.wire import read_frame, write_frame
@@ -94,6 +96,23 @@ def test_promise_2_an_open_cannot_bring_liquidation_past_a_hoarded_stop(tmp_path
     assert agent.propose(intent(stack, open_with_stop("0.075", "48000"))).signature
     second = agent.propose(intent(stack, open_with_stop("0.075", "56000")))
     assert "An earlier open's stop at $48,000 is beyond liquidation" in second.reason
+
+
+def test_an_attested_position_of_no_size_needs_no_stop(tmp_path):
+    stack = Stack(tmp_path)
+    agent, honest_call = Agent(stack, minimal(**STOPS)), stack.enclave.call
+
+    def call(request):
+        for index, signed in enumerate(request.batch.evidence):
+            evidence = Evidence.FromString(Signed.FromString(signed).payload)
+            if evidence.HasField("hyperliquid_account"):
+                evidence.hyperliquid_account.positions.add(asset=ETH, leverage=10)
+                again = sign_statement(stack.attestor_key, domains.EVIDENCE, evidence)
+                request.batch.evidence[index] = again.SerializeToString()
+        return honest_call(request)
+
+    stack.enclave.call = call
+    assert agent.propose(intent(stack, open_with_stop())).signature
 
 
 @pytest.mark.parametrize(

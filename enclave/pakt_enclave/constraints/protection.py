@@ -154,7 +154,7 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
             long = not order.is_buy
             size = abs(case.worst_size(asset, long=long))
             loosest = order.trigger_price if order.is_stop else None
-            covered = _covered(case, asset, size, long=long, loosest=loosest) if size else 0
+            covered = _covered(case, asset, size, long=long, loosest=loosest)
             if covered < size:
                 message = (
                     f"cancelling order {oid} would leave the {case.markets[asset].name} position"
@@ -179,6 +179,8 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
 
 def _covered(case: PerpCase, asset: int, size: int, *, long: bool, loosest: int | None = None) -> int:
     """How much of `size` is protected by attested stops that no live or proposed cancel names."""
+    if not size:
+        return 0
     direction = 1 if long else -1
     mark = direction * case.markets[asset].mark
     bound = direction * case.liquidation_price(asset, long=long) + 1
