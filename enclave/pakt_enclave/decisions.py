@@ -24,6 +24,8 @@ from pakt_proto.v1.enclave_pb2 import Batch, BatchResult, Step, StepResult
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ALLOWED_NOT_SIGNED, Outcome, ReceiptInputs
 
 _authorities = Cache(Authority, generation_bytes=1024 * 1024)
+# Leaves room for any lifetime or window to be added within 64 bits.
+_LAST_TIME_MS = 2**53
 # Yields None after each stage of its work, and then what came of it.
 _Stages = Iterator[Decided | StepResult | None]
 
@@ -38,6 +40,8 @@ def run_batch(keys: Keys, measurement: bytes, batch: Batch, result: BatchResult)
     if len(steps) > MAX_BATCH or len(queries) != len(evidence):
         raise invalid(f"a batch holds at most {MAX_BATCH} steps, and one query for each piece of evidence")
     at_hand, time_ms = dict(zip(queries, evidence, strict=True)), batch.time_ms
+    if time_ms > _LAST_TIME_MS:
+        raise invalid("time_ms is not a time in milliseconds")
     decided = []
     for index, end in enumerate(_in_lockstep([_take(keys, step, at_hand, time_ms) for step in steps])):
         if isinstance(end, Decided):

@@ -16,6 +16,7 @@ from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET as MAINNET
 from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.enclave_pb2 import Batch, EnclaveRequest
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, HyperliquidFreshness
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
@@ -156,3 +157,9 @@ def test_one_callers_bulk_does_not_fail_anothers_exit(tmp_path):
         queued.wait(0.5)
         queued.set()
     assert exit_.result().signature
+
+
+@pytest.mark.parametrize("time_ms", [2**53 + 1, 2**64 - 1])
+def test_a_time_too_late_to_add_to_is_turned_away(tmp_path, time_ms):
+    with pytest.raises(Fault, match="time_ms is not a time in milliseconds"):
+        Stack(tmp_path).enclave.call(EnclaveRequest(batch=Batch(time_ms=time_ms)))
