@@ -11,6 +11,7 @@ import pytest
 from pakt_enclave.hyperliquid.encoding import action_digest, exchange_payload
 from pakt_enclave.hyperliquid.facts import account_query
 from pakt_proto import domains
+from pakt_proto.faults import Fault
 from pakt_proto.signing import sign_digest, sign_statement
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
