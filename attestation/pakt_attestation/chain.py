@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NoReturn
 
-from pakt_enclave.cache import Cache
 from pakt_enclave.case import Situation
 from pakt_enclave.consent import Authority, grant_of
 from pakt_enclave.evaluator import evaluate, signed_outcome
@@ -19,10 +18,6 @@ from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs, Status
 from pakt_proto.wire import decode
-
-_queries = Cache(
-    lambda piece: decode(Evidence, decode(Signed, piece).payload).query, generation_bytes=512 * 1024
-)
 
 
 def fail(message: str) -> NoReturn:
@@ -107,7 +102,7 @@ class Chain:
         if proposal.account_id != self.account_id:
             fail("the proposal is for another account")
         authority.admit(self._deployment_id, proposal, now_ms)
-        reader = EvidenceReader({_queries[piece]: piece for piece in evidence.values()})
+        reader = EvidenceReader({_query_of(piece): piece for piece in evidence.values()})
         situation = Situation(
             authority.policy, authority.key_address, authority.venue_account, self._usage, reader, now_ms
         )
@@ -126,6 +121,10 @@ class Chain:
             self._deployment_id, self.account_id, proposal.pakt_root, proposal.intent
         )
         return request_hash, outcome
+
+
+def _query_of(signed: bytes) -> bytes:
+    return decode(Evidence, decode(Signed, signed).payload).query
 
 
 def _require_same(recorded: Outcome, recomputed: Outcome) -> None:

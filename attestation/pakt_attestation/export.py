@@ -141,15 +141,18 @@ class _Writer:
         return list(new.values())
 
 
+_STATUS_NAMES = {number: name for name, number in Status.items()}
+
+
 def _readable(receipt: Receipt, hashed: bytes) -> Line:
     outcome = receipt.outcome
-    if outcome.status not in Status.values():
+    if outcome.status not in _STATUS_NAMES:
         raise invalid(f"the receipt's status, {outcome.status}, is unknown")
     where_set = {
         "reason": outcome.reason,
         "violations": [
             {"kind": each.kind, "limit": each.limit, "actual": each.actual, "message": each.message}
-            for each in outcome.violations
+            for each in outcome.violations[:]
         ],
         "retry_after_ms": outcome.retry_after_ms,
         "submission_type": outcome.submission_type,
@@ -161,7 +164,7 @@ def _readable(receipt: Receipt, hashed: bytes) -> Line:
         "sequence": receipt.sequence,
         "receipt_id": receipt_id(receipt.sequence, hashed),
         "time": utc(receipt.time_ms),
-        "status": Status.Name(outcome.status),
+        "status": _STATUS_NAMES[outcome.status],
         **{name: value for name, value in where_set.items() if value},
         "pakt_root": receipt.pakt_root.hex(),
         "account_id": receipt.account_id.hex(),
