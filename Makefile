@@ -24,8 +24,9 @@ install: .venv/installed
 demo: install
 	@$(BIN)/python -m pakt_simulator.demo
 
+# gRPC's fork handlers can hang a test that forks, and no forked child uses gRPC.
 test: install
-	$(BIN)/pytest -q -n 3 --dist loadfile
+	GRPC_ENABLE_FORK_SUPPORT=0 $(BIN)/pytest -q -n 3 --dist loadfile
 
 bench: install
 	$(BIN)/python -m bench $(PARTS) $(if $(ON),--on $(ON))

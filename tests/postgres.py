@@ -72,10 +72,11 @@ class PostgresServer:
         return f"{self.url()}?options=-csearch_path%3D{name}"
 
     def _run(self, program, *arguments):
+        # Not subprocess's `user`, which takes a real fork, and gRPC's fork handlers can hang in one.
+        as_user = ["setpriv", f"--reuid={self._user}"] if self._user else []
         done = subprocess.run(
-            [self._programs / program, "-D", "data", *arguments],
+            [*as_user, self._programs / program, "-D", "data", *arguments],
             cwd=self._directory,
-            user=self._user,
             capture_output=True,
             text=True,
         )

@@ -49,6 +49,8 @@ class _Parser(argparse.ArgumentParser):
 
 
 def main(clock: Clock = wall_clock_ms) -> None:
+    # No child of ours uses its parent's gRPC, whose fork handlers can hang while its threads are busy.
+    os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Where the locale has no ×, a command that has done its work must still say so.
         sys.stdout.reconfigure(errors="backslashreplace")
