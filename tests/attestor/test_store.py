@@ -3,18 +3,20 @@
 
 import io
 import json
+import shutil
 import sqlite3
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
 from pakt_attestor.witness import archiving, open_store, schema, transfer
 from pakt_attestor.witness.archiving import archive
 from pakt_attestor.witness.database import WHOLE_STORE
-from pakt_attestor.witness.store import connect
+from pakt_attestor.witness.store import Store, connect
 from pakt_attestor.witness.transfer import backup, move, restore
 from pakt_proto.archive import read_archive
 from pakt_proto.limits import NEVER
@@ -32,6 +34,7 @@ from tests.attestor.witness_kit import (
 )
 
 each_target = pytest.mark.parametrize("target", ["sqlite", "postgres"])
+RELEASED_STORE = Path(__file__).parents[1] / "stored/v1/attestor/witness.db"
 
 
 def contents(location):
@@ -95,6 +98,28 @@ def test_migrations_run_once_and_a_newer_schema_is_refused(world, monkeypatch, t
             assert scope.sql.run("SELECT x FROM accounts") == [(None,)]
     assert "use a newer pakt" in fault_of(open_store, world.location).message
     assert "newer pakt" in fault_of(world.account.step).message
+
+
+@each_target
+@pytest.mark.parametrize("way", ["move", "restore"])
+def test_a_released_store_or_its_backup_is_migrated_whole(tmp_path, new_location, target, way):
+    old, location = shutil.copy(RELEASED_STORE, tmp_path), new_location(target)
+    before = contents(old)
+    if way == "move":
+        epoch = move(old, location)
+    else:
+        with closing(Store(connect(old, "read"))) as store:
+            epoch = backup(store, tmp_path / "backup")
+        restore(tmp_path / "backup", location, lambda: START * 2).close()
+    with closing(open_store(location)) as store:
+        store.check()
+        assert store.epoch() == (epoch if way == "move" else START * 2)
+        after = contents(location)
+        for table, rows in before.items():
+            # New columns come last.
+            assert {new[: len(row)] for row in rows for new in after[table]} == rows, table
+        [archived] = archive(store, tmp_path / "archives", START * 2)
+    assert sum(len(page.records) for page in pages_in(archived.path.read_bytes())) == len(before["receipts"])
 
 
 def test_what_is_not_a_store_is_refused_and_left_alone(tmp_path):

@@ -48,6 +48,8 @@ MIGRATIONS: list[list[str]] = [
             deployment {bytes} NOT NULL, slot BIGINT NOT NULL, void_through_ms BIGINT NOT NULL,
             PRIMARY KEY (deployment, slot)) {compact}""",
     ],
+    # Release 0.1.0 wrote version 2. A column added to an existing table needs a default for its old rows.
+    [],
 ]
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from pakt_attestor.witness import schema
 from pakt_attestor.witness.database import WHOLE_STORE, Connection, Database
+from pakt_attestor.witness.epochs import begin_epoch
 from pakt_attestor.witness.sqlite import MEMORY, Sqlite
 from pakt_attestor.witness.staging import staged
 from pakt_attestor.witness.store import Role, Store, connect, require_empty, require_serving, require_store
@@ -37,15 +38,9 @@ def restore(path: Path, location: str | Path, clock: Clock = wall_clock_ms) -> S
         try:
             with database.transaction(WHOLE_STORE) as target:
                 require_empty(target, database.name)
-                epoch = max(clock(), _copy(source, target, Role.SERVING) + 1)
+                _copy(source, target, Role.SERVING)
                 schema.migrate(target)
-                target.run("UPDATE pakt_store SET epoch = ?", epoch)
-                # The epoch alone would spare an activation from a clock that ran ahead.
-                target.run(
-                    """UPDATE accounts SET void_through_ms = activation_ms
-                    WHERE activation_ms > ? AND activation_ms > void_through_ms""",
-                    epoch,
-                )
+                begin_epoch(target, clock())
             database.prepare_to_serve()
         except BaseException:
             database.close()
