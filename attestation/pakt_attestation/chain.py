@@ -2,26 +2,21 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NoReturn
 
+from pakt_attestation import verdicts
+from pakt_attestation.verdicts import fail
 from pakt_enclave.case import Situation
 from pakt_enclave.consent import Authority, grant_of
-from pakt_enclave.evaluator import evaluate, signed_outcome
-from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
+from pakt_enclave.evidence import EvidenceReader
 from pakt_enclave.usage import Usage, decode_usage
 from pakt_proto import identity
-from pakt_proto.faults import Code, Fault
 from pakt_proto.receipts import receipt_id, split_hashes
-from pakt_proto.signing import recover_address
+from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION, rules_version_of
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.evidence_pb2 import Evidence
-from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs, Status
+from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs
 from pakt_proto.wire import decode
-
-
-def fail(message: str) -> NoReturn:
-    raise Fault(Code.VERIFICATION_FAILED, message)
 
 
 def cited_evidence(inputs: ReceiptInputs, available: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
@@ -34,7 +29,15 @@ def cited_evidence(inputs: ReceiptInputs, available: Mapping[bytes, bytes]) -> d
 class Chain:
     """Its attributes describe the receipts verified so far."""
 
-    def __init__(self, deployment_id: bytes, environment: str, account_id: bytes, key_address: bytes) -> None:
+    def __init__(
+        self,
+        deployment_id: bytes,
+        environment: str,
+        account_id: bytes,
+        key_address: bytes,
+        versions: dict[bytes, int] | None = None,
+    ) -> None:
+        """`versions` is each measurement's rules version, which the chains of one deployment share."""
         self.account_id = account_id
         # If empty, the first activation sets it.
         self.key_address = key_address
@@ -42,11 +45,15 @@ class Chain:
         self.last_hash = b""
         self.statuses: Counter[int] = Counter()
         self.measurements: set[bytes] = set()
+        # Verdicts of older rules that today's do not reproduce, counted by the release that can.
+        self.not_recomputed: Counter[str] = Counter()
         # The witness's word that the chain ended here. Archives carry none.
         self.head: ChainHead | None = None
         self._deployment_id, self._environment = deployment_id, environment
         self._authority: Authority | None = None
         self._usage = Usage()
+        self._last_recomputed = True
+        self._versions = {} if versions is None else versions
 
     @property
     def last_id(self) -> str:
@@ -62,13 +69,13 @@ class Chain:
             fail("the receipt's time is before the previous one's")
         if receipt.epoch < self.last.epoch:
             fail("the receipt's epoch is before the previous one's")
-        if decode_usage(inputs.usage) != self._usage:
-            fail("the receipt's starting usage is not what the previous decision left")
+        version = self._rules_version(receipt)
+        self._continue_usage(inputs.usage)
 
         if inputs.HasField("activation"):
-            request_hash, outcome = self._activate(inputs.activation, receipt), Outcome(status=ACTIVATED)
+            request_hash, recomputed = self._activate(inputs.activation, receipt), True
         else:
-            request_hash, outcome = self._decide(inputs, evidence, receipt)
+            request_hash, recomputed = self._decide(inputs, evidence, receipt)
         assert self._authority
         if receipt.request_hash != request_hash:
             fail("the receipt's request hash is not that of its request")
@@ -76,11 +83,35 @@ class Chain:
             fail("the receipt's root is not that of the Pakt in force")
         if self._authority.signed_at_ms <= receipt.epoch:
             fail("the activation in force was signed before the receipt's epoch began")
-        _require_same(receipt.outcome, outcome)
 
         self.last, self.last_hash, self.head = receipt, hashed, None
-        self.statuses[outcome.status] += 1
+        self.statuses[receipt.outcome.status] += 1
         self.measurements.add(receipt.measurement)
+        self._last_recomputed = recomputed
+        if not recomputed:
+            self.not_recomputed[RELEASE_OF_RULES[version]] += 1
+
+    def _rules_version(self, receipt: Receipt) -> int:
+        version = rules_version_of(receipt)
+        if version not in RELEASE_OF_RULES:
+            fail(f"the receipt was decided by rules version {version}, which this release does not know")
+        if version < rules_version_of(self.last):
+            fail(f"the receipt's rules version falls from {rules_version_of(self.last)} to {version}")
+        # A simulated deployment keeps its measurement when Pakt is upgraded under it.
+        if self._environment != "simulated":
+            first = self._versions.setdefault(receipt.measurement, version)
+            if first != version:
+                fail(f"one measurement has decided by rules versions {first} and {version}")
+        return version
+
+    def _continue_usage(self, starting_usage: bytes) -> None:
+        recorded, version = decode_usage(starting_usage), rules_version_of(self.last)
+        if version == RULES_VERSION or not self.last.sequence:
+            if recorded != self._usage:
+                fail("the receipt's starting usage is not what the previous decision left")
+        elif self._last_recomputed and not verdicts.is_older_form_of(starting_usage, self._usage):
+            self.not_recomputed[RELEASE_OF_RULES[version]] += 1
+        self._usage = recorded
 
     def _activate(self, activation: Activation, receipt: Receipt) -> bytes:
         deployment_id, environment = self._deployment_id, self._environment
@@ -91,11 +122,14 @@ class Chain:
         if self.key_address not in (b"", grant.key_address):
             fail(f"the activation names the key 0x{grant.key_address.hex()}, not 0x{self.key_address.hex()}")
         self._authority, self.key_address = Authority(grant.SerializeToString()), grant.key_address
+        verdicts.require_same(receipt.outcome, Outcome(status=ACTIVATED))
+        self._usage.restart_peaks()
         return identity.activation_request_hash(deployment_id, environment, self.account_id, activation)
 
     def _decide(
         self, inputs: ReceiptInputs, evidence: Mapping[bytes, bytes], receipt: Receipt
-    ) -> tuple[bytes, Outcome]:
+    ) -> tuple[bytes, bool]:
+        """The request's hash, and whether the verdict was recomputed."""
         authority, proposal, now_ms = self._authority, inputs.proposal, receipt.time_ms
         if authority is None:
             fail("the chain does not start with the owner's activation")
@@ -106,43 +140,17 @@ class Chain:
         situation = Situation(
             authority.policy, authority.key_address, authority.venue_account, self._usage, reader, now_ms
         )
-        try:
-            case, outcome = evaluate(proposal.intent, situation)
-        except EvidenceNeeded as needed:
-            fail(f"the recorded evidence does not support a decision: {needed}")
-        if outcome is None:
-            signature = receipt.outcome.signature
-            if not signature:
-                fail("the receipt holds no signature, but the Pakt allows the action")
-            if recover_address(case.digest, signature) != authority.key_address:
-                fail("the signature is not the account key's, over the digest of the proposed action")
-            outcome = signed_outcome(case, signature)
+        if rules_version_of(receipt) == RULES_VERSION:
+            verdicts.require_recomputed(proposal.intent, situation, receipt.outcome)
+            recomputed = True
+        else:
+            verdicts.require_attested(evidence.values(), authority.policy)
+            recomputed = verdicts.recompute_older(proposal.intent, situation, receipt.outcome)
         request_hash = identity.request_hash(
             self._deployment_id, self.account_id, proposal.pakt_root, proposal.intent
         )
-        return request_hash, outcome
+        return request_hash, recomputed
 
 
 def _query_of(signed: bytes) -> bytes:
     return decode(Evidence, decode(Signed, signed).payload).query
-
-
-def _require_same(recorded: Outcome, recomputed: Outcome) -> None:
-    if recorded == recomputed:
-        return
-    if recorded.status != recomputed.status:
-        fail(f"the verdict should have been {Status.Name(recomputed.status)}. {recomputed.reason}".strip())
-    ours, theirs = _without_wording(recomputed), _without_wording(recorded)
-    for name in Outcome.DESCRIPTOR.fields_by_name:
-        if getattr(ours, name) != getattr(theirs, name):
-            fail(f"the recomputed verdict differs from the receipt's in its {name}")
-
-
-def _without_wording(outcome: Outcome) -> Outcome:
-    """A later release may word a refusal otherwise, and must still verify this one's receipts."""
-    facts = Outcome()
-    facts.CopyFrom(outcome)
-    facts.reason = ""
-    for violation in facts.violations:
-        violation.message = ""
-    return facts

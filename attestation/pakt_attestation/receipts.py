@@ -6,11 +6,12 @@ from contextlib import closing
 from hashlib import sha256
 from itertools import islice
 
-from pakt_attestation.chain import Chain, cited_evidence, fail
+from pakt_attestation.chain import Chain, cited_evidence
 from pakt_attestation.enclave import Pins, verify_deployment
 from pakt_attestation.export import export_items
 from pakt_attestation.forks import Fork, SeenReceipts
 from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, archive_items
+from pakt_attestation.verdicts import fail
 from pakt_proto import archive, domains, identity
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_FRAME_BYTES
@@ -87,6 +88,7 @@ class _Verifier:
         self._wanted = identity.account_id(pins.deployment_id, account) if account else None
         self._key_address = key_address if account and key_address else b""
         self._opener: ReceiptOpener | None = None
+        self._versions: dict[bytes, int] = {}
         self._in_archive = False
         # The last receipt of the file being read, and its hash.
         self._previous: tuple[Receipt, bytes] | None = None
@@ -136,7 +138,7 @@ class _Verifier:
             fail(f"the receipts are those of account {account_id.hex()}, not of the profile's")
         if account_id not in self.chains:
             self.chains[account_id] = Chain(
-                self._deployment_id, self._pins.environment, account_id, self._key_address
+                self._deployment_id, self._pins.environment, account_id, self._key_address, self._versions
             )
         return self.chains[account_id]
 

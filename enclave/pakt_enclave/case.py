@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from enum import IntEnum, auto
-from typing import TYPE_CHECKING, ClassVar, NamedTuple, Self
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 from msgspec import Struct
 
@@ -27,6 +27,16 @@ class Action(IntEnum):
     SWAP = auto()
     # On an asset that the Pakt does not allow and that has no price to judge the rest by.
     UNPRICED = auto()
+
+
+class Signable(Protocol):
+    """A parsed action. Its digest and payload depend on no rule and no evidence."""
+
+    submission_type: ClassVar[str]
+    digest: bytes
+
+    def submission(self, signature: bytes) -> str:
+        """What the venue takes."""
 
 
 class Situation(Struct, gc=False):
@@ -65,7 +75,6 @@ class Breach(NamedTuple):
 
 
 class Case:
-    submission_type: ClassVar[str]
     # False where the chain gives a signature no deadline, so that `expires_ms` may be NEVER.
     signatures_expire: ClassVar[bool] = True
 
@@ -76,7 +85,7 @@ class Case:
     legs: int
     # When the signature stops working.
     expires_ms: int
-    digest: bytes
+    request: Signable
 
     def __init__(self, situation: Situation) -> None:
         self.situation = situation
@@ -114,7 +123,4 @@ class Case:
 
     def refresh_needs(self) -> list[EvidenceNeed]:
         """The evidence to read again before a refusal is final."""
-        raise NotImplementedError
-
-    def submission(self, signature: bytes) -> str:
         raise NotImplementedError

@@ -11,6 +11,7 @@ from pakt_enclave.state import State, seal_state
 from pakt_proto import domains
 from pakt_proto.commits import Commit, CommitBatch, encode_commits
 from pakt_proto.receipts import merkle_tree, receipt_hash
+from pakt_proto.rules import RULES_VERSION
 from pakt_proto.signing import sign_payload
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, Outcome, Receipt, ReceiptInputs, SignedReceipt
 
@@ -50,6 +51,7 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
             outcome=decided.outcome,
             salt=os.urandom(16),
             measurement=measurement,
+            rules_version=RULES_VERSION,
         ).SerializeToString()
         state.sequence = sequence
         state.receipt_hash = hashed = receipt_hash(receipt)

@@ -100,7 +100,7 @@ def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> 
     intent = proposal.intent
     case, refusal = _final_verdict(step, intent, situation)
     yield None
-    signature = b"" if refusal else sign_digest(keys.account_key(account_id), case.digest)
+    signature = b"" if refusal else sign_digest(keys.account_key(account_id), case.request.digest)
     yield None
     state.usage, state.time_ms = encode_usage(usage), now_ms
     yield Decided(
@@ -111,7 +111,7 @@ def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> 
         identity.request_hash(keys.id, account_id, authority.pakt_root, intent),
         ReceiptInputs(proposal=proposal, evidence_ids=b"".join(evidence.used), usage=starting_usage),
         evidence.used,
-        refusal or signed_outcome(case, signature),
+        refusal or signed_outcome(case.request, signature),
         0 if refusal else case.expires_ms,
     )
 
@@ -125,13 +125,16 @@ def _activate(keys: Keys, step: Step, state: State, now_ms: int) -> Decided:
     last_signed_at_ms = _authorities[state.grant].signed_at_ms if state.sequence else 0
     grant = grant_of(keys.id, environment, activation, last_signed_at_ms, now_ms)
     state.grant, state.time_ms = grant.SerializeToString(), now_ms
+    starting_usage, usage = state.usage, decode_usage(state.usage)
+    usage.restart_peaks()
+    state.usage = encode_usage(usage)
     return Decided(
         account_id,
         step.sealed_state,
         state,
         _authorities[state.grant],
         identity.activation_request_hash(keys.id, environment, account_id, activation),
-        ReceiptInputs(activation=activation, usage=state.usage),
+        ReceiptInputs(activation=activation, usage=starting_usage),
         {},
         Outcome(status=ACTIVATED),
         0,
@@ -143,7 +146,7 @@ def _inspect(step: Step, authority: Authority, situation: Situation) -> StepResu
     if step.HasField("dry_run"):
         authority.require_root(step.dry_run.pakt_root)
         case, refusal = _final_verdict(step, step.dry_run.intent, situation)
-        return StepResult(dry_run=refusal or Outcome(status=ALLOWED_NOT_SIGNED, digest=case.digest))
+        return StepResult(dry_run=refusal or Outcome(status=ALLOWED_NOT_SIGNED, digest=case.request.digest))
     if step.HasField("context"):
         return StepResult(context=execution_context(authority, step.context, situation))
     raise invalid("the step has no request")

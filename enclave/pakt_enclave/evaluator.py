@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from pakt_enclave.case import Case, Situation
+from pakt_enclave.case import Case, Signable, Situation
+from pakt_enclave.policy import Policy
 from pakt_enclave.venues import venue_of
 from pakt_proto.faults import invalid
 from pakt_proto.limits import MAX_INTENT_BYTES
@@ -24,25 +25,31 @@ class Verdict(NamedTuple):
 
 def evaluate(intent_bytes: bytes, situation: Situation) -> Verdict:
     """Updates `situation.usage`, adding the action if it is allowed. Raises Fault or EvidenceNeeded."""
-    intent = _decode_intent(intent_bytes)
-    case = venue_of(situation.policy.chain).prepare(intent, situation)
-    claimed = intent.digest
-    if claimed and claimed != case.digest:
-        raise invalid(
-            f"digest 0x{claimed[:32].hex()} is not that of the action, which is 0x{case.digest.hex()}"
-        )
+    policy = situation.policy
+    case = venue_of(policy.chain).prepare(parse(intent_bytes, policy), situation)
     if _passes(case):
         case.record()
         return Verdict(case, None)
     return Verdict(case, _refusal(case))
 
 
-def signed_outcome(case: Case, signature: bytes) -> Outcome:
+def parse(intent_bytes: bytes, policy: Policy) -> Signable:
+    intent = _decode_intent(intent_bytes)
+    request = venue_of(policy.chain).parse(intent, policy)
+    claimed = intent.digest
+    if claimed and claimed != request.digest:
+        raise invalid(
+            f"digest 0x{claimed[:32].hex()} is not that of the action, which is 0x{request.digest.hex()}"
+        )
+    return request
+
+
+def signed_outcome(request: Signable, signature: bytes) -> Outcome:
     return Outcome(
         status=SIGNED_NOT_SUBMITTED,
-        submission_type=case.submission_type,
-        submission=case.submission(signature),
-        digest=case.digest,
+        submission_type=request.submission_type,
+        submission=request.submission(signature),
+        digest=request.digest,
         signature=signature,
     )
 

@@ -20,6 +20,11 @@ class Usage(Struct, array_like=True, gc=False):
     def on_hyperliquid(self, chain: int) -> Ledger:
         return self.hyperliquid.get(chain) or self.hyperliquid.setdefault(chain, Ledger())
 
+    def restart_peaks(self) -> None:
+        """At an activation."""
+        for ledger in self.hyperliquid.values():
+            ledger.equity.restart()
+
     def on_ethereum(self) -> EthereumUsage:
         self.ethereum = self.ethereum or EthereumUsage()
         return self.ethereum

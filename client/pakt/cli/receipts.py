@@ -108,6 +108,7 @@ def _summary(chain: Chain) -> dict[str, Any]:
         "last_receipt_id": chain.last_id,
         "pakt_root": chain.last.pakt_root.hex(),
         "measurements": sorted(each.hex() for each in chain.measurements),
+        "not_recomputed": dict(chain.not_recomputed),
         "complete_as_of": utc(head.time_ms) if head else None,
         "active": head.active if head else None,
     }
@@ -120,6 +121,11 @@ def _describe(summary: dict[str, Any], environment: str) -> str:
         if summary["complete_as_of"]
         else "Later receipts may exist: archives have no signed head. Add an export to check the end."
     )
+    for release, count in summary["not_recomputed"].items():
+        end += (
+            f"\n{count} of the verdicts were made by older rules, and were not recomputed."
+            f" Their signatures, consent and evidence hold. Pakt {release} can recompute them."
+        )
     return (
         "Verified {receipts} receipts of the key {key_address} ({environment}): "
         "{activations} activated, {signed} signed, {refused} refused.\n"

@@ -4,7 +4,7 @@ from copy import copy
 from typing import Self
 
 from pakt_enclave.case import Action, Case, Situation, Trade
-from pakt_enclave.ethereum import encoding, rules
+from pakt_enclave.ethereum import rules
 from pakt_enclave.ethereum.facts import Wallet
 from pakt_enclave.ethereum.ledger import Ledger
 from pakt_enclave.ethereum.requests import Request
@@ -22,8 +22,8 @@ _TRADE_NAME = "USDT in BTC, after fees and slippage,"
 
 
 class TransactionCase(Case):
-    submission_type = "ethereum_raw_transaction"
     signatures_expire = False
+    request: Request
 
     def __init__(self, situation: Situation, request: Request, query: bytes, wallet: Wallet) -> None:
         super().__init__(situation)
@@ -51,11 +51,6 @@ class TransactionCase(Case):
         self.reserved_gas_usd_micro = ledger.gas_with(self.gas_usd_micro)
         self.reserved_tokens_out = ledger.tokens_with(self.tokens_out)
 
-        self._fields = encoding.transaction_fields(
-            request.nonce, request.priority_fee, request.max_fee, request.gas_limit, request.to, request.data
-        )
-        self.digest = encoding.signing_digest(self._fields)
-
     def check_venue_rules(self) -> None:
         rules.check_transaction(self)
         if self.action is Action.SWAP:
@@ -79,6 +74,3 @@ class TransactionCase(Case):
         self.ledger.reserve(self.gas_usd_micro, self.tokens_out)
         if self.action is Action.SWAP and self.order_nonce is None:
             self.ledger.bind_order(self.request.order_id, self.plan.deadline_ms)
-
-    def submission(self, signature: bytes) -> str:
-        return "0x" + encoding.raw_transaction(self._fields, signature).hex()

@@ -1,44 +1,42 @@
 """An Ethereum intent, checked for form. The client runs the same checks before it sends one."""
 
 from contextlib import suppress
+from typing import ClassVar
 
-from pakt_enclave.ethereum.encoding import approve_calldata, decode_exec
+from pakt_enclave.ethereum import encoding
 from pakt_proto.ethereum import CHAIN_LABEL, MAX_CALLDATA_BYTES, ORDER_ID
 from pakt_proto.faults import invalid
 from pakt_proto.v1.ethereum_pb2 import PreparedErc20Approval, PreparedGatewayOrder, TransactionTerms
 
 
 class Request:
-    __slots__ = (
-        "amount",
-        "chain",
-        "data",
-        "gas_limit",
-        "max_fee",
-        "nonce",
-        "order_id",
-        "priority_fee",
-        "spender",
-        "to",
-        "token",
-    )
+    """One transaction. `order_id` is empty for an approval."""
 
-    def __init__(self, terms: TransactionTerms, token: bytes, spender: bytes, amount: int) -> None:
+    submission_type: ClassVar[str] = "ethereum_raw_transaction"
+
+    def __init__(
+        self, terms: TransactionTerms, to: bytes, data: bytes, token: bytes, spender: bytes, amount: int
+    ) -> None:
         self.nonce, self.gas_limit = terms.nonce, terms.gas_limit
         self.max_fee, self.priority_fee = terms.max_fee_per_gas, terms.max_priority_fee_per_gas
         if self.priority_fee > self.max_fee:
             raise invalid("maxPriorityFeePerGas is above maxFeePerGas")
+        self.to, self.data = to, data
         self.token, self.spender, self.amount = token, spender, amount
         self.chain = CHAIN_LABEL
-        self.to = self.data = b""
-        # Empty for an approval.
         self.order_id = ""
+        self._fields = encoding.transaction_fields(
+            self.nonce, self.priority_fee, self.max_fee, self.gas_limit, to, data
+        )
+        self.digest = encoding.signing_digest(self._fields)
+
+    def submission(self, signature: bytes) -> str:
+        return "0x" + encoding.raw_transaction(self._fields, signature).hex()
 
 
 def from_approval(approval: PreparedErc20Approval, token: bytes, spender: bytes) -> Request:
-    request = Request(approval.terms, token, spender, approval.amount)
-    request.to, request.data = token, approve_calldata(spender, request.amount)
-    return request
+    data = encoding.approve_calldata(spender, approval.amount)
+    return Request(approval.terms, token, data, token, spender, approval.amount)
 
 
 def from_order(order: PreparedGatewayOrder) -> Request:
@@ -54,11 +52,11 @@ def from_order(order: PreparedGatewayOrder) -> Request:
         raise invalid("tx.to must be 0x and 40 hex digits")
     if len(data) > MAX_CALLDATA_BYTES:
         raise invalid(f"tx.data is {len(data)} bytes, over the limit of {MAX_CALLDATA_BYTES}")
-    token, amount = decode_exec(data)
+    token, amount = encoding.decode_exec(data)
     if not amount:
         raise invalid("tx.data is an order for no tokens")
-    request = Request(order.terms, token, to, amount)
-    request.to, request.data, request.chain, request.order_id = to, data, chain, order_id
+    request = Request(order.terms, to, data, token, to, amount)
+    request.chain, request.order_id = chain, order_id
     return request
 
 

@@ -6,6 +6,7 @@ from pakt_enclave.constraints.ethereum import BitcoinRecipients, PriceFeedAges, 
 from pakt_enclave.ethereum import facts, requests
 from pakt_enclave.ethereum.case import TransactionCase
 from pakt_enclave.ethereum.facts import NO_WALLET, Wallet
+from pakt_enclave.policy import Policy
 from pakt_enclave.units import decimal
 from pakt_proto.faults import invalid
 from pakt_proto.v1.context_pb2 import ContextSelection, ExecutionContext
@@ -13,19 +14,22 @@ from pakt_proto.v1.ethereum_pb2 import PreparedErc20Approval
 from pakt_proto.v1.proposal_pb2 import Intent
 
 
-def prepare(intent: Intent, situation: Situation) -> TransactionCase:
-    policy, kind = situation.policy, intent.WhichOneof("kind")
-    route, feed_ages_ms = policy.require(TokenSpender), policy.require(PriceFeedAges).limits_ms()
+def parse(intent: Intent, policy: Policy) -> requests.Request:
+    kind = intent.WhichOneof("kind")
     if kind == "prepared_gateway_order":
-        request = requests.from_order(intent.prepared_gateway_order)
-    elif kind == "prepared_erc20_approval":
-        request = requests.from_approval(intent.prepared_erc20_approval, route.token, route.spender)
+        return requests.from_order(intent.prepared_gateway_order)
+    if kind == "prepared_erc20_approval":
+        route = policy.require(TokenSpender)
+        return requests.from_approval(intent.prepared_erc20_approval, route.token, route.spender)
+    raise invalid(f"{kind} is not an Ethereum intent, and the active Pakt is for {chain_name(policy.chain)}")
+
+
+def prepare(request: requests.Request, situation: Situation) -> TransactionCase:
+    route = situation.policy.require(TokenSpender)
+    feed_ages_ms = situation.policy.require(PriceFeedAges).limits_ms()
+    if not request.order_id:
         # Revoking an allowance must not wait for prices that it does not use.
         feed_ages_ms = {"eth_usd": feed_ages_ms["eth_usd"]}
-    else:
-        raise invalid(
-            f"{kind} is not an Ethereum intent, and the active Pakt is for {chain_name(policy.chain)}"
-        )
     query = facts.wallet_query(situation.key_address, route.token, route.spender, request.order_id)
     wallet = facts.read_wallet(situation, query, feed_ages_ms)
     if request.order_id:

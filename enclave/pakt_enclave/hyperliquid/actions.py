@@ -3,11 +3,12 @@
 import json
 import re
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from msgspec import Struct
 
 from pakt_enclave.case import Action
+from pakt_enclave.hyperliquid.encoding import exchange_payload
 from pakt_proto.faults import invalid
 from pakt_proto.limits import MAX_NESTING
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, PreparedHyperliquidOrder
@@ -58,6 +59,12 @@ class Request(Struct, gc=False):
     leverage: int = 0
     nonce: int = 0
     expires_ms: int = 0
+    digest: bytes = b""
+
+    submission_type: ClassVar[str] = "hyperliquid_exchange_request"
+
+    def submission(self, signature: bytes) -> str:
+        return exchange_payload(self.wire, self.nonce, self.expires_ms, signature)
 
     def stop_price(self) -> int:
         """Zero without a stop."""

@@ -6,7 +6,6 @@ from pakt_enclave.case import Action, Case, Situation, Trade
 from pakt_enclave.hyperliquid import rules
 from pakt_enclave.hyperliquid.account import NO_ACCOUNT, Account, PendingLeg
 from pakt_enclave.hyperliquid.actions import Request
-from pakt_enclave.hyperliquid.encoding import exchange_payload
 from pakt_enclave.hyperliquid.facts import Facts
 from pakt_enclave.hyperliquid.ledger import NOTHING_RESERVED, PendingLeverage, Reservations
 from pakt_enclave.hyperliquid.projection import Holding, Pool, cross_pool, isolated_pool_id, project
@@ -15,7 +14,7 @@ from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
 
 class PerpCase(Case):
-    submission_type = "hyperliquid_exchange_request"
+    request: Request
     assets: tuple[int, ...]
 
     def __init__(
@@ -109,6 +108,3 @@ class PerpCase(Case):
     def record(self) -> None:
         Case.record(self)
         self.ledger.record(self.request, self.opening_usd_micro, self.now_ms)
-
-    def submission(self, signature: bytes) -> str:
-        return exchange_payload(self.request.wire, self.request.nonce, self.expires_ms, signature)

@@ -5,6 +5,7 @@ from msgspec import Struct, field
 from pakt_enclave import windows
 from pakt_enclave.hyperliquid.account import Account, FactTimes, PendingLeg
 from pakt_enclave.hyperliquid.actions import Request
+from pakt_enclave.hyperliquid.equity import EquityHistory
 from pakt_enclave.windows import Window
 from pakt_proto.limits import VENUE_LAG_MS, WINDOW_GRACE_MS
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidFreshness
@@ -62,6 +63,7 @@ class Ledger(Struct, array_like=True, gc=False):
     account_ms: FactTimes = (0, 0, 0, 0)
     settings_ms: dict[int, int] = field(default_factory=dict)
     marks_ms: dict[int, int] = field(default_factory=dict)
+    equity: EquityHistory = field(default_factory=EquityHistory)
 
     def release(self, account: Account) -> None:
         """Drops each reservation whose facts have all been read since it expired."""

@@ -23,20 +23,19 @@ _ON_MARKS_ALONE = (Action.EXIT, Action.PROTECT, Action.UNPRICED)
 _asset_of = attrgetter("asset")
 
 
-def prepare(intent: Intent, situation: Situation) -> PerpCase:
-    chain, kind = situation.policy.chain, intent.WhichOneof("kind")
+def parse(intent: Intent, policy: Policy) -> Request:
+    chain, kind = policy.chain, intent.WhichOneof("kind")
     if kind == "prepared_hyperliquid_order":
         request = actions.from_prepared(intent.prepared_hyperliquid_order)
     elif kind == "hyperliquid_action":
         request = actions.from_json(intent.hyperliquid_action)
     else:
         raise invalid(f"{kind} is not a Hyperliquid intent, and the active Pakt is for {chain_name(chain)}")
-    case = _case(request, situation)
-    case.digest = action_digest(chain, request.wire, request.nonce, request.expires_ms)
-    return case
+    request.digest = action_digest(chain, request.wire, request.nonce, request.expires_ms)
+    return request
 
 
-def _case(request: Request, situation: Situation) -> PerpCase:
+def prepare(request: Request, situation: Situation) -> PerpCase:
     facts = Facts(situation)
     facts.read_markets(request.assets)
     for asset, market in facts.markets.items():

@@ -175,6 +175,7 @@ class Receipt(_message.Message):
     OUTCOME_FIELD_NUMBER: _builtins.int
     SALT_FIELD_NUMBER: _builtins.int
     MEASUREMENT_FIELD_NUMBER: _builtins.int
+    RULES_VERSION_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     account_id: _builtins.bytes
     epoch: _builtins.int
@@ -190,6 +191,8 @@ class Receipt(_message.Message):
     salt: _builtins.bytes
     """Random, so that nobody can rebuild a receipt that shared a batch but was never committed."""
     measurement: _builtins.bytes
+    rules_version: _builtins.int
+    """Of the rules that decided it. Unset means 1."""
     @_builtins.property
     def outcome(self) -> Global___Outcome: ...
     def __init__(
@@ -207,10 +210,11 @@ class Receipt(_message.Message):
         outcome: Global___Outcome | None = ...,
         salt: _builtins.bytes = ...,
         measurement: _builtins.bytes = ...,
+        rules_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["outcome", b"outcome"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "epoch", b"epoch", "inputs_hash", b"inputs_hash", "measurement", b"measurement", "outcome", b"outcome", "pakt_root", b"pakt_root", "previous", b"previous", "request_hash", b"request_hash", "salt", b"salt", "sequence", b"sequence", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "epoch", b"epoch", "inputs_hash", b"inputs_hash", "measurement", b"measurement", "outcome", b"outcome", "pakt_root", b"pakt_root", "previous", b"previous", "request_hash", b"request_hash", "rules_version", b"rules_version", "salt", b"salt", "sequence", b"sequence", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
