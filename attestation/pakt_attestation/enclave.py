@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import NoReturn
 
 from coincurve import PublicKey
@@ -10,6 +11,7 @@ from coincurve import PublicKey
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto import domains, identity
 from pakt_proto.faults import Code, Fault
+from pakt_proto.governance import NOT_STARTED_MS
 from pakt_proto.signing import open_statement, parse_public_key
 from pakt_proto.v1.common_pb2 import Account, Signed
 from pakt_proto.v1.deployment_pb2 import (
@@ -54,16 +56,24 @@ class VerifiedEnclave:
 
     @property
     def pending_upgrades(self) -> list[Upgrade]:
-        """Announced moves away from this measurement."""
-        return [
-            each for each in self.witness.upgrades if each.approval.from_measurement == self.quote.mrenclave
-        ]
+        """Every announced move that has not happened yet, from this code or from any other.
+
+        While its source is not live, an upgrade's `usable_ms` is `pakt_proto.governance.NOT_STARTED_MS`.
+        """
+        retired = self.witness.retired_measurements
+        return [each for each in self.witness.upgrades if each.approval.from_measurement not in retired]
 
     def open_key_statement(self, account: Account, signed: Signed) -> KeyStatement:
         statement = open_statement(KeyStatement, self.key, domains.KEY_STATEMENT, signed)
         if statement.deployment_id != self.deployment_id or statement.account != account:
             _fail("the key statement is for another account")
         return statement
+
+
+def when_usable(usable_ms: int) -> str:
+    if usable_ms == NOT_STARTED_MS:
+        return "usable one whole delay after the code that it replaces goes live"
+    return f"usable from {datetime.fromtimestamp(usable_ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
 
 
 def attest(

@@ -15,7 +15,7 @@ from pakt_enclave.platform import Platform
 from pakt_enclave.quotes import QuoteError, verify_quote
 from pakt_proto import domains, identity
 from pakt_proto.faults import Code, Fault
-from pakt_proto.governance import require_quorum
+from pakt_proto.governance import NOT_STARTED_MS, require_quorum
 from pakt_proto.hpke import SUITE
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.sealing import BrokenSeal, Sealer
@@ -123,7 +123,9 @@ class _Side:
             require_quorum(governance, self._id, upgrade.approval)
         except Fault as fault:
             _fail(fault.message)
-        # 6. Owners have had the whole delay.
+        # 6. Owners have had the whole delay, counted from when the donor's code went live.
+        if upgrade.usable_ms == NOT_STARTED_MS:
+            _fail("the upgrade's delay has not started, because the donor's code is not live yet")
         wait_ms = max(upgrade.usable_ms, upgrade.announced_ms + 1000 * governance.delay_secs) - status.time_ms
         if wait_ms > 0:
             _fail(f"the upgrade is not usable for another {(wait_ms + 999) // 1000} s")

@@ -6,6 +6,8 @@ from pakt_proto.signing import recover_address
 from pakt_proto.v1.deployment_pb2 import Governance, UpgradeApproval
 
 MAX_KEYS = 32
+# An upgrade's usable_ms while its source is not live: the end of the year 9999, which any date type can hold.
+NOT_STARTED_MS = 253_402_300_799_000
 
 
 def require_quorum(governance: Governance, deployment_id: bytes, approval: UpgradeApproval) -> None:

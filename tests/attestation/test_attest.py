@@ -144,10 +144,20 @@ def test_a_live_host_is_described_with_its_announced_upgrade(rig):
     assert (report["status"], report["epoch"]) == ("UpToDate", rig.store.epoch())
     assert report["key_address"] == "0x" + profile.key_address.hex()
     assert report["upgrades"] == [
-        {"to_measurement": target.hex(), "announced_ms": rig.now_ms, "usable_ms": usable_ms}
+        {
+            "from_measurement": MEASUREMENT.hex(),
+            "to_measurement": target.hex(),
+            "announced_ms": rig.now_ms,
+            "usable_ms": usable_ms,
+        }
     ]
     text = verify_host(rig, profile.changed(deployment_id=None)).stdout
-    for words in ("SIMULATED", "not pinned", "1 of 1 keys, after 3600 s", f"usable from {utc(usable_ms)}"):
+    for words in (
+        "SIMULATED",
+        "not pinned",
+        "1 of 1 keys, after 3600 s",
+        f"usable from {utc(usable_ms)[:19].replace('T', ' ')} UTC",
+    ):
         assert words in text
 
 

@@ -134,6 +134,7 @@ def _quote_report(quote: VerifiedQuote) -> Report:
 def _upgrades(enclave: VerifiedEnclave) -> list[Report]:
     return [
         {
+            "from_measurement": each.approval.from_measurement.hex(),
             "to_measurement": each.approval.to_measurement.hex(),
             "announced_ms": each.announced_ms,
             "usable_ms": each.usable_ms,
@@ -159,6 +160,7 @@ def _key_report(connection: Connection) -> Report:
 
 
 def _describe(report: Report) -> str:
+    from pakt_attestation.enclave import when_usable
     from pakt_attestation.export import utc
 
     rows = [
@@ -174,7 +176,7 @@ def _describe(report: Report) -> str:
             "" if report["deployment_pinned"] else " (not pinned: add it to the profile as deployment_id)"
         )
         upgrades = [
-            f"to {each['to_measurement']}, usable from {utc(each['usable_ms'])}"
+            f"from {each['from_measurement']} to {each['to_measurement']}, {when_usable(each['usable_ms'])}"
             for each in report["upgrades"]
         ]
         rows += [

@@ -10,7 +10,7 @@ from pakt import owner
 from pakt.account import Account
 from pakt.onboarding.signing import Card, Section, Signable, Step
 from pakt.profile import Profile
-from pakt_attestation.enclave import VerifiedEnclave, attest
+from pakt_attestation.enclave import VerifiedEnclave, attest, when_usable
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 from pakt_proto.typed_data import TypedData
@@ -30,8 +30,9 @@ def utc(time_ms: int) -> str:
 
 def upgrade_warnings(enclave: VerifiedEnclave) -> list[str]:
     return [
-        f"Governance has announced new enclave code, MRENCLAVE {upgrade.approval.to_measurement.hex()}."
-        f" From {utc(upgrade.usable_ms)} that code can hold this account's key."
+        f"Governance has announced new enclave code, MRENCLAVE {upgrade.approval.to_measurement.hex()},"
+        f" to replace {upgrade.approval.from_measurement.hex()}. It is {when_usable(upgrade.usable_ms)},"
+        " and can then hold this account's key."
         for upgrade in enclave.pending_upgrades
     ]
 

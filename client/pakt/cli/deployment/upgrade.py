@@ -3,7 +3,6 @@
 import argparse
 import json
 import os
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -35,7 +34,7 @@ def configure(actions: Actions) -> None:
         draft.add_argument(option, type=hex_bytes(32), required=True, metavar="HEX")
     draft.add_argument("--out", type=Path, required=True, metavar="FILE")
 
-    announce = add_action(steps, "announce", _announce, "give the witness the signatures; starts the delay")
+    announce = add_action(steps, "announce", _announce, "give the witness the signatures")
     announce.add_argument("file", metavar="TYPED_DATA")
     announce.add_argument(
         "--signature", type=hex_bytes(65), action="extend", nargs="+", required=True, metavar="HEX"
@@ -99,6 +98,7 @@ def _announce(args: argparse.Namespace) -> Report:
 def _status(args: argparse.Namespace) -> Report:
     from pakt_host.lifecycle import signed_status
     from pakt_proto import domains
+    from pakt_proto.governance import NOT_STARTED_MS
     from pakt_proto.signing import open_statement, parse_public_key
     from pakt_proto.v1.deployment_pb2 import WitnessStatus
 
@@ -112,6 +112,8 @@ def _status(args: argparse.Namespace) -> Report:
     def stage(upgrade: "Upgrade") -> str:
         if upgrade.approval.from_measurement in status.retired_measurements:
             return "finished"
+        if upgrade.usable_ms == NOT_STARTED_MS:
+            return "queued"
         return "usable" if upgrade.usable_ms <= status.time_ms else "waiting"
 
     upgrades = [_describe(each, stage(each)) for each in status.upgrades]
@@ -130,8 +132,9 @@ def _finish(args: argparse.Namespace) -> Report:
 
 
 def _describe(upgrade: "Upgrade", stage: str) -> Report:
+    from pakt_attestation.enclave import when_usable
+
     old, new = upgrade.approval.from_measurement.hex(), upgrade.approval.to_measurement.hex()
-    usable = datetime.fromtimestamp(upgrade.usable_ms // 1000, UTC)
     document = {
         "from_measurement": old,
         "to_measurement": new,
@@ -139,4 +142,4 @@ def _describe(upgrade: "Upgrade", stage: str) -> Report:
         "usable_ms": upgrade.usable_ms,
         "stage": stage,
     }
-    return document, f"From {old} to {new}: {stage}, usable from {usable:%Y-%m-%d %H:%M:%S} UTC"
+    return document, f"From {old} to {new}: {stage}, {when_usable(upgrade.usable_ms)}"
