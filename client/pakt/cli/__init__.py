@@ -48,6 +48,22 @@ class _Parser(argparse.ArgumentParser):
         raise invalid(f"{message} (see `{self.prog} --help`)")
 
 
+class _Version(argparse.Action):
+    """Unlike argparse's own, it looks the version up only when asked, which keeps `--help` quick."""
+
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        from pakt_proto.rules import RULES_VERSION
+
+        release = version("pakt")
+        if "--json" in sys.argv:
+            print(json.dumps({"version": release, "rules_version": RULES_VERSION}))
+        else:
+            print(f"pakt {release} (rules version {RULES_VERSION})")
+        parser.exit()
+
+
 def main(clock: Clock = wall_clock_ms) -> None:
     # No child of ours uses its parent's gRPC, whose fork handlers can hang while its threads are busy.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -82,6 +98,7 @@ def _run(argv: list[str], clock: Clock) -> int:
         metavar="FILE",
         help="which enclave to trust and which account to use (default: $PAKT_PROFILE)",
     )
+    parser.add_argument("--version", action=_Version, nargs=0, help="print the release and its rules version")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
     parser.add_argument("arguments", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
