@@ -50,6 +50,7 @@ def test_margin_and_liquidation_match_the_real_venue(tmp_path, name):
     (tmp_path / "meta.json").write_text(json.dumps(meta | {"universe": list(listings.values())}))
 
     venue = Venue(Clock(), data_dir=tmp_path)
+    venue.set_liquidations(False)  # the equity comes last
     for coin, held in positions.items():
         size, leverage, isolated = (
             round(D(held["szi"]), 5),
@@ -202,6 +203,29 @@ def test_a_malformed_recording_is_named(tmp_path, kind, body):
     (tmp_path / f"{kind}.json").write_bytes(body)
     with pytest.raises(ValueError, match=rf"{kind}\.json: "):
         Venue(data_dir=tmp_path)
+
+
+@pytest.mark.parametrize("strange", [{}, {"coin": "+10", "name": "NEW", "position": {"szi": "1"}}])
+def test_an_unknown_row_is_served_and_spoils_no_other(tmp_path, strange):
+    markets, orders = recorded("metaAndAssetCtxs_2026"), recorded("frontendOpenOrders")
+    perps, spot = recorded("clearinghouseState_unified"), recorded("spotClearinghouseState")
+    trailing = orders[0] | {"oid": 7, "orderType": "Trailing Stop Market", "triggerPx": "0.0"}
+    orders.append(trailing)
+    for rows in (markets[0]["universe"], markets[1], orders, perps["assetPositions"], spot["balances"]):
+        rows.append(strange)
+    replies = {
+        "metaAndAssetCtxs": markets,
+        "frontendOpenOrders": orders,
+        "clearinghouseState": perps | {"time": NOW},
+        "spotClearinghouseState": spot,
+    }
+    for kind, reply in replies.items():
+        (tmp_path / f"{kind}.json").write_text(json.dumps(reply))
+    venue = Venue(Clock(), data_dir=tmp_path)
+    assert {kind: ask(venue, kind) for kind in replies} == replies
+    assert venue.equity(USER) == D("1279260.79987858")
+    assert ask(venue, "allMids")["BTC"] == markets[1][0]["midPx"]
+    assert [row["orderType"] for row in venue.open_orders(USER)] == [row["orderType"] for row in orders[:-1]]
 
 
 def test_a_directory_without_a_known_recording_is_refused(tmp_path):

@@ -178,7 +178,7 @@ def test_the_state_file_is_rewritten_as_it_grows(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "body", ["{", '{"version":2,"testnet":false,"ledger":{}}', '{"version":1,"testnet":true,"ledger":{}}']
+    "body", ["{", '{"version":3,"testnet":false,"ledger":{}}', '{"version":1,"testnet":true,"ledger":{}}']
 )
 def test_an_unusable_state_file_is_named_and_kept(tmp_path, body):
     state_file = tmp_path / "venue.json"

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 from pakt_simulator.hyperliquid.errors import VenueHttpError
 
 OutageMode: TypeAlias = Literal["error", "rate_limited", "hang", "nonsense"]
+TriggerFill: TypeAlias = Literal["mark", "limit", "tolerance"]
 
 WEIGHT_PER_MINUTE = 1_200
 _LIGHT = ("clearinghouseState", "spotClearinghouseState", "orderStatus", "allMids", "l2Book")
@@ -18,6 +19,9 @@ _INFO_WEIGHTS = dict.fromkeys(_LIGHT, 2) | {"userRole": 60}
 class Conditions:
     fill_fraction: Decimal = Decimal(1)
     fill_at_limit: bool = False
+    trigger_fill: TriggerFill = "mark"
+    charges_funding: bool = True
+    liquidates: bool = True
     queued_fills: tuple[Decimal, ...] = ()
     failing_triggers: int = 0
     lag_ms: int = 0

@@ -15,7 +15,9 @@ from pakt_simulator.hyperliquid.errors import VenueHttpError, one_line
 from pakt_simulator.hyperliquid.values import Json
 from pakt_simulator.hyperliquid.venue import Venue
 
-_DECIMAL_READERS = frozenset({"equity", "margin_used", "position", "liquidation_price", "mark"})
+_DECIMAL_READERS = frozenset(
+    {"equity", "margin_used", "position", "liquidation_price", "mark", "funding_paid"}
+)
 METHODS = _DECIMAL_READERS | {
     "fund",
     "approve_agent",
@@ -27,7 +29,12 @@ METHODS = _DECIMAL_READERS | {
     "set_leverage",
     "set_account_mode",
     "rest_order",
+    "rest_unknown_order",
+    "set_isolated_only",
     "set_fill",
+    "set_trigger_fill",
+    "set_funding_charged",
+    "set_liquidations",
     "queue_fills",
     "fail_next_triggers",
     "set_outage",

@@ -3,7 +3,7 @@
 from decimal import Decimal
 from functools import cache
 
-from pakt_simulator.hyperliquid.markets import Dex, Markets, context_at
+from pakt_simulator.hyperliquid.markets import NO_CROSS, Dex, Markets, context_at
 from pakt_simulator.hyperliquid.values import Json
 
 TAKER_RATE = "0.00045"
@@ -11,7 +11,6 @@ MAKER_RATE = "0.00015"
 SPOT_TOKENS = {0: "USDC", 1: "PURR", 360: "USDH"}
 
 _MAIN_SLOTS = 192
-_NO_CROSS = {"onlyIsolated": True, "marginMode": "noCross"}
 # Table id: leverage, the notional at which the upper tier starts, and the leverage there.
 _TIERED = {
     51: (10, 3_000_000, 5),
@@ -47,7 +46,7 @@ def default_dexes(testnet: bool) -> list[Dex]:
         _market("xyz:TSLA", 3, 20, 400, growthMode="enabled", deployerFeeScale="1.0"),
         _market("xyz:NVDA", 3, 20, 180, growthMode="enabled", deployerFeeScale="1.0"),
         _market("xyz:GOLD", 4, 25, 4_470, deployerFeeScale="1.0"),
-        _market("xyz:HOOD", 3, 10, 100, growthMode="enabled", deployerFeeScale="1.0", **_NO_CROSS),
+        _market("xyz:HOOD", 3, 10, 100, growthMode="enabled", deployerFeeScale="1.0", **NO_CROSS),
     ]
     flx = [_market("flx:OIL", 2, 10, 70, deployerFeeScale="1.0")]
     return [main, _dex(dex_entry("xyz"), xyz), _dex(dex_entry("flx"), flx, token=360)]

@@ -1,6 +1,12 @@
 """The ways in which the venue says no."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from pydantic import ValidationError
+
+MALFORMED = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
 class VenueHttpError(Exception):
@@ -25,6 +31,15 @@ class LegRejected(Exception):
 
 def undecodable(error: Exception) -> VenueHttpError:
     return VenueHttpError(422, f"Failed to deserialize the JSON body into the target type: {one_line(error)}")
+
+
+@contextmanager
+def skipping_unknown(row: object) -> Iterator[None]:
+    """The venue adds kinds of rows over time. One that is not understood is served, but not simulated."""
+    try:
+        yield
+    except MALFORMED as error:
+        logging.getLogger(__name__).info("not simulated (%s): %.200r", one_line(error), row)
 
 
 def one_line(error: Exception) -> str:

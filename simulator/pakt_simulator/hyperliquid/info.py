@@ -54,8 +54,12 @@ class Query:
         return contexts
 
     def all_mids(self) -> Json:
-        pairs = zip(self.dex.meta["universe"], self.contexts(), strict=True)
-        return {listing["name"]: context.get("midPx") or context["markPx"] for listing, context in pairs}
+        contexts, dex = self.contexts(), self.dex.name
+        return {
+            asset.name: contexts[asset.slot].get("midPx") or contexts[asset.slot]["markPx"]
+            for asset in self.state.markets.by_id.values()
+            if asset.dex == dex
+        }
 
     def perp_dexs(self) -> list[Json | None]:
         return [dex.entry and dex.entry.copy() for dex in self.state.markets.dexes.values()]
@@ -130,7 +134,9 @@ class Query:
     def user_fills(self) -> list[Json]:
         markets = self.state.markets
         return [
-            shapes.fill(fill, _token_name(markets.dexes[markets.by_name[fill.order.coin].dex].token))
+            shapes.fill(
+                fill, self.user, _token_name(markets.dexes[markets.by_name[fill.order.coin].dex].token)
+            )
             for fill in reversed(self.state.ledger.fills.get(self.user, ()))
         ]
 

@@ -18,6 +18,8 @@ class Position:
     size: Decimal
     entry_price: Decimal
     isolated_raw_usd: Decimal | None = None
+    funding_since_open: Decimal = ZERO
+    funding_since_change: Decimal = ZERO
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +58,12 @@ class Order:
     waiting_for: int | None = None  # the parent of a child that is not active yet
     siblings: tuple[int, ...] = ()
     builder_fee: int = 0
+    unknown_type: str | None = None  # an `orderType` that is not simulated: it is listed, and never trades
+    liquidation: Literal["market", "backstop"] | None = None
+
+    @property
+    def in_book(self) -> bool:
+        return self.trigger is None and self.unknown_type is None
 
     @property
     def direction(self) -> int:
@@ -88,6 +96,17 @@ class Fill:
     time: int
 
 
+@dataclass(frozen=True, slots=True)
+class FundingPayment:
+    id: int
+    coin: str
+    size: Decimal
+    rate: Decimal
+    paid: Decimal
+    hours: int
+    time: int
+
+
 @dataclass(slots=True)
 class Account:
     mode: AccountMode = "default"
@@ -97,6 +116,7 @@ class Account:
     orders: dict[int, Order] = field(default_factory=dict)
     agents: dict[str, Agent] = field(default_factory=dict)  # by slot name; "" is the unnamed slot
     builders: dict[str, int] = field(default_factory=dict)
+    funding_paid: dict[str, Decimal] = field(default_factory=dict)  # by coin, ever
 
     def copy(self) -> "Account":
         return Account(
@@ -107,6 +127,7 @@ class Account:
             self.orders.copy(),
             self.agents.copy(),
             self.builders.copy(),
+            self.funding_paid.copy(),
         )
 
     @property
@@ -122,8 +143,13 @@ class Account:
         return max(ZERO, -self.size(coin) if is_buy else self.size(coin))
 
     def leverage(self, asset: Asset) -> Leverage:
-        chosen = self.leverages.get(asset.name)
-        return chosen or Leverage(min(DEFAULT_LEVERAGE, asset.max_leverage), not asset.isolated_only)
+        """A position keeps its margin mode when its market turns isolated-only."""
+        chosen = self.leverages.get(asset.name) or Leverage(min(DEFAULT_LEVERAGE, asset.max_leverage), True)
+        if position := self.positions.get(asset.name):
+            cross = position.isolated_raw_usd is None
+        else:
+            cross = chosen.cross and not asset.isolated_only
+        return chosen if cross == chosen.cross else Leverage(chosen.value, cross)
 
     def credit(self, dex: str, amount: Decimal) -> None:
         self.raw_usd[dex] = self.raw_usd.get(dex, ZERO) + amount
@@ -140,6 +166,8 @@ class Ledger:
     closed_orders: dict[str, tuple[ClosedOrder, ...]] = field(default_factory=dict)
     marks: dict[str, Decimal] = field(default_factory=dict)
     funding: dict[str, tuple[tuple[int, Decimal], ...]] = field(default_factory=dict)  # (since, rate)
+    payments: dict[str, tuple[FundingPayment, ...]] = field(default_factory=dict)
+    funded_hour: int | None = None  # in hours since 1970
 
     def copy(self) -> "Ledger":
         """Shares the accounts: see `State.edit`."""
@@ -151,4 +179,6 @@ class Ledger:
             self.closed_orders.copy(),
             self.marks.copy(),
             self.funding.copy(),
+            self.payments.copy(),
+            self.funded_hour,
         )

@@ -64,7 +64,7 @@ class Pool:
         held = ZERO
         for order in self._account.orders.values():
             asset = self._state.markets.by_name[order.coin]
-            if asset.dex in self._dexes and not order.reduce_only and not order.trigger:
+            if asset.dex in self._dexes and not order.reduce_only and order.in_book:
                 opening = max(ZERO, order.size - self._account.reducible(order.coin, order.is_buy))
                 held += opening * order.price / self._account.leverage(asset).value
         return held

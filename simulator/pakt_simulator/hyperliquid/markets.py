@@ -1,10 +1,14 @@
 """What is listed: dexes, assets and margin tiers, read from the venue's own `meta` shape."""
 
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import NamedTuple
 
+from pakt_simulator.hyperliquid.errors import skipping_unknown
 from pakt_simulator.hyperliquid.values import ZERO, Json, decimal_places, number, positive, text
+
+NO_CROSS = {"onlyIsolated": True, "marginMode": "noCross"}
 
 
 class Tier(NamedTuple):
@@ -60,23 +64,28 @@ class Dex:
     def assets(self, index: int) -> list[Asset]:
         tables = dict(self.meta.get("marginTables", []))
         first_id = 100_000 + 10_000 * index if index else 0
-        return [
-            Asset(
-                id=first_id + slot,
-                slot=slot,
-                name=listing["name"],
-                dex=self.name,
-                size_decimals=int(listing["szDecimals"]),
-                max_leverage=int(listing["maxLeverage"]),
-                tiers=_tiers(listing, tables),
-                isolated_only=bool(listing.get("onlyIsolated") or listing.get("marginMode")),
-                delisted=bool(listing.get("isDelisted")),
-                fee_multiplier=self._fee_multiplier(listing),
-                listed_mark=positive(context["markPx"]),
-                listed_funding=number(context["funding"]),
-            )
-            for slot, (listing, context) in enumerate(zip(self.meta["universe"], self.contexts, strict=True))
-        ]
+        assets = []
+        for slot, (listing, context) in enumerate(zip(self.meta["universe"], self.contexts, strict=True)):
+            with skipping_unknown(listing):
+                assets.append(
+                    Asset(
+                        id=first_id + slot,
+                        slot=slot,
+                        name=listing["name"],
+                        dex=self.name,
+                        size_decimals=int(listing["szDecimals"]),
+                        max_leverage=int(listing["maxLeverage"]),
+                        tiers=_tiers(listing, tables),
+                        isolated_only=bool(listing.get("onlyIsolated") or listing.get("marginMode")),
+                        delisted=bool(listing.get("isDelisted")),
+                        fee_multiplier=self._fee_multiplier(listing),
+                        listed_mark=positive(context["markPx"]),
+                        listed_funding=number(context["funding"]),
+                    )
+                )
+        if self.contexts and not assets:
+            raise ValueError("none of its markets can be read")
+        return assets
 
     def _fee_multiplier(self, listing: Json) -> Decimal:
         if self.entry is None:
@@ -96,6 +105,18 @@ class Markets:
         self.sharing_collateral = {
             dex.name: tuple(other.name for other in dexes if other.token == dex.token) for dex in dexes
         }
+
+    def with_isolated_only(self, coin: str, isolated_only: bool) -> "Markets":
+        asset = replace(self.asset(coin), isolated_only=isolated_only)
+        dex = self.dexes[asset.dex]
+        universe = list(dex.meta["universe"])
+        listing = {key: value for key, value in universe[asset.slot].items() if key not in NO_CROSS}
+        universe[asset.slot] = listing | NO_CROSS if isolated_only else listing
+        changed = copy(self)
+        changed.dexes = self.dexes | {dex.name: replace(dex, meta=dex.meta | {"universe": universe})}
+        changed.by_id = self.by_id | {asset.id: asset}
+        changed.by_name = self.by_name | {coin: asset}
+        return changed
 
     def asset(self, coin: str) -> Asset:
         if coin not in self.by_name:

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 from pakt_simulator.hyperliquid.conditions import Conditions
 from pakt_simulator.hyperliquid.errors import LegRejected
-from pakt_simulator.hyperliquid.ledger import Account, Order
+from pakt_simulator.hyperliquid.ledger import Account, Order, Trigger
 from pakt_simulator.hyperliquid.margin import Pool
 from pakt_simulator.hyperliquid.markets import Asset
 from pakt_simulator.hyperliquid.positions import book_fill
@@ -88,19 +88,19 @@ class Matcher:
                 self.state.close(self.user, child, "canceled")
 
     def cancel_useless_exits(self, coin: str) -> None:
-        for order in self._active(coin):
+        for order in self.active_orders(coin):
             if order.reduce_only and not self.account.reducible(coin, order.is_buy):
                 self.cancel(order, "reduceOnlyCanceled")
 
     def fill_resting(self, coin: str) -> None:
         mark = self.state.mark(self.state.markets.by_name[coin])
-        for order in self._active(coin):
-            if order.oid in self.account.orders and not order.trigger and _accepts(order, mark):
+        for order in self.active_orders(coin):
+            if order.oid in self.account.orders and order.in_book and _accepts(order, mark):
                 self._execute(order, order.price, crossed=False)
 
     def fire_triggers(self, coin: str) -> None:
         mark = self.state.mark(self.state.markets.by_name[coin])
-        for order in self._active(coin):
+        for order in self.active_orders(coin):
             trigger = order.trigger
             if not trigger or order.oid not in self.account.orders:
                 continue
@@ -108,15 +108,23 @@ class Matcher:
                 continue
             slippage = (mark / trigger.price - 1) * order.direction
             if _accepts(order, mark) or (trigger.is_market and slippage <= _MARKET_TRIGGER_SLIPPAGE):
-                self._execute(order, mark, crossed=True)
+                self._execute(order, self._trigger_fill_price(order, trigger, mark), crossed=True)
             elif trigger.is_market:
                 self.cancel(order, "triggered")  # the mark gapped past both bounds: nothing fills
             else:
                 size = order.size or self.account.reducible(coin, order.is_buy)
                 self.state.rest(self.user, replace(order, trigger=None, tif="Gtc", size=size))
 
-    def _active(self, coin: str) -> list[Order]:
+    def active_orders(self, coin: str) -> list[Order]:
         return [o for o in self.account.orders.values() if o.coin == coin and o.waiting_for is None]
+
+    def _trigger_fill_price(self, order: Order, trigger: Trigger, mark: Decimal) -> Decimal:
+        prices = [mark]
+        if self.conditions.trigger_fill != "mark":
+            prices.append(order.price)
+        if self.conditions.trigger_fill == "tolerance" and trigger.is_market:
+            prices.append(trigger.price * (1 + _MARKET_TRIGGER_SLIPPAGE * order.direction))
+        return max(prices) if order.is_buy else min(prices)
 
     def _execute(self, order: Order, price: Decimal, crossed: bool) -> None:
         """Fills the whole of an order that was waiting."""
@@ -154,6 +162,8 @@ class Matcher:
         opening = order.size - account.reducible(order.coin, order.is_buy)
         if order.reduce_only or opening <= 0:
             return None
+        if asset.isolated_only and account.leverage(asset).cross:
+            return "Cross margin is not allowed for this asset."
         leverage = account.leverage(asset).value
         available = Pool(self.state, account, asset.dex).available_to_open(asset, order.is_buy)
         if opening * price / leverage > available:

@@ -15,7 +15,7 @@ def book_fill(state: State, user: str, order: Order, size: Decimal, price: Decim
     closing = min(size, account.reducible(asset.name, order.is_buy))
     builder_fee = round(size * price * order.builder_fee / 100_000, 6)
     rate = (state.taker_rate if crossed else state.maker_rate) * asset.fee_multiplier
-    fee = round(size * price * rate, 6) + builder_fee
+    fee = ZERO if order.liquidation else round(size * price * rate, 6) + builder_fee
     closed_pnl = reduce(account, asset, closing, price) if closing else ZERO
     if size > closing:
         increase(account, asset, (size - closing) * order.direction, price, fee)
@@ -36,7 +36,9 @@ def reduce(account: Account, asset: Asset, size: Decimal, price: Decimal) -> Dec
         del account.positions[asset.name]
     else:
         kept = None if raw_usd is None else raw_usd - released
-        account.positions[asset.name] = Position(position.size - closed, position.entry_price, kept)
+        account.positions[asset.name] = Position(
+            position.size - closed, position.entry_price, kept, position.funding_since_open
+        )
     return closed * (price - position.entry_price)
 
 
@@ -48,12 +50,12 @@ def increase(account: Account, asset: Asset, size: Decimal, price: Decimal, fee:
     entry_price = (held.size * held.entry_price + cost) / total
     if leverage.cross:
         account.credit(asset.dex, -cost - fee)
-        account.positions[asset.name] = Position(total, entry_price)
+        account.positions[asset.name] = Position(total, entry_price, None, held.funding_since_open)
     else:
         margin = abs(cost) / leverage.value
         account.credit(asset.dex, -margin)
         raw_usd = (held.isolated_raw_usd or ZERO) + margin - cost - fee
-        account.positions[asset.name] = Position(total, entry_price, raw_usd)
+        account.positions[asset.name] = Position(total, entry_price, raw_usd, held.funding_since_open)
 
 
 def place(state: State, account: Account, asset: Asset, size: Decimal, entry: Decimal, cross: bool) -> None:

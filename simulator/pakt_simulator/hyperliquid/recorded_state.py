@@ -5,6 +5,7 @@ from decimal import Decimal
 from typing import Any, get_args
 
 from pakt_simulator.hyperliquid import defaults
+from pakt_simulator.hyperliquid.errors import skipping_unknown
 from pakt_simulator.hyperliquid.ledger import AccountMode, Leverage, Order, Position, Trigger
 from pakt_simulator.hyperliquid.margin import Pool
 from pakt_simulator.hyperliquid.markets import Dex, Markets, context_at, dex_of, prices
@@ -14,6 +15,7 @@ from pakt_simulator.hyperliquid.values import ZERO, Json, decimal_places, number
 
 _PERPS, _SPOT, _ORDERS = "clearinghouseState", "spotClearinghouseState", "frontendOpenOrders"
 _METAS = ("metaAndAssetCtxs", "meta")
+_TRIGGER_TYPES = ("Stop Market", "Stop Limit", "Take Profit Market", "Take Profit Limit")
 
 
 def recorded_state(files: Recordings, testnet: bool) -> State:
@@ -55,13 +57,14 @@ def _dexes(files: Recordings, testnet: bool) -> list[Dex]:
         if files.has(_PERPS, name):
             with files.blame(_PERPS, name):
                 for position in _open_positions(files.get(_PERPS, name)):
-                    _list_held_coin(dex, position, source)
+                    with skipping_unknown(position):
+                        _list_held_coin(dex, position, source)
                 dex.assets(0)
         if files.has("allMids", name) and source != "metaAndAssetCtxs":
             with files.blame("allMids", name):
                 mids = dict(files.get("allMids", name))
                 for listing, context in zip(dex.meta["universe"], dex.contexts, strict=True):
-                    if listing["name"] in mids:
+                    with skipping_unknown(listing):
                         context.update(prices(positive(mids[listing["name"]]), "isDelisted" in listing))
     return list(dexes.values())
 
@@ -72,7 +75,7 @@ def _load_meta(dex: Dex, reply: Any, with_contexts: bool, marks: dict[str, Decim
     else:
         dex.meta = reply
         dex.contexts = [
-            context_at(marks.get(listing["name"], Decimal(100)), "isDelisted" in listing)
+            context_at(marks.get(listing.get("name"), Decimal(100)), "isDelisted" in listing)
             for listing in reply["universe"]
         ]
     dex.assets(0)  # fails here, where the file can be named, if a field is missing
@@ -83,7 +86,8 @@ def _list_held_coin(dex: Dex, position: Json, meta_source: str | None) -> None:
     if dex_of(coin) != dex.name:
         raise ValueError(f"{coin} belongs to another dex")
     context = context_at(positive(position["positionValue"]) / abs(size))
-    slot = next((slot for slot, listing in enumerate(universe) if listing["name"] == coin), len(universe))
+    chosen_leverage = position["leverage"]["value"]
+    slot = next((slot for slot, listing in enumerate(universe) if listing.get("name") == coin), len(universe))
     appended = slot == len(universe)
     if appended:
         universe.append({"szDecimals": 0, "name": coin, "maxLeverage": 0})
@@ -93,7 +97,7 @@ def _list_held_coin(dex: Dex, position: Json, meta_source: str | None) -> None:
     if appended or meta_source is None:
         listing = universe[slot]
         listing["szDecimals"] = max(listing["szDecimals"], decimal_places(size))
-        leverage = position.get("maxLeverage") or max(listing["maxLeverage"], position["leverage"]["value"])
+        leverage = position.get("maxLeverage") or max(listing["maxLeverage"], chosen_leverage)
         if leverage != listing["maxLeverage"]:
             listing.update(maxLeverage=leverage, marginTableId=_single_tier_table(dex, leverage))
 
@@ -114,7 +118,12 @@ def _size(position: Json) -> Decimal:
 
 
 def _open_positions(reply: Json) -> list[Json]:
-    return [held["position"] for held in reply["assetPositions"] if _size(held["position"])]
+    positions = []
+    for held in reply["assetPositions"]:
+        with skipping_unknown(held):
+            if _size(held["position"]):
+                positions.append(held["position"])
+    return positions
 
 
 def _mode(files: Recordings) -> AccountMode:
@@ -143,20 +152,29 @@ def _load_positions(state: State, dex: str, reply: Json) -> None:
     account = state.starting_account
     account.credit(dex, number(reply["crossMarginSummary"]["accountValue"]))
     for position in _open_positions(reply):
-        coin, size = position["coin"], _size(position)
-        value = size * state.mark(state.markets.asset(coin))
-        _load_leverage(state, position)
-        raw_usd = None
-        if account.leverages[coin].cross:
-            account.credit(dex, -value)
-        else:
-            raw_usd = number(position["marginUsed"]) - value
-        account.positions[coin] = Position(size, positive(position["entryPx"]), raw_usd)
+        with skipping_unknown(position):
+            _load_position(state, dex, position)
+
+
+def _load_position(state: State, dex: str, position: Json) -> None:
+    account = state.starting_account
+    coin, size, entry_price = position["coin"], _size(position), positive(position["entryPx"])
+    value = size * state.mark(state.markets.asset(coin))
+    _load_leverage(state, position)
+    raw_usd = None
+    if account.leverages[coin].cross:
+        account.credit(dex, -value)
+    else:
+        raw_usd = number(position["marginUsed"]) - value
+    account.positions[coin] = Position(size, entry_price, raw_usd)
 
 
 def _load_spot(state: State, reply: Json) -> None:
     account = state.starting_account
-    totals = {balance["token"]: number(balance["total"]) for balance in reply["balances"]}
+    totals = {}
+    for balance in reply["balances"]:
+        with skipping_unknown(balance):  # outcome shares have no token
+            totals[balance["token"]] = number(balance["total"])
     if account.unified:
         for token, dex in {dex.token: dex.name for dex in reversed(state.markets.dexes.values())}.items():
             if shortfall := totals.get(token, ZERO) - Pool(state, account, dex).equity:
@@ -164,31 +182,41 @@ def _load_spot(state: State, reply: Json) -> None:
 
 
 def _load_orders(state: State, reply: list[Json]) -> None:
+    if not isinstance(reply, list):
+        raise TypeError("expected a JSON list")
     orders = state.starting_account.orders
     for row in reversed(reply):
-        if row["coin"] not in state.markets.by_name:
-            continue  # spot, or a market that was not recorded
-        trigger = None
-        if row["isTrigger"]:
-            kind = row["orderType"]
-            trigger = Trigger(positive(row["triggerPx"]), "Market" in kind, "sl" if "Stop" in kind else "tp")
-        orders[row["oid"]] = Order(
-            oid=row["oid"],
-            coin=row["coin"],
-            is_buy=row["side"] == "B",
-            price=number(row["limitPx"]),
-            size=number(row["sz"]),
-            original_size=number(row.get("origSz") or row["sz"]),
-            time=row.get("timestamp", 0),
-            reduce_only=row["reduceOnly"],
-            tif=row.get("tif"),
-            cloid=row.get("cloid"),
-            trigger=trigger,
-            position_tpsl=row.get("isPositionTpsl", False),
-        )
+        with skipping_unknown(row):  # such as spot, or a market that was not recorded
+            order = _order(state, row)
+            orders[order.oid] = order
     for row in reply:
-        family = [child["oid"] for child in row.get("children", ()) if child["oid"] in orders]
-        for oid in family:
-            siblings = tuple(other for other in family if other != oid)
-            orders[oid] = replace(orders[oid], waiting_for=row["oid"], siblings=siblings)
+        with skipping_unknown(row):
+            family = [child["oid"] for child in row.get("children", ()) if child["oid"] in orders]
+            for oid in family:
+                siblings = tuple(other for other in family if other != oid)
+                orders[oid] = replace(orders[oid], waiting_for=row["oid"], siblings=siblings)
     state.ledger.last_id = max([state.ledger.last_id, *orders])
+
+
+def _order(state: State, row: Json) -> Order:
+    kind = row.get("orderType", "Limit")
+    trigger = unknown_type = None
+    if kind in _TRIGGER_TYPES:
+        trigger = Trigger(positive(row["triggerPx"]), "Market" in kind, "sl" if "Stop" in kind else "tp")
+    elif kind != "Limit":
+        unknown_type = str(kind)
+    return Order(
+        oid=int(row["oid"]),
+        coin=state.markets.asset(row["coin"]).name,
+        is_buy=row["side"] == "B",
+        price=number(row["limitPx"]),
+        size=number(row["sz"]),
+        original_size=number(row.get("origSz") or row["sz"]),
+        time=row.get("timestamp", 0),
+        reduce_only=row["reduceOnly"],
+        tif=row.get("tif"),
+        cloid=row.get("cloid"),
+        trigger=trigger,
+        position_tpsl=row.get("isPositionTpsl", False),
+        unknown_type=unknown_type,
+    )

@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from pakt_simulator.hyperliquid.errors import one_line
+from pakt_simulator.hyperliquid.errors import MALFORMED, one_line
 from pakt_simulator.hyperliquid.info import ANSWERS
 from pakt_simulator.hyperliquid.markets import dex_of
 from pakt_simulator.hyperliquid.values import Json, address
@@ -48,7 +48,7 @@ class Recordings:
         """Names the file in any error that reading it causes."""
         try:
             yield
-        except (OSError, ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
+        except (OSError, *MALFORMED) as error:
             raise ValueError(f"{self._paths[kind, dex]}: not a {kind} reply: {one_line(error)}") from None
 
     def answer(self, request: Json, time: int) -> Any:

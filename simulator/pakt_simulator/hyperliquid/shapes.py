@@ -53,21 +53,21 @@ def frontend_order(order: Order, account: Account) -> Json:
         kind += " Market" if trigger.is_market else " Limit"
     return _order_core(order) | {
         "triggerCondition": condition,
-        "isTrigger": trigger is not None,
+        "isTrigger": not order.in_book,
         "triggerPx": text(trigger.price if trigger else ZERO),
         "children": [
             frontend_order(o, account) for o in account.orders.values() if o.waiting_for == order.oid
         ],
         "isPositionTpsl": order.position_tpsl,
         "reduceOnly": order.reduce_only,
-        "orderType": kind,
+        "orderType": order.unknown_type or kind,
         "origSz": text(order.original_size),
         "tif": order.tif,
         "cloid": order.cloid,
     }
 
 
-def fill(record: Fill, fee_token: str) -> Json:
+def fill(record: Fill, user: str, fee_token: str) -> Json:
     order = record.order
     side, other = ("Long", "Short") if order.is_buy else ("Short", "Long")
     if record.start_position * order.direction >= 0:
@@ -91,6 +91,12 @@ def fill(record: Fill, fee_token: str) -> Json:
         "feeToken": fee_token,
         "twapId": None,
     }
+    if order.liquidation:
+        shape["liquidation"] = {
+            "liquidatedUser": user,
+            "markPx": text(record.price),
+            "method": order.liquidation,
+        }
     if record.builder_fee:
         shape["builderFee"] = usd(record.builder_fee)
     if order.cloid:
@@ -136,5 +142,9 @@ def _position(pool: Pool, account: Account, holding: Holding) -> Json:
         "liquidationPx": None if liquidation_price is None else text(liquidation_price),
         "marginUsed": usd(holding.margin),
         "maxLeverage": holding.asset.max_leverage,
-        "cumFunding": {"allTime": "0.0", "sinceOpen": "0.0", "sinceChange": "0.0"},
+        "cumFunding": {
+            "allTime": usd(account.funding_paid.get(holding.asset.name, ZERO)),
+            "sinceOpen": usd(holding.position.funding_since_open),
+            "sinceChange": usd(holding.position.funding_since_change),
+        },
     }

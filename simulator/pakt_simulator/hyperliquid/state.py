@@ -4,7 +4,16 @@ from copy import copy
 from decimal import Decimal
 
 from pakt_simulator.hyperliquid import defaults
-from pakt_simulator.hyperliquid.ledger import HISTORY_LENGTH, Account, Agent, ClosedOrder, Fill, Ledger, Order
+from pakt_simulator.hyperliquid.ledger import (
+    HISTORY_LENGTH,
+    Account,
+    Agent,
+    ClosedOrder,
+    Fill,
+    FundingPayment,
+    Ledger,
+    Order,
+)
 from pakt_simulator.hyperliquid.markets import Asset, Markets
 from pakt_simulator.hyperliquid.values import Json, number
 
@@ -56,6 +65,9 @@ class State:
                 self.users_with_orders[user] = None
         self.changed.add(user)
         return self.ledger.accounts[user]
+
+    def holders(self, coin: str) -> list[str]:
+        return [user for user, account in self.ledger.accounts.items() if coin in account.positions]
 
     def next_id(self) -> int:
         self.ledger.last_id += 1
@@ -118,6 +130,10 @@ class State:
             self.users_with_orders.pop(user, None)
         closed = self.ledger.closed_orders.get(user, ())[1 - HISTORY_LENGTH :]
         self.ledger.closed_orders[user] = (*closed, ClosedOrder(self.next_id(), order, status, self.now))
+
+    def add_payment(self, user: str, payment: FundingPayment) -> None:
+        self.ledger.payments[user] = (*self.ledger.payments.get(user, ())[1 - HISTORY_LENGTH :], payment)
+        self.changed.add(user)
 
     def add_fill(self, user: str, fill: Fill) -> None:
         self.ledger.fills[user] = (*self.ledger.fills.get(user, ())[1 - HISTORY_LENGTH :], fill)

@@ -11,19 +11,19 @@ from typing import Literal, TypeVar
 from pydantic import BaseModel, ConfigDict
 
 from pakt_simulator.hyperliquid.errors import one_line
-from pakt_simulator.hyperliquid.ledger import HISTORY_LENGTH, ClosedOrder, Fill, Ledger
+from pakt_simulator.hyperliquid.ledger import HISTORY_LENGTH, ClosedOrder, Fill, FundingPayment, Ledger
 from pakt_simulator.hyperliquid.state import State
 
 _REWRITE_AFTER_BYTES = 1 << 20
 
 _Value = TypeVar("_Value")
-_Record = TypeVar("_Record", Fill, ClosedOrder)
+_Record = TypeVar("_Record", Fill, ClosedOrder, FundingPayment)
 
 
 class _Line(BaseModel):
     model_config = ConfigDict(defer_build=True)
 
-    version: Literal[1]
+    version: Literal[1, 2]  # version 2 only adds fields, which have defaults
     testnet: bool
     ledger: Ledger
 
@@ -49,6 +49,8 @@ class Store:
             self._unsaved(_only(ledger.closed_orders, changed)),
             _only(ledger.marks, changed),
             _only(ledger.funding, changed),
+            self._unsaved(_only(ledger.payments, changed)),
+            ledger.funded_hour,
         )
         with self._path.open("ab") as file:
             self._room -= file.write(self._encode(delta))
@@ -62,7 +64,7 @@ class Store:
         }
 
     def _encode(self, ledger: Ledger) -> bytes:
-        line = _Line.model_construct(version=1, testnet=self._state.testnet, ledger=ledger)
+        line = _Line.model_construct(version=2, testnet=self._state.testnet, ledger=ledger)
         return line.model_dump_json().encode() + b"\n"
 
     def _rewrite(self) -> None:
@@ -104,11 +106,13 @@ def _only(table: dict[str, _Value], keys: set[str]) -> dict[str, _Value]:
 
 def _merge(ledger: Ledger, delta: Ledger) -> None:
     ledger.last_id = delta.last_id
+    ledger.funded_hour = delta.funded_hour
     ledger.accounts |= delta.accounts
     ledger.nonces |= delta.nonces
     ledger.marks |= delta.marks
     ledger.funding |= delta.funding
     _extend(ledger.fills, delta.fills)
+    _extend(ledger.payments, delta.payments)
     _extend(ledger.closed_orders, delta.closed_orders)
 
 

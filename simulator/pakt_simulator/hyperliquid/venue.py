@@ -12,19 +12,20 @@ from typing import Any, get_args
 
 from pydantic import ValidationError
 
-from pakt_simulator.hyperliquid import exchange, positions, wire
-from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, info_weight
+from pakt_simulator.hyperliquid import exchange, funding, positions, wire
+from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, TriggerFill, info_weight
 from pakt_simulator.hyperliquid.defaults import default_markets
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError, undecodable
 from pakt_simulator.hyperliquid.info import ANSWERS, Query
 from pakt_simulator.hyperliquid.ledger import AccountMode, Agent, Leverage, Order
+from pakt_simulator.hyperliquid.liquidation import liquidate
 from pakt_simulator.hyperliquid.margin import Pool
 from pakt_simulator.hyperliquid.matching import Matcher
 from pakt_simulator.hyperliquid.recorded_state import recorded_state
 from pakt_simulator.hyperliquid.recordings import Recordings
 from pakt_simulator.hyperliquid.state import State
 from pakt_simulator.hyperliquid.store import Store
-from pakt_simulator.hyperliquid.values import Amount, Json, address, number, positive
+from pakt_simulator.hyperliquid.values import ZERO, Amount, Json, address, number, positive
 
 
 def wall_clock_ms() -> int:
@@ -32,7 +33,7 @@ def wall_clock_ms() -> int:
 
 
 class Venue:
-    """Thread-safe. Funding is reported but never charged, and nobody is liquidated.
+    """Thread-safe. Each call first charges the funding of the hours that have struck on its clock.
 
     Where HTTP would give an error status, `info` and `exchange` raise VenueHttpError; where it would never
     answer, VenueHang. Control methods raise ValueError on bad input.
@@ -52,6 +53,7 @@ class Venue:
             self._state = recorded_state(self._recordings, testnet)
         else:
             self._state = State(default_markets(testnet), testnet)
+        self._listed_markets = self._state.markets
         self._conditions = Conditions()
         self._meter = Meter(metered)
         self._store: Store | None = None
@@ -76,8 +78,8 @@ class Venue:
         kind = request.get("type") if isinstance(request, dict) else None
         if not isinstance(kind, str):
             raise undecodable(KeyError("type"))
-        with self._lock:
-            now = self._state.now = self.clock_ms()
+        with self._current() as state:
+            now = state.now
             self._meter.admit(kind, info_weight(kind), now)
             if outage := self._conditions.outage("info", kind):
                 return _suffer(outage)
@@ -99,7 +101,7 @@ class Venue:
             parsed = wire.Request.model_validate(request)
         except ValidationError as error:
             raise undecodable(error) from None
-        with self._changing() as state:
+        with self._current() as state:
             self._meter.admit("exchange", exchange.weight(parsed), state.now)
             if outage := self._conditions.outage("exchange", parsed.action.type):
                 return _suffer(outage)
@@ -110,7 +112,7 @@ class Venue:
     def fund(self, user: str, usd: Amount, dex: str = "") -> None:
         """Creates the account and adds to its balance. A recorded balance stays as recorded."""
         amount = number(usd)
-        with self._changing() as state:
+        with self._current() as state:
             state.markets.dex(dex)
             account = state.edit(address(user))
             if dex not in state.starting_account.raw_usd:
@@ -119,27 +121,36 @@ class Venue:
     def approve_agent(self, user: str, agent: str, name: str | None = None) -> None:
         """Without a name, the agent gets a slot of its own, however many the user has."""
         approved = Agent(address(agent))
-        with self._changing() as state:
+        with self._current() as state:
             slot = approved.address[-16:] if name is None else name
             if state.account(address(user)).agents.get(slot) != approved:
                 state.set_agent(address(user), slot, approved)
 
     def approve_builder(self, user: str, builder: str, max_fee_tenths_bp: int) -> None:
         builder, fee = address(builder), int(max_fee_tenths_bp)
-        with self._changing() as state:
+        with self._current() as state:
             state.edit(address(user)).builders[builder] = fee
 
     def set_mark(self, coin: str, price: Amount) -> None:
-        """Moves the mark, fills the resting orders that it reaches and fires triggers."""
-        with self._changing() as state:
-            state.set_mark(state.markets.asset(coin), positive(price))
+        """Moves the mark, fills the resting orders that it reaches, fires triggers, and then liquidates."""
+        with self._current() as state:
+            asset = state.markets.asset(coin)
+            state.set_mark(asset, positive(price))
+            held_before = state.holders(coin)
             for user in list(state.users_with_orders):
                 matcher = Matcher(state, self._conditions, user)
                 matcher.fill_resting(coin)
                 matcher.fire_triggers(coin)
+            for user in dict.fromkeys(held_before + state.holders(coin)):
+                liquidate(Matcher(state, self._conditions, user), asset.dex)
+
+    def set_isolated_only(self, coin: str, isolated_only: bool = True) -> None:
+        """Changes the market's listing. A cross position in it stays cross, and can only be reduced."""
+        with self._current() as state:
+            state.markets = state.markets.with_isolated_only(coin, bool(isolated_only))
 
     def set_funding(self, coin: str, hourly_rate: Amount) -> None:
-        with self._changing() as state:
+        with self._current() as state:
             state.set_funding(state.markets.asset(coin), number(hourly_rate))
 
     def set_position(
@@ -147,7 +158,7 @@ class Venue:
     ) -> None:
         """Replaces the position with one of this signed size. Equity stays as it is, whatever the entry."""
         user, signed_size = address(user), number(size)
-        with self._changing() as state:
+        with self._current() as state:
             asset = state.markets.asset(coin)
             entry = state.mark(asset) if entry_price is None else positive(entry_price)
             cross = not (isolated or asset.isolated_only)
@@ -155,13 +166,13 @@ class Venue:
             Matcher(state, self._conditions, user).cancel_useless_exits(coin)
 
     def set_equity(self, user: str, usd: Amount, dex: str = "") -> None:
-        with self._changing() as state:
+        with self._current() as state:
             change = number(usd) - self.equity(user, dex)
             state.edit(address(user)).credit(dex, change)
 
     def set_leverage(self, user: str, coin: str, value: int, cross: bool = True) -> None:
         """Unlike `updateLeverage`, needs no margin, and moves an open position between cross and isolated."""
-        with self._changing() as state:
+        with self._current() as state:
             asset = state.markets.asset(coin)
             if not 1 <= int(value) <= asset.max_leverage:
                 raise ValueError(f"leverage on {coin} must be from 1 to {asset.max_leverage}, not {value}")
@@ -175,16 +186,33 @@ class Venue:
         """Takes a `userAbstraction` value, or "standard" or "unified"."""
         chosen: Any = {"standard": "default", "unified": "unifiedAccount"}.get(mode, mode)
         _check_choice("account mode", chosen, get_args(AccountMode))
-        with self._changing() as state:
+        with self._current() as state:
             state.edit(address(user)).mode = chosen
 
     def rest_order(self, user: str, coin: str, is_buy: bool, size: Amount, price: Amount) -> int:
         """Rests a Gtc order, unchecked, as another key might have. Returns its oid."""
         user, amount, limit = address(user), positive(size), positive(price)
-        with self._changing() as state:
+        with self._current() as state:
             state.markets.asset(coin)
             order = Order(state.next_id(), coin, bool(is_buy), limit, amount, amount, state.now, tif="Gtc")
             state.rest(user, order)
+            return order.oid
+
+    def rest_unknown_order(
+        self,
+        user: str,
+        coin: str,
+        is_buy: bool,
+        size: Amount,
+        reduce_only: bool = False,
+        order_type: str = "Trailing Stop Market",
+    ) -> int:
+        """Lists an owner's trigger of this type, with `triggerPx` "0.0". It never fires. Returns its oid."""
+        user, amount = address(user), positive(size)
+        with self._current() as state:
+            mark = state.mark(state.markets.asset(coin))
+            order = Order(state.next_id(), coin, bool(is_buy), mark, amount, amount, state.now)
+            state.rest(user, replace(order, reduce_only=bool(reduce_only), unknown_type=order_type))
             return order.oid
 
     # Conditions
@@ -193,6 +221,23 @@ class Venue:
         """How much of each submitted limit leg fills, and whether at its limit instead of the mark."""
         with self._lock:
             self._conditions.fill_fraction, self._conditions.fill_at_limit = _fraction(fraction), at_limit
+
+    def set_trigger_fill(self, at: TriggerFill) -> None:
+        """Fills a fired trigger at the "mark", or at its worst allowed price.
+
+        That is its own "limit", or with "tolerance" the venue's 10% past a market trigger, if that is worse.
+        """
+        _check_choice("trigger fill", at, get_args(TriggerFill))
+        with self._lock:
+            self._conditions.trigger_fill = at
+
+    def set_funding_charged(self, charged: bool) -> None:
+        with self._current():
+            self._conditions.charges_funding = bool(charged)
+
+    def set_liquidations(self, enabled: bool) -> None:
+        with self._current():
+            self._conditions.liquidates = bool(enabled)
 
     def queue_fills(self, fractions: Sequence[Amount]) -> None:
         """Replaces the queue: a fraction for each of the next limit legs. Then `set_fill` applies again."""
@@ -216,10 +261,11 @@ class Venue:
             self._conditions.lag_ms = int(ms)
 
     def reset(self) -> None:
-        """Puts back marks, funding, fills, outages, lag and the meter. Accounts and their orders stay."""
-        with self._changing() as state:
+        """Puts back marks, funding, listings, conditions and the meter. Accounts and their orders stay."""
+        with self._current() as state:
             self._conditions = Conditions()
             self.reset_meter()
+            state.markets = self._listed_markets
             for asset in map(state.markets.asset, list(state.ledger.marks)):
                 state.set_mark(asset, asset.listed_mark)
             for asset in map(state.markets.asset, list(state.ledger.funding)):
@@ -233,24 +279,29 @@ class Venue:
 
     def equity(self, user: str, dex: str = "") -> Decimal:
         """Isolated margin included. For a unified account, the spot balance of the dex's collateral."""
-        with self._lock:
+        with self._current():
             return self._pool(user, dex).equity
 
     def margin_used(self, user: str, dex: str = "") -> Decimal:
-        with self._lock:
+        with self._current():
             pool = self._pool(user, dex)
             return pool.cross_margin + pool.isolated_margin
 
     def position(self, user: str, coin: str) -> Decimal:
         """The signed size; zero when flat."""
-        with self._lock:
+        with self._current():
             return self._state.account(address(user)).size(self._state.markets.asset(coin).name)
 
     def liquidation_price(self, user: str, coin: str) -> Decimal | None:
-        with self._lock:
+        with self._current():
             asset = self._state.markets.asset(coin)
             pool = self._pool(user, asset.dex)
             return next((pool.liquidation_price(h) for h in pool.holdings if h.asset is asset), None)
+
+    def funding_paid(self, user: str) -> Decimal:
+        """In all markets, ever. Negative if the account has received more than it has paid."""
+        with self._current() as state:
+            return sum(state.account(address(user)).funding_paid.values(), ZERO)
 
     def mark(self, coin: str) -> Decimal:
         with self._lock:
@@ -261,7 +312,7 @@ class Venue:
 
     def open_orders(self, user: str, dex: str = "") -> list[Json]:
         """In the shape of `frontendOpenOrders`."""
-        with self._lock:
+        with self._current():
             return list(ANSWERS["frontendOpenOrders"](Query(self._state, {"user": user, "dex": dex}, 0)))
 
     def weight_used(self, kind: str | None = None) -> int:
@@ -278,14 +329,24 @@ class Venue:
         return Pool(self._state, self._state.account(address(user)), self._state.markets.dex(dex).name)
 
     @contextmanager
-    def _changing(self) -> Iterator[State]:
+    def _current(self) -> Iterator[State]:
+        """The state as of now, under the lock. What changes is saved."""
         with self._lock:
             state = self._state
             state.now = self.clock_ms()
+            if (hours := funding.take_hours_due(state)) and self._conditions.charges_funding:
+                self._charge_funding(hours)
             yield state
             if self._store and state.changed:
                 self._store.save(state.changed)
             state.changed.clear()
+
+    def _charge_funding(self, hours: int) -> None:
+        state = self._state
+        for user, account in list(state.ledger.accounts.items()):
+            funding.charge(state, user, hours)
+            for dex in dict.fromkeys(state.markets.by_name[coin].dex for coin in account.positions):
+                liquidate(Matcher(state, self._conditions, user), dex)
 
 
 def _suffer(outage: OutageMode) -> Json:
