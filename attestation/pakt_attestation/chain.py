@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from pakt_attestation import verdicts
 from pakt_attestation.verdicts import fail
 from pakt_enclave.case import Situation
-from pakt_enclave.consent import Authority, grant_of
+from pakt_enclave.consent import Authority, activation_time, grant_of, signed_pakt, to_grant
 from pakt_enclave.evidence import EvidenceReader
 from pakt_enclave.usage import Usage, decode_usage
 from pakt_proto import identity
@@ -16,6 +16,7 @@ from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs
+from pakt_proto.v1.state_pb2 import Grant
 from pakt_proto.wire import decode
 
 
@@ -51,6 +52,9 @@ class Chain:
         self.head: ChainHead | None = None
         self._deployment_id, self._environment = deployment_id, environment
         self._authority: Authority | None = None
+        # An activation with a token holds in the epoch that stored it. One without holds by its date.
+        self._activation_epoch: int | None = None
+        self._tokens: set[bytes] = set()
         self._usage = Usage()
         self._last_recomputed = True
         self._versions = {} if versions is None else versions
@@ -65,7 +69,11 @@ class Chain:
         """Takes the next receipt, whose signature and inputs hash the caller has checked."""
         if receipt.previous != self.last_hash:
             fail(f"receipt {receipt.sequence} does not link to the receipt before it")
-        if receipt.time_ms < self.last.time_ms:
+        if inputs.activation.token:
+            in_order = receipt.time_ms == activation_time(receipt.time_ms, self.last.time_ms)
+        else:
+            in_order = receipt.time_ms >= self.last.time_ms
+        if not in_order:
             fail("the receipt's time is before the previous one's")
         if receipt.epoch < self.last.epoch:
             fail("the receipt's epoch is before the previous one's")
@@ -81,7 +89,7 @@ class Chain:
             fail("the receipt's request hash is not that of its request")
         if receipt.pakt_root != self._authority.pakt_root:
             fail("the receipt's root is not that of the Pakt in force")
-        if self._authority.signed_at_ms <= receipt.epoch:
+        if self._activation_epoch != receipt.epoch and self._authority.signed_at_ms <= receipt.epoch:
             fail("the activation in force was signed before the receipt's epoch began")
 
         self.last, self.last_hash, self.head = receipt, hashed, None
@@ -117,14 +125,33 @@ class Chain:
         deployment_id, environment = self._deployment_id, self._environment
         if identity.account_id(deployment_id, activation.account) != self.account_id:
             fail("the activation is for another account")
-        last_signed_at_ms = self._authority.signed_at_ms if self._authority else 0
-        grant = grant_of(deployment_id, environment, activation, last_signed_at_ms, receipt.time_ms)
+        if rules_version_of(receipt) == 1:
+            grant = self._tokenless_grant(activation, receipt)
+        else:
+            grant = self._grant(activation, receipt)
         if self.key_address not in (b"", grant.key_address):
             fail(f"the activation names the key 0x{grant.key_address.hex()}, not 0x{self.key_address.hex()}")
         self._authority, self.key_address = Authority(grant.SerializeToString()), grant.key_address
         verdicts.require_same(receipt.outcome, Outcome(status=ACTIVATED))
         self._usage.restart_peaks()
         return identity.activation_request_hash(deployment_id, environment, self.account_id, activation)
+
+    def _grant(self, activation: Activation, receipt: Receipt) -> Grant:
+        grant = grant_of(self._deployment_id, self._environment, activation, receipt.time_ms)
+        if activation.token in self._tokens:
+            fail("the activation's token was used by an earlier one")
+        self._tokens.add(activation.token)
+        self._activation_epoch = receipt.epoch
+        return grant
+
+    def _tokenless_grant(self, activation: Activation, receipt: Receipt) -> Grant:
+        """As release 0.1.0 took an activation: by its date."""
+        pakt = signed_pakt(self._deployment_id, self._environment, activation, receipt.time_ms)
+        if self._authority and activation.signed_at_ms <= self._authority.signed_at_ms:
+            fail("the activation was not signed after the account's last one")
+        grant = to_grant(activation, pakt)
+        grant.signed_at_ms = activation.signed_at_ms
+        return grant
 
     def _decide(
         self, inputs: ReceiptInputs, evidence: Mapping[bytes, bytes], receipt: Receipt

@@ -53,6 +53,8 @@ class VerifiedEnclave:
     key: PublicKey
     quote: VerifiedQuote
     witness: WitnessStatus
+    # False for release 0.1.0's enclave. It is the host's word, and a lie only stops an activation.
+    takes_tokens: bool
 
     @property
     def pending_upgrades(self) -> list[Upgrade]:
@@ -114,7 +116,10 @@ def verify_attestation(
         _fail("the witness's status is replayed, or for another deployment")
     if quote.mrenclave in status.retired_measurements:
         _fail(f"the measurement {quote.mrenclave.hex()} has been retired by an upgrade")
-    return VerifiedEnclave(attestation.deployment, deployment_id, pins.environment, key, quote, status)
+    takes_tokens = attestation.rules_version > 1
+    return VerifiedEnclave(
+        attestation.deployment, deployment_id, pins.environment, key, quote, status, takes_tokens
+    )
 
 
 def verify_deployment(deployment: Deployment, pins: Pins) -> tuple[bytes, PublicKey]:

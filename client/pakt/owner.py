@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import closing
+from typing import TYPE_CHECKING
 
 from coincurve import PrivateKey
 from cryptography.exceptions import InvalidTag
@@ -12,7 +13,7 @@ from pakt.profile import Profile
 from pakt.results import Result
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.hpke import SUITE
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Remote
@@ -23,6 +24,9 @@ from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.consent_pb2 import Activation, Disable, DisableAcknowledgement
 from pakt_proto.v1.deployment_pb2 import KeyExport, KeyStatement
 from pakt_proto.v1.witness_service_pb2 import DisableAccountRequest
+
+if TYPE_CHECKING:
+    from pakt_enclave.artifact.pakt import Pakt
 
 # Returns the owner's 65-byte EIP-712 signature.
 Signer = Callable[[TypedData], bytes]
@@ -70,23 +74,35 @@ def prepare_activation(
     from pakt_enclave.artifact import ssz
 
     pakt, root = ssz.decode(canonical_ssz)
-    return activation_of(account, (canonical_ssz, root), pakt.identity.agent_key, proposer)
+    return activation_of(account, pakt, (canonical_ssz, root), proposer)
 
 
 def activation_of(
-    account: Account, artifact: tuple[bytes, bytes], key_address: bytes, proposer: bytes | None
+    account: Account, pakt: "Pakt", artifact: tuple[bytes, bytes], proposer: bytes | None
 ) -> tuple[Activation, TypedData]:
     """The same from the bytes and root of a Pakt that the caller has just compiled, which saves decoding it."""
-    enclave = account.connection.enclave
-    # A host could keep a future-dated activation, and use it after the owner's next disable.
-    account.connection.require_clock_not_ahead()
+    from pakt_enclave.limits_text import limits_text
+
+    connection, enclave = account.connection, account.connection.enclave
+    if not enclave.takes_tokens:
+        raise Fault(
+            Code.EXECUTION_NOT_INTEGRATED,
+            "this enclave is too old to activate on: it runs release 0.1.0, whose activation shows a wallet no "
+            "limits. Its provider must upgrade it. The Pakt in force, and disabling it, still work",
+        )
+    # The enclave would refuse the date, and a host could keep the activation until it came.
+    connection.require_clock_not_ahead()
+    token = connection.host.GetActivationToken(rpc.GetActivationTokenRequest(account=account.name)).token
     activation = Activation(
         account=account.name,
         canonical_ssz=artifact[0],
         pakt_root=artifact[1],
-        key_address=key_address,
+        key_address=pakt.identity.agent_key,
         proposer=proposer or b"",
-        signed_at_ms=account.connection.clock(),
+        signed_at_ms=connection.clock(),
+        limits=limits_text(pakt, proposer or b""),
+        # Without one the message would take the older form, which shows no limits and outlives a disable.
+        token=require_length(token, 32, "the host's token"),
     )
     return activation, typed_data.activation(
         enclave.deployment_id, enclave.environment, account.id, activation

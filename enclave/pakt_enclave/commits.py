@@ -67,6 +67,7 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
             receipt_hash=hashed,
             is_activation=decided.outcome.status == ACTIVATED,
             signature_expires_ms=decided.signature_expires_ms,
+            token=decided.inputs.activation.token,
         )
         commits.append(commit)
         receipts.append(receipt)

@@ -1,7 +1,11 @@
 """The owner's activation and the proposer's request. Receipt verification runs the same checks."""
 
+from itertools import zip_longest
+
 from pakt_enclave.artifact.fields import ETHEREUM
+from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.cache import Cache
+from pakt_enclave.limits_text import limits_text
 from pakt_enclave.policy import Policy
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid, require_length
@@ -54,18 +58,25 @@ class Authority:
             raise invalid(f"deadline_ms is more than {MAX_DEADLINE_MS // 1000} s ahead")
 
 
-def grant_of(
-    deployment_id: bytes, environment: str, activation: Activation, last_signed_at_ms: int, now_ms: int
-) -> Grant:
-    """Raises a Fault unless the owner signed this sound Pakt recently, and after their last activation."""
+def grant_of(deployment_id: bytes, environment: str, activation: Activation, now_ms: int) -> Grant:
+    """Raises a Fault unless the owner was shown this Pakt's limits. The witness checks the token."""
+    if not activation.token:
+        raise invalid("the activation has no token: sign it with a client of release 0.2.0 or later")
+    pakt = signed_pakt(deployment_id, environment, activation, now_ms)
+    for shown, derived in zip_longest(activation.limits, limits_text(pakt, activation.proposer)):
+        if shown != derived:
+            raise invalid(f"activation.limits is not the Pakt's text: expected {derived!r}, not {shown!r}")
+    return to_grant(activation, pakt)
+
+
+def signed_pakt(deployment_id: bytes, environment: str, activation: Activation, now_ms: int) -> Pakt:
+    """Raises a Fault unless the owner signed this sound Pakt recently, for this account."""
     from pakt_enclave.artifact import ssz  # Slow to import, and no decision needs it.
 
     account, signed_at_ms = activation.account, activation.signed_at_ms
     account_id = identity.account_id(deployment_id, account)
     digest = typed_data.activation(deployment_id, environment, account_id, activation).digest()
     require_signer(digest, activation.owner_signature, account.owner, "owner")
-    if signed_at_ms <= last_signed_at_ms:
-        raise invalid("the activation was not signed after the account's last one; sign it again")
     if not now_ms - ACTIVATION_LIFETIME_MS <= signed_at_ms <= now_ms + CLOCK_TOLERANCE_MS:
         raise invalid("signed_at_ms is not within the past hour; check the clock and sign again")
 
@@ -74,7 +85,7 @@ def grant_of(
         raise invalid(f"canonical_ssz has the root {root.hex()}, not {activation.pakt_root.hex()}")
     if pakt.valid_until * 1000 <= now_ms:
         raise invalid("the Pakt's valid_until has passed")
-    policy, delegated = pakt.policy(), account.kind == ACCOUNT_KIND_DELEGATED
+    delegated = account.kind == ACCOUNT_KIND_DELEGATED
     if pakt.identity.agent_key != activation.key_address:
         raise invalid(
             f"identity_config.agent_key must be the account's key, 0x{activation.key_address.hex()}"
@@ -82,14 +93,29 @@ def grant_of(
     if pakt.identity.master_key != (account.owner if delegated else None):
         wanted = f"the owner, 0x{account.owner.hex()}" if delegated else "null on a wallet account"
         raise invalid(f"identity_config.master_key must be {wanted}")
-    if delegated and policy.chain in ETHEREUM:
+    if delegated and pakt.policy().chain in ETHEREUM:
         raise invalid("an Ethereum Pakt needs a wallet account")
+    return pakt
+
+
+def to_grant(activation: Activation, pakt: Pakt) -> Grant:
+    account = activation.account
     return Grant(
         account=Account(owner=account.owner, label=account.label, kind=account.kind),
-        pakt_root=root,
+        pakt_root=activation.pakt_root,
         key_address=activation.key_address,
         # The owner signs the zero address for "no proposer", so both spellings must mean the same.
         proposer=activation.proposer if any(activation.proposer) else b"",
-        signed_at_ms=signed_at_ms,
-        rules=policy.to_rules(),
+        rules=pakt.policy().to_rules(),
     )
+
+
+def activation_time(now_ms: int, last_decision_ms: int) -> int:
+    """An account's time only runs forward, except that an activation undoes a clock that ran far ahead.
+
+    Otherwise one decision under a wrong clock would stop the account until that time came. A host cannot
+    fake such a gap, since the witness held each of the two times within its tolerance.
+    """
+    if last_decision_ms - now_ms > 2 * CLOCK_TOLERANCE_MS:
+        return now_ms
+    return max(now_ms, last_decision_ms)

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pakt_enclave.cache import Cache
 from pakt_enclave.case import Situation
 from pakt_enclave.commits import Decided, seal_commits
-from pakt_enclave.consent import Authority, grant_of
+from pakt_enclave.consent import Authority, activation_time, grant_of
 from pakt_enclave.context import execution_context
 from pakt_enclave.evaluator import Verdict, evaluate, signed_outcome
 from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
@@ -77,7 +77,7 @@ def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> 
     state = open_state(keys, account_id, sealed_state)
     now_ms, kind = max(time_ms, state.time_ms), step.WhichOneof("request")
     if kind == "activation":
-        yield _activate(keys, step, state, now_ms)
+        yield _activate(keys, step, state, activation_time(time_ms, state.time_ms))
         return
     if not sealed_state:
         raise Fault(Code.PAKT_NOT_ACTIVE, "this account has no active Pakt")
@@ -122,8 +122,7 @@ def _activate(keys: Keys, step: Step, state: State, now_ms: int) -> Decided:
         raise invalid("the activation is for another account")
     if activation.key_address != keys.account_address(account_id):
         raise invalid("activation.key_address is not this account's key")
-    last_signed_at_ms = _authorities[state.grant].signed_at_ms if state.sequence else 0
-    grant = grant_of(keys.id, environment, activation, last_signed_at_ms, now_ms)
+    grant = grant_of(keys.id, environment, activation, now_ms)
     state.grant, state.time_ms = grant.SerializeToString(), now_ms
     starting_usage, usage = state.usage, decode_usage(state.usage)
     usage.restart_peaks()

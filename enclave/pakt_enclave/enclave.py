@@ -9,6 +9,7 @@ from pakt_enclave.keys import Keys
 from pakt_enclave.platform import Platform, PlatformError
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.rules import RULES_VERSION
 from pakt_proto.v1.deployment_pb2 import Attestation
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse, OpenedDeployment
 from pakt_proto.v1.lifecycle_pb2 import HandoverRequest, HandoverResponse
@@ -93,7 +94,12 @@ class Enclave:
     def _attest(self, challenge: bytes) -> Attestation:
         keys = self._require_keys()
         quote = self._platform.quote(identity.attestation_report_data(keys.id, challenge))
-        return Attestation(deployment=keys.deployment, quote=quote, collateral=self._platform.collateral())
+        return Attestation(
+            deployment=keys.deployment,
+            quote=quote,
+            collateral=self._platform.collateral(),
+            rules_version=RULES_VERSION,
+        )
 
 
 def serve(platform: Platform) -> None:

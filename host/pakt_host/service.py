@@ -14,6 +14,7 @@ from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
 from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
+from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
 from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step, StepResult
@@ -58,21 +59,26 @@ class PaktService:
             key_statement=statement,
         )
 
+    def GetActivationToken(self, request: rpc.GetActivationTokenRequest) -> rpc.GetActivationTokenResponse:
+        account_id = identity.account_id(self.deployment_id, request.account)
+        token = self._stored(witness_rpc.AccountLookup(account_id=account_id, with_token=True)).token
+        if not token:
+            raise Fault(
+                Code.UNAVAILABLE, "the witness is too old to issue tokens: its operator must upgrade it"
+            )
+        return rpc.GetActivationTokenResponse(token=token)
+
     def ActivatePakt(self, request: rpc.ActivatePaktRequest) -> rpc.ActivatePaktResponse:
         activation = request.activation
         account_id = identity.account_id(self.deployment_id, activation.account)
-        request_hash = identity.activation_request_hash(
-            self.deployment_id, self._environment, account_id, activation
-        )
+        request_hash = self._request_hash(account_id, activation)
         job = Job(Step(account_id=account_id, activation=activation), request_hash)
         response = rpc.ActivatePaktResponse()
         self._decide(job, response.decision)
         if job.replayed:
             # Its old receipt would read as "active", which may no longer be so.
-            lookup = witness_rpc.AccountLookup(account_id=account_id, with_activation=True)
-            read = witness_rpc.ReadAccountsRequest(deployment_id=self.deployment_id, lookups=[lookup])
-            [stored] = self._witness.ReadAccounts(read).accounts
-            if not stored.active or stored.activation.signed_at_ms != activation.signed_at_ms:
+            stored = self._stored(witness_rpc.AccountLookup(account_id=account_id, with_activation=True))
+            if not stored.active or self._request_hash(account_id, stored.activation) != request_hash:
                 raise Fault(
                     Code.PAKT_NOT_ACTIVE,
                     "this activation has since been disabled or replaced; sign a new one",
@@ -156,6 +162,16 @@ class PaktService:
             )
         )
         return rpc.RecordCompletionResponse()
+
+    def _request_hash(self, account_id: bytes, activation: Activation) -> bytes:
+        return identity.activation_request_hash(self.deployment_id, self._environment, account_id, activation)
+
+    def _stored(self, lookup: witness_rpc.AccountLookup) -> witness_rpc.StoredAccount:
+        request = witness_rpc.ReadAccountsRequest(deployment_id=self.deployment_id, lookups=[lookup])
+        stored: witness_rpc.StoredAccount = self._relay.ask_witness(
+            self._witness.ReadAccounts, request
+        ).accounts[0]
+        return stored
 
     def _receipts(self, selection: ReceiptSelection) -> ReceiptPage:
         request = witness_rpc.ReadReceiptsRequest(deployment_id=self.deployment_id, selection=selection)

@@ -15,7 +15,8 @@ class Commit(Struct, array_like=True, gc=False):
     sequence: int = 0
     # SHA-256 of the sealed state that the enclave started from; of no bytes for a new account.
     starting_state_hash: bytes = b""
-    # When the owner signed the activation in force, or the one being activated.
+    # The date of the activation in force, if it has no token. Otherwise zero, so that a witness too old to
+    # check tokens takes it as void.
     activation_ms: int = 0
     sealed_state: bytes = b""
     time_ms: int = 0
@@ -27,6 +28,8 @@ class Commit(Struct, array_like=True, gc=False):
     is_activation: bool = False
     # When the signature in the answer expires; 2^64 - 1 if never, zero if there is none.
     signature_expires_ms: int = 0
+    # Of the activation that this commit stores. Release 0.1.0's enclave sends none.
+    token: bytes = b""
 
 
 class CommitBatch(Struct, array_like=True, gc=False):

@@ -9,12 +9,13 @@ from pakt_proto.signing import keccak
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.proposal_pb2 import Proposal
 
-Value = bytes | str | int
+Value = bytes | str | int | list[str]
 
 _ENCODE: dict[str, Callable[[Any], bytes]] = {
     "address": lambda value: bytes(12) + require_length(value, 20, "an address"),
     "bytes32": lambda value: value if len(value) == 32 else require_length(value, 32, "a hash, id or key"),
     "string": lambda value: keccak(value.encode()),
+    "string[]": lambda value: keccak(b"".join(keccak(line.encode()) for line in value)),
     "uint64": lambda value: value.to_bytes(32, "big"),
     "uint256": lambda value: value.to_bytes(32, "big"),
 }
@@ -38,7 +39,7 @@ class Struct:
         assert len(values) == len(self.fields)
         return keccak(self.encode(*values))
 
-    def to_json(self, *values: Value) -> dict[str, str | int]:
+    def to_json(self, *values: Value) -> dict[str, str | int | list[str]]:
         return {
             field["name"]: "0x" + value.hex() if isinstance(value, bytes) else value
             for field, value in zip(self.fields, values, strict=True)
@@ -72,16 +73,18 @@ class TypedData:
         }
 
 
-_ACTIVATION = Struct(
-    "Activation",
-    paktRoot="bytes32",
-    account="bytes32",
-    key="address",
-    proposer="address",
-    deployment="bytes32",
-    environment="string",
-    signedAtMs="uint64",
-)
+_ACTIVATION_FIELDS = {
+    "paktRoot": "bytes32",
+    "account": "bytes32",
+    "key": "address",
+    "proposer": "address",
+    "deployment": "bytes32",
+    "environment": "string",
+    "signedAtMs": "uint64",
+}
+_ACTIVATION = Struct("Activation", limits="string[]", **_ACTIVATION_FIELDS, token="bytes32")
+# What owners signed for release 0.1.0. Such activations stay in force, and their receipts verify.
+_TOKENLESS_ACTIVATION = Struct("Activation", **_ACTIVATION_FIELDS)
 _DISABLE = Struct(
     "Disable", account="bytes32", deployment="bytes32", environment="string", signedAtMs="uint64"
 )
@@ -100,8 +103,7 @@ _UPGRADE = Struct("Upgrade", deployment="bytes32", fromMeasurement="bytes32", to
 
 
 def activation(deployment: bytes, environment: str, account: bytes, request: Activation) -> TypedData:
-    return TypedData(
-        _ACTIVATION,
+    values = (
         require_length(request.pakt_root, 32, "activation.pakt_root"),
         account,
         require_length(request.key_address, 20, "activation.key_address"),
@@ -110,6 +112,10 @@ def activation(deployment: bytes, environment: str, account: bytes, request: Act
         environment,
         request.signed_at_ms,
     )
+    if not request.token:
+        return TypedData(_TOKENLESS_ACTIVATION, *values)
+    token = require_length(request.token, 32, "activation.token")
+    return TypedData(_ACTIVATION, list(request.limits), *values, token)
 
 
 def disable(deployment: bytes, environment: str, account: bytes, signed_at_ms: int) -> TypedData:

@@ -13,6 +13,7 @@ from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
 from pakt_attestor.witness import WitnessService, open_store
 from pakt_enclave.enclave import Enclave
+from pakt_enclave.limits_text import limits_text
 from pakt_enclave.platform.simulated import SimulatedPlatform
 from pakt_host.service import PaktService
 from pakt_host.supervisor import unwrap
@@ -142,14 +143,17 @@ class Agent:
             attestor_key=attestor_key,
             state_source_id=1,
         )
-        canonical_ssz, self.root = drafting.compile_draft(own_draft)[1]
+        own_pakt, (canonical_ssz, self.root) = drafting.compile_draft(own_draft)
+        proposer = address_of(self._proposer.public_key)
         activation = Activation(
             account=name,
             canonical_ssz=canonical_ssz,
             pakt_root=self.root,
             key_address=self.key_address,
-            proposer=address_of(self._proposer.public_key),
+            proposer=proposer,
             signed_at_ms=stack.now_ms,
+            limits=limits_text(own_pakt, proposer),
+            token=stack.host.GetActivationToken(rpc.GetActivationTokenRequest(account=name)).token,
         )
         digest = typed_data.activation(deployment_id, "simulated", self.id, activation).digest()
         activation.owner_signature = sign_digest(owner, digest)

@@ -49,9 +49,7 @@ class Trader:
 
     def activate(self, draft: dict[str, Any]) -> Result:
         pakt, artifact = drafting.compile_draft(self.with_own_keys(draft))
-        activation, message = owner.activation_of(
-            self.account, artifact, pakt.identity.agent_key, self.proposer
-        )
+        activation, message = owner.activation_of(self.account, pakt, artifact, self.proposer)
         activation.owner_signature = self.sign(message)
         result = owner.submit_activation(self.account, activation)
         self.root = artifact.root

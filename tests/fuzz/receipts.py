@@ -38,7 +38,8 @@ class _ReceiptFile(Target):
         ):
             witness = WitnessService(WITNESS, store, world.clock)
             host = PaktService(world, world.keys.deployment, world.attestor(), witness, world.clock)
-            host.ActivatePakt(rpc.ActivatePaktRequest(activation=world.activation(*artifact)))
+            token = host.GetActivationToken(rpc.GetActivationTokenRequest(account=world.account)).token
+            host.ActivatePakt(rpc.ActivatePaktRequest(activation=world.activation(*artifact, token)))
             for intent in intents()[::2]:
                 host.ProposeExecution(
                     rpc.ProposeExecutionRequest(proposal=world.proposal(artifact.root, intent))

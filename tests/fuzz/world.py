@@ -11,8 +11,10 @@ from pakt import drafting
 from pakt.intents import parse_intent
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource
+from pakt_enclave.artifact import ssz
 from pakt_enclave.enclave import Enclave
 from pakt_enclave.keys import Keys
+from pakt_enclave.limits_text import limits_text
 from pakt_enclave.platform.simulated import SECRET_FILE, SimulatedPlatform
 from pakt_host.supervisor import unwrap
 from pakt_proto import identity, typed_data
@@ -153,7 +155,7 @@ class World:
         )
         return drafting.compile_draft(own)[1]
 
-    def activation(self, canonical_ssz, root):
+    def activation(self, canonical_ssz, root, token=bytes(32)):
         activation = Activation(
             account=self.account,
             canonical_ssz=canonical_ssz,
@@ -161,6 +163,8 @@ class World:
             key_address=self.key_address,
             proposer=address_of(PROPOSER.public_key),
             signed_at_ms=NOW_MS,
+            limits=limits_text(ssz.decode(canonical_ssz)[0], address_of(PROPOSER.public_key)),
+            token=token,
         )
         digest = typed_data.activation(self.keys.id, "simulated", self.account_id, activation).digest()
         activation.owner_signature = sign_digest(OWNER, digest)

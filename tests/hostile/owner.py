@@ -5,6 +5,7 @@ from functools import cache
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
+from pakt_enclave.limits_text import limits_text
 from pakt_proto import identity, typed_data
 from pakt_proto.signing import address_of, sign_digest
 from pakt_proto.v1 import common_pb2
@@ -38,7 +39,7 @@ def _compiled(pakt, chain, assets, key_address, master_key):
         attestor_key=key_of("attestor").public_key.format(),
         state_source_id=1,
     )
-    return drafting.compile_draft(draft)[1], {each["kind"]: each for each in draft["constraints"]}
+    return *drafting.compile_draft(draft), {each["kind"]: each for each in draft["constraints"]}
 
 
 class Account:
@@ -66,7 +67,7 @@ class Account:
     def sign_activation(self, pakt, proposer):
         exchange = self.exchange
         master_key = self.name.owner if self.name.kind == common_pb2.ACCOUNT_KIND_DELEGATED else None
-        (canonical_ssz, root), rules = _compiled(
+        compiled, (canonical_ssz, root), rules = _compiled(
             pakt, exchange.chain_name, tuple(exchange.coins), self.key_address, master_key
         )
         self.pakt = pakt
@@ -77,6 +78,8 @@ class Account:
             key_address=self.key_address,
             proposer=address_named(proposer),
             signed_at_ms=self._next_signing_ms(),
+            limits=limits_text(compiled, address_named(proposer)),
+            token=self.world.look_up(self.deployment.id, self.id, with_token=True).token,
         )
         digest = typed_data.activation(self.deployment.id, "simulated", self.id, activation).digest()
         activation.owner_signature = sign_digest(self._owner, digest)

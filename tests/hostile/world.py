@@ -143,9 +143,9 @@ class World:
                 self.note(result.fault)
         return results
 
-    def look_up(self, deployment_id, account_id, request_hash=b""):
+    def look_up(self, deployment_id, account_id, request_hash=b"", with_token=False):
         request = rpc.ReadAccountsRequest(deployment_id=deployment_id)
-        request.lookups.add(account_id=account_id, request_hash=request_hash)
+        request.lookups.add(account_id=account_id, request_hash=request_hash, with_token=with_token)
         return self._witness.ReadAccounts(request).accounts[0]
 
     def disable(self, disable):

@@ -11,8 +11,13 @@ class Account:
     number: int = 0
     sequence: int = 0
     receipt_hash: bytes | None = None
+    # The date of the latest activation, if it has no token. Otherwise zero.
     activation_ms: int = 0
     activation_sequence: int = 0
+    # The epoch in which an activation with a token is in force. Zero if there is none, or it was disabled.
+    active_epoch: int = 0
+    disable_count: int = 0
+    # Activations without a token are void up to this date.
     void_through_ms: int = 0
     # When the last released signature expires; MAX_INTEGER if one never does.
     live_until_ms: int = 0
@@ -20,7 +25,7 @@ class Account:
     sealed_state: bytes | None = None
 
     def is_active(self, epoch: int) -> bool:
-        return self.activation_ms > max(self.void_through_ms, epoch)
+        return self.active_epoch == epoch or self.activation_ms > max(self.void_through_ms, epoch)
 
     def request_id(self, request_hash: bytes) -> bytes:
         return self.number.to_bytes(8, "big") + request_hash

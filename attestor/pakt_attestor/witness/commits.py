@@ -1,6 +1,7 @@
 """Checking and storing a batch of commits: the step on which every promise rests."""
 
 from hashlib import sha256
+from hmac import compare_digest
 
 from pakt_attestor.witness import upgrades
 from pakt_attestor.witness.accounts import Account, lock_accounts
@@ -8,6 +9,7 @@ from pakt_attestor.witness.database import Row
 from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.records import cited_evidence
 from pakt_attestor.witness.store import MAX_INTEGER, Scope, Store
+from pakt_attestor.witness.tokens import Tokens
 from pakt_proto.clock import Clock
 from pakt_proto.commits import Commit, CommitBatch
 from pakt_proto.faults import Code, Fault, invalid
@@ -19,7 +21,7 @@ _MAX_RECEIPT_BYTES = MAX_FRAME_BYTES // 2
 
 
 def open_batch(
-    store: Store, deployment: bytes, batch: CommitBatch, clock: Clock, early: EarlyDisables
+    store: Store, deployment: bytes, batch: CommitBatch, clock: Clock, early: EarlyDisables, tokens: Tokens
 ) -> OpenCommitsResponse:
     """Returns only once the batch is durable."""
     commits = batch.commits
@@ -42,7 +44,8 @@ def open_batch(
             if standing.refusal and not commits:
                 raise standing.refusal
             upgrades.complete(scope, batch.measurement, standing.supersedes)
-            return _Opening(scope, batch.epoch, now, standing.refusal, accounts, evidence).run(commits)
+            opening = _Opening(scope, batch.epoch, now, standing.refusal, accounts, evidence, tokens)
+            return opening.run(commits)
 
 
 class _Opening:
@@ -56,6 +59,7 @@ class _Opening:
         refusal: Fault | None,
         accounts: dict[bytes, Account],
         evidence: dict[bytes, bytes],
+        tokens: Tokens,
     ) -> None:
         self._scope = scope
         self._claimed_epoch = claimed_epoch
@@ -63,6 +67,7 @@ class _Opening:
         self._refusal = refusal
         self._accounts = accounts
         self._evidence = evidence
+        self._tokens = tokens
         self._changed: dict[int, Account] = {}
         self._requests: list[Row] = []
         self._receipts: list[Row] = []
@@ -109,6 +114,31 @@ class _Opening:
             raise Fault(Code.STATE_CONFLICT, "the starting state is not the account's latest")
         if commit.sequence != account.sequence + 1:
             raise Fault(Code.STATE_CONFLICT, "the sequence number is not the account's next")
+        if commit.activation_ms:
+            self._check_date(commit, account)
+        elif commit.is_activation:
+            self._check_token(commit, account)
+        elif account.active_epoch != self._scope.epoch:
+            raise Fault(
+                Code.PAKT_NOT_ACTIVE,
+                "the activation was disabled, or voided by a new epoch: only a new one resumes trading",
+            )
+        if abs(commit.time_ms - self._now) > CLOCK_TOLERANCE_MS:
+            raise Fault(
+                Code.CLOCK_SKEW,
+                f"the assumed time is over {CLOCK_TOLERANCE_MS} ms from the witness's, {self._now} ms",
+            )
+
+    def _check_token(self, commit: Commit, account: Account) -> None:
+        if not compare_digest(commit.token, self._tokens.current(self._scope, commit.account_id, account)):
+            raise Fault(
+                Code.PAKT_NOT_ACTIVE,
+                "the activation's token is not the current one: another activation, a disable or a new epoch "
+                "came after it, and the owner must sign again",
+            )
+
+    def _check_date(self, commit: Commit, account: Account) -> None:
+        """For an activation signed for release 0.1.0, which has no token."""
         if commit.activation_ms <= account.void_through_ms:
             raise Fault(
                 Code.PAKT_NOT_ACTIVE,
@@ -120,11 +150,6 @@ class _Opening:
                 Code.PAKT_NOT_ACTIVE,
                 f"the activation was signed before the witness's epoch began, at {self._scope.epoch} ms: "
                 "the owner must sign again",
-            )
-        if abs(commit.time_ms - self._now) > CLOCK_TOLERANCE_MS:
-            raise Fault(
-                Code.CLOCK_SKEW,
-                f"the assumed time is over {CLOCK_TOLERANCE_MS} ms from the witness's, {self._now} ms",
             )
 
     def _require_complete(self, commit: Commit, account: Account) -> list[bytes]:
@@ -154,6 +179,7 @@ class _Opening:
         account.activation_ms = commit.activation_ms
         if commit.is_activation:
             account.activation_sequence = account.sequence
+            account.active_epoch = 0 if commit.activation_ms else self._scope.epoch
         account.live_until_ms = max(account.live_until_ms, min(commit.signature_expires_ms, MAX_INTEGER))
         self._changed[account.number] = account
         self._requests.append((request_id, account.number, account.sequence))
@@ -165,13 +191,14 @@ class _Opening:
         sql = self._scope.sql
         sql.run_many(
             """UPDATE accounts SET sequence = ?, receipt_hash = ?, activation_ms = ?, activation_sequence = ?,
-            live_until_ms = ?, sealed_state = ? WHERE number = ?""",
+            active_epoch = ?, live_until_ms = ?, sealed_state = ? WHERE number = ?""",
             [
                 (
                     a.sequence,
                     a.receipt_hash,
                     a.activation_ms,
                     a.activation_sequence,
+                    a.active_epoch,
                     a.live_until_ms,
                     a.sealed_state,
                     a.number,

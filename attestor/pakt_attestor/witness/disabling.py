@@ -28,11 +28,13 @@ def disable(
     # Only its first arrival counts, or a host could keep an old disable to void later activations.
     if not seen:
         has_row = account.sequence or account.void_through_ms or early.claim(scope, account_id)
+        account.active_epoch = 0
         account.void_through_ms = max(
             account.void_through_ms, now, min(signed_at_ms, now + _MAX_LEAD_MS), account.activation_ms
         )
         if has_row:
-            sql = "UPDATE accounts SET void_through_ms = ? WHERE number = ?"
+            sql = """UPDATE accounts SET active_epoch = 0, disable_count = disable_count + 1, void_through_ms = ?
+                WHERE number = ?"""
             scope.sql.run(sql, account.void_through_ms, account.number)
             if has_room:
                 scope.sql.run("INSERT INTO disables VALUES (?, ?)", account.number, digest)
@@ -64,10 +66,13 @@ def history(scope: Scope, account: Account, digest: bytes) -> tuple[bool, bool]:
 def _effect(account: Account, epoch: int) -> str:
     if account.is_active(epoch):
         return (
-            f"NOT disabled: this disable was used before, and a later activation, signed at "
-            f"{_utc(account.activation_ms)}, is in force. Sign a new disable to stop it."
+            "NOT disabled: this disable was used before, and a later activation is in force. "
+            "Sign a new disable to stop it."
         )
-    return f"Disabled: every activation signed up to {_utc(account.void_through_ms)} is void."
+    if account.activation_ms:
+        # The account may be on release 0.1.0's enclave, where only dates count.
+        return f"Disabled: every activation signed up to {_utc(account.void_through_ms)} is void."
+    return "Disabled: every activation signed before this disable is void."
 
 
 def _released(live_until_ms: int, now: int) -> str:

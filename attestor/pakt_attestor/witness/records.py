@@ -3,7 +3,9 @@
 from collections.abc import Iterator, Sequence
 
 from pakt_attestor.witness.accounts import Account, lock_accounts, read_accounts
+from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import Scope
+from pakt_attestor.witness.tokens import Tokens
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.receipts import receipt_id, sequence_of, split_hashes
 from pakt_proto.v1.receipt_pb2 import Annotation, ReceiptInputs, ReceiptPage, ReceiptRecord, ReceiptSelection
@@ -23,8 +25,12 @@ def cited_evidence(inputs: bytes) -> list[bytes]:
     return split_hashes(decode(ReceiptInputs, inputs).evidence_ids)
 
 
-def look_up(scope: Scope, lookups: Sequence[AccountLookup]) -> ReadAccountsResponse:
+def look_up(
+    scope: Scope, lookups: Sequence[AccountLookup], early: EarlyDisables, tokens: Tokens
+) -> ReadAccountsResponse:
     found = read_accounts(scope, {lookup.account_id for lookup in lookups})
+    wanting_tokens = {lookup.account_id for lookup in lookups if lookup.with_token}
+    early.apply(scope, {key: found.setdefault(key, Account()) for key in wanting_tokens})
     pairs = [(found.get(lookup.account_id) or Account(), lookup) for lookup in lookups]
     asked = [account.request_id(lookup.request_hash) for account, lookup in pairs if lookup.request_hash]
     answered: dict[bytes, int] = (
@@ -42,6 +48,8 @@ def look_up(scope: Scope, lookups: Sequence[AccountLookup]) -> ReadAccountsRespo
                 stored.archived = True
         if lookup.with_activation and (record := _record(scope, account, account.activation_sequence)):
             stored.activation.CopyFrom(decode(ReceiptInputs, record.inputs).activation)
+        if lookup.with_token:
+            stored.token = tokens.current(scope, lookup.account_id, account)
     return response
 
 

@@ -49,7 +49,13 @@ MIGRATIONS: list[list[str]] = [
             PRIMARY KEY (deployment, slot)) {compact}""",
     ],
     # Release 0.1.0 wrote version 2. A column added to an existing table needs a default for its old rows.
-    [],
+    [
+        "ALTER TABLE accounts ADD COLUMN active_epoch BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE accounts ADD COLUMN disable_count BIGINT NOT NULL DEFAULT 0",
+        "ALTER TABLE early_disables ADD COLUMN disable_count BIGINT NOT NULL DEFAULT 0",
+        # Random, for tokens. One backup, restored twice while the clock is behind it, repeats an epoch.
+        "CREATE TABLE epoch_salts (epoch BIGINT PRIMARY KEY, salt {bytes} NOT NULL) {compact}",
+    ],
 ]
 
 

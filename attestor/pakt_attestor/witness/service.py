@@ -9,6 +9,7 @@ from pakt_attestor.witness import commits, disabling, records, upgrades
 from pakt_attestor.witness.accounts import read_accounts
 from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import Store
+from pakt_attestor.witness.tokens import Tokens
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.commits import CommitBatch, decode_commits
@@ -40,6 +41,7 @@ class WitnessService:
         self._store = store
         self._clock = clock
         self._early = EarlyDisables(key.secret)
+        self._tokens = Tokens(key.secret)
         # An id is the hash of its deployment, so an entry is never stale.
         self._registered = lru_cache(maxsize=1024)(self._load)
 
@@ -53,14 +55,14 @@ class WitnessService:
 
     def OpenCommits(self, request: rpc.OpenCommitsRequest) -> rpc.OpenCommitsResponse:
         return commits.open_batch(
-            self._store, request.deployment_id, self.unseal(request), self._clock, self._early
+            self._store, request.deployment_id, self.unseal(request), self._clock, self._early, self._tokens
         )
 
     def ReadAccounts(self, request: rpc.ReadAccountsRequest) -> rpc.ReadAccountsResponse:
         if len(request.lookups) > MAX_LOOKUPS:
             raise invalid(f"{len(request.lookups)} lookups are over the limit of {MAX_LOOKUPS}")
         with self._store.read(request.deployment_id) as scope:
-            return records.look_up(scope, request.lookups)
+            return records.look_up(scope, request.lookups, self._early, self._tokens)
 
     def DisableAccount(self, request: rpc.DisableAccountRequest) -> rpc.DisableAccountResponse:
         disable = request.disable

@@ -3,8 +3,10 @@
 isort:skip_file
 """
 
+from collections import abc as _abc
 from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
+from google.protobuf.internal import containers as _containers
 from pakt_proto.v1 import common_pb2 as _common_pb2
 import builtins as _builtins
 import sys
@@ -30,6 +32,8 @@ class Activation(_message.Message):
     PROPOSER_FIELD_NUMBER: _builtins.int
     SIGNED_AT_MS_FIELD_NUMBER: _builtins.int
     OWNER_SIGNATURE_FIELD_NUMBER: _builtins.int
+    LIMITS_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
     canonical_ssz: _builtins.bytes
     pakt_root: _builtins.bytes
     key_address: _builtins.bytes
@@ -38,8 +42,14 @@ class Activation(_message.Message):
     signed_at_ms: _builtins.int
     owner_signature: _builtins.bytes
     """EIP-712 Activation."""
+    token: _builtins.bytes
+    """From GetActivationToken. Only activations that release 0.1.0 stored have none."""
     @_builtins.property
     def account(self) -> _common_pb2.Account: ...
+    @_builtins.property
+    def limits(self) -> _containers.RepeatedScalarFieldContainer[_builtins.str]:
+        """The Pakt as the lines that a wallet shows. The enclave derives them too, and accepts no others."""
+
     def __init__(
         self,
         *,
@@ -50,10 +60,12 @@ class Activation(_message.Message):
         proposer: _builtins.bytes = ...,
         signed_at_ms: _builtins.int = ...,
         owner_signature: _builtins.bytes = ...,
+        limits: _abc.Iterable[_builtins.str] | None = ...,
+        token: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "canonical_ssz", b"canonical_ssz", "key_address", b"key_address", "owner_signature", b"owner_signature", "pakt_root", b"pakt_root", "proposer", b"proposer", "signed_at_ms", b"signed_at_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "canonical_ssz", b"canonical_ssz", "key_address", b"key_address", "limits", b"limits", "owner_signature", b"owner_signature", "pakt_root", b"pakt_root", "proposer", b"proposer", "signed_at_ms", b"signed_at_ms", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -109,7 +121,7 @@ class DisableAcknowledgement(_message.Message):
     signed_at_ms: _builtins.int
     """Of the Disable that this answers."""
     void_through_ms: _builtins.int
-    """Activations signed up to this time are void."""
+    """For release 0.1.0's activations, which have no token: those signed up to this time are void."""
     signatures_live_until_ms: _builtins.int
     """When the last signature already released expires; 2^64 - 1 if one never does."""
     notice: _builtins.str

@@ -110,10 +110,13 @@ class Attestation(_message.Message):
     DEPLOYMENT_FIELD_NUMBER: _builtins.int
     QUOTE_FIELD_NUMBER: _builtins.int
     COLLATERAL_FIELD_NUMBER: _builtins.int
+    RULES_VERSION_FIELD_NUMBER: _builtins.int
     quote: _builtins.bytes
     """Report data: SHA-512("pakt/attestation/1\\0" || deployment id || challenge)."""
     collateral: _builtins.str
     """JSON, from a simulated enclave only. Real collateral comes from a PCCS."""
+    rules_version: _builtins.int
+    """Unsigned. Zero from release 0.1.0's enclave, which takes no activation that has a token."""
     @_builtins.property
     def deployment(self) -> Global___Deployment: ...
     def __init__(
@@ -122,10 +125,11 @@ class Attestation(_message.Message):
         deployment: Global___Deployment | None = ...,
         quote: _builtins.bytes = ...,
         collateral: _builtins.str = ...,
+        rules_version: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["collateral", b"collateral", "deployment", b"deployment", "quote", b"quote"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["collateral", b"collateral", "deployment", b"deployment", "quote", b"quote", "rules_version", b"rules_version"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

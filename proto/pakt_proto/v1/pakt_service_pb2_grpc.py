@@ -46,6 +46,11 @@ class PaktServiceStub:
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.SerializeToString,
                 response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.FromString,
                 _registered_method=True)
+        self.GetActivationToken = channel.unary_unary(
+                '/pakt.v1.PaktService/GetActivationToken',
+                request_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenRequest.SerializeToString,
+                response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenResponse.FromString,
+                _registered_method=True)
         self.ActivatePakt = channel.unary_unary(
                 '/pakt.v1.PaktService/ActivatePakt',
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.ActivatePaktRequest.SerializeToString,
@@ -116,6 +121,13 @@ class PaktServiceServicer:
 
     def CreateAccount(self, request, context):
         """Idempotent: an account's key follows from its name. Also serves key exports.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetActivationToken(self, request, context):
+        """The witness's token, which changes at each activation, disable and new epoch.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -204,6 +216,11 @@ def add_PaktServiceServicer_to_server(servicer, server):
                     servicer.CreateAccount,
                     request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.FromString,
                     response_serializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.SerializeToString,
+            ),
+            'GetActivationToken': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetActivationToken,
+                    request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenRequest.FromString,
+                    response_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenResponse.SerializeToString,
             ),
             'ActivatePakt': grpc.unary_unary_rpc_method_handler(
                     servicer.ActivatePakt,
@@ -317,6 +334,33 @@ class PaktService:
             '/pakt.v1.PaktService/CreateAccount',
             pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.SerializeToString,
             pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetActivationToken(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pakt.v1.PaktService/GetActivationToken',
+            pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenRequest.SerializeToString,
+            pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,8 @@ class PaktServiceStub:
     GetAttestation: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetAttestationRequest, _pakt_service_pb2.GetAttestationResponse]
     CreateAccount: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.CreateAccountRequest, _pakt_service_pb2.CreateAccountResponse]
     """Idempotent: an account's key follows from its name. Also serves key exports."""
+    GetActivationToken: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetActivationTokenRequest, _pakt_service_pb2.GetActivationTokenResponse]
+    """The witness's token, which changes at each activation, disable and new epoch."""
     ActivatePakt: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.ActivatePaktRequest, _pakt_service_pb2.ActivatePaktResponse]
     DisablePakt: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.DisablePaktRequest, _pakt_service_pb2.DisablePaktResponse]
     """Relayed to the witness, which also takes it directly."""
@@ -65,6 +67,8 @@ class PaktServiceAsyncStub(PaktServiceStub):
     GetAttestation: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetAttestationRequest, _pakt_service_pb2.GetAttestationResponse]  # type: ignore[assignment]
     CreateAccount: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.CreateAccountRequest, _pakt_service_pb2.CreateAccountResponse]  # type: ignore[assignment]
     """Idempotent: an account's key follows from its name. Also serves key exports."""
+    GetActivationToken: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetActivationTokenRequest, _pakt_service_pb2.GetActivationTokenResponse]  # type: ignore[assignment]
+    """The witness's token, which changes at each activation, disable and new epoch."""
     ActivatePakt: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.ActivatePaktRequest, _pakt_service_pb2.ActivatePaktResponse]  # type: ignore[assignment]
     DisablePakt: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.DisablePaktRequest, _pakt_service_pb2.DisablePaktResponse]  # type: ignore[assignment]
     """Relayed to the witness, which also takes it directly."""
@@ -101,6 +105,14 @@ class PaktServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pakt_service_pb2.CreateAccountResponse, _abc.Awaitable[_pakt_service_pb2.CreateAccountResponse]]:
         """Idempotent: an account's key follows from its name. Also serves key exports."""
+
+    @_abc_1.abstractmethod
+    def GetActivationToken(
+        self,
+        request: _pakt_service_pb2.GetActivationTokenRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pakt_service_pb2.GetActivationTokenResponse, _abc.Awaitable[_pakt_service_pb2.GetActivationTokenResponse]]:
+        """The witness's token, which changes at each activation, disable and new epoch."""
 
     @_abc_1.abstractmethod
     def ActivatePakt(

@@ -33,6 +33,7 @@ class Grant(_message.Message):
     key_address: _builtins.bytes
     proposer: _builtins.bytes
     signed_at_ms: _builtins.int
+    """Only of an activation without a token, which the witness judges by its date. Otherwise zero."""
     rules: _builtins.bytes
     """MessagePack: [valid_until, [[kind, scope, [field, ...]], ...]], without the identity."""
     @_builtins.property

@@ -149,20 +149,23 @@ class AccountLookup(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     REQUEST_HASH_FIELD_NUMBER: _builtins.int
     WITH_ACTIVATION_FIELD_NUMBER: _builtins.int
+    WITH_TOKEN_FIELD_NUMBER: _builtins.int
     account_id: _builtins.bytes
     request_hash: _builtins.bytes
     """Also return the record stored under this hash, if any."""
     with_activation: _builtins.bool
+    with_token: _builtins.bool
     def __init__(
         self,
         *,
         account_id: _builtins.bytes = ...,
         request_hash: _builtins.bytes = ...,
         with_activation: _builtins.bool = ...,
+        with_token: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "request_hash", b"request_hash", "with_activation", b"with_activation"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "request_hash", b"request_hash", "with_activation", b"with_activation", "with_token", b"with_token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -202,12 +205,15 @@ class StoredAccount(_message.Message):
     RECORD_FIELD_NUMBER: _builtins.int
     ACTIVATION_FIELD_NUMBER: _builtins.int
     ARCHIVED_FIELD_NUMBER: _builtins.int
+    TOKEN_FIELD_NUMBER: _builtins.int
     sealed_state: _builtins.bytes
     """Empty for an account that has never been activated."""
     active: _builtins.bool
     """Whether the latest activation is in force: not disabled, and of this epoch."""
     archived: _builtins.bool
     """The request was answered, but its receipt has been archived."""
+    token: _builtins.bytes
+    """What the account's next activation must carry."""
     @_builtins.property
     def record(self) -> _receipt_pb2.ReceiptRecord: ...
     @_builtins.property
@@ -222,10 +228,11 @@ class StoredAccount(_message.Message):
         record: _receipt_pb2.ReceiptRecord | None = ...,
         activation: _consent_pb2.Activation | None = ...,
         archived: _builtins.bool = ...,
+        token: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "record", b"record"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "active", b"active", "archived", b"archived", "record", b"record", "sealed_state", b"sealed_state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "active", b"active", "archived", b"archived", "record", b"record", "sealed_state", b"sealed_state", "token", b"token"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
