@@ -39,6 +39,8 @@ class Pins:
     simulated_root: bytes | None = None
     allowed_tcb: Collection[str] = DEFAULT_ALLOWED_TCB
     pccs_url: str | None = None
+    # Those whose evidence receipts may rest on. None leaves each Pakt's own choice unchecked.
+    attestor_keys: Collection[bytes] | None = None
 
     @property
     def environment(self) -> str:

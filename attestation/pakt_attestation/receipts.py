@@ -6,18 +6,21 @@ from contextlib import closing
 from hashlib import sha256
 from itertools import islice
 
+from pakt_attestation.attestor import attestor_keys_of
 from pakt_attestation.chain import Chain, cited_evidence
 from pakt_attestation.enclave import Pins, verify_deployment
 from pakt_attestation.export import export_items
 from pakt_attestation.forks import Fork, SeenReceipts
 from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, archive_items
 from pakt_attestation.verdicts import fail
+from pakt_enclave.artifact import ssz
 from pakt_proto import archive, domains, identity
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.receipts import ReceiptOpener
 from pakt_proto.signing import open_statement, parse_public_key
 from pakt_proto.v1.common_pb2 import Account
+from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.receipt_pb2 import ChainHead, Receipt, ReceiptInputs
 from pakt_proto.wire import decode
 
@@ -127,10 +130,23 @@ class _Verifier:
                 raise
             except Exception as error:  # The enclave, too, signs nothing when this happens.
                 fail(f"the recorded inputs give no verdict: {type(error).__name__}")
+            if inputs.HasField("activation"):
+                self._require_pinned_attestor(inputs.activation)
         elif is_new:
             fail(
                 f"an earlier file has receipt {sequence} from another epoch, as after a restore of the "
                 "witness's store: verify each history on its own"
+            )
+
+    def _require_pinned_attestor(self, activation: Activation) -> None:
+        """Verdicts recomputed from a stranger's evidence would show nothing."""
+        if self._pins.attestor_keys is None:
+            return
+        policy = ssz.decode(activation.canonical_ssz)[0].policy()
+        if others := attestor_keys_of(policy).difference(self._pins.attestor_keys):
+            fail(
+                f"the Pakt trusts the attestor key 0x{min(others).hex()}, which is not the profile's "
+                "attestor_key, nor one of its former_attestor_keys"
             )
 
     def _chain(self, account_id: bytes) -> Chain:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -29,6 +30,7 @@ class Connection:
 
     def __init__(self, profile: Profile, clock: Clock = wall_clock_ms) -> None:
         self.profile, self.clock = profile, clock
+        self._pins = profile.pins
         self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
         try:
             self.enclave = self._attest()
@@ -36,6 +38,8 @@ class Connection:
             self.close()
             raise
         self.deployment_id = self.enclave.deployment_id
+        # Whatever the profile leaves open, a later attestation must be of the same deployment.
+        self._pins = replace(self._pins, deployment_id=self.deployment_id)
         self.receipt_opener = ReceiptOpener(self.enclave.key)
 
     def _attest(self) -> VerifiedEnclave:
@@ -47,7 +51,7 @@ class Connection:
             answered_ms = _steady_ms()
             return response
 
-        enclave = attest(ask, self.profile.pins, self.clock())
+        enclave = attest(ask, self._pins, self.clock())
         # At least this: a host can delay the witness's answer, but cannot make it later.
         self._witness_offset_ms = enclave.witness.time_ms - answered_ms
         return enclave
@@ -115,7 +119,25 @@ class Connection:
         receipt, hashed = self.receipt_opener.open(signed)
         if receipt.request_hash != request_hash:
             raise Fault(Code.VERIFICATION_FAILED, "the host returned the receipt of another request")
+        self.require_pinned(receipt.measurement)
         return Result(receipt.outcome, receipt_id(receipt.sequence, hashed))
+
+    def require_pinned(self, measurement: bytes) -> None:
+        """Of the code that made an answer: a host may attest one enclave, and put requests to another.
+
+        Retired code passes, since an exact retry gets the answer that was stored before the upgrade. The
+        witness opens nothing new from it, and the code that is live now has been checked against the pins.
+        """
+        if measurement in self.profile.mrenclave or measurement in self.enclave.witness.retired_measurements:
+            return
+        problem = f"the answer is from the measurement {measurement.hex()}, which is not pinned"
+        try:
+            # It may have been retired since this connection was made.
+            self.enclave = self._attest()
+        except Fault as fault:
+            raise Fault(Code.VERIFICATION_FAILED, f"{problem}; {fault.message}") from None
+        if measurement not in self.enclave.witness.retired_measurements:
+            raise Fault(Code.VERIFICATION_FAILED, problem)
 
     def close(self) -> None:
         self.host.close()

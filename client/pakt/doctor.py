@@ -13,6 +13,7 @@ from pakt.onboarding.venue import Venue
 from pakt.onboarding.venue_steps import DAY_MS, builder_command, fee_rate
 from pakt.perps.records import Instrument
 from pakt.profile import Profile
+from pakt_attestation.attestor import attestor_keys_of
 from pakt_proto import domains
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Fault
@@ -48,6 +49,7 @@ def examine(profile: Profile, clock: Clock) -> list[Check]:
         if not (profile.owner and profile.key_address):
             return [*checks, Check("account", "warning", "The profile names no account: run `pakt onboard`.")]
         checks += [_run("pakt", exam.pakt), _run("key", exam.key), _run("proposer", exam.proposer)]
+        checks.append(_run("attestor_key", exam.attestor_key))
         if exam.active and not pakts.is_on_hyperliquid(exam.active.pakt):
             return checks
         if profile.kind == "delegated":
@@ -157,6 +159,17 @@ class _Examination:
         if held not in (None, self.active.proposer):
             return "failed", f"Only {named} may propose, and the profile's proposer_key is another."
         return "ok", f"Only {named} may propose, and this profile {'holds' if held else 'lacks'} its key."
+
+    def attestor_key(self) -> Finding:
+        if self.active is None:
+            return _NEEDS_PAKT
+        pinned = self._profile.attestor_key
+        if others := attestor_keys_of(self.active.pakt.policy()) - {pinned}:
+            return (
+                "failed",
+                f"The Pakt trusts the attestor key 0x{min(others).hex()}, not the profile's 0x{pinned.hex()}.",
+            )
+        return "ok", f"The Pakt trusts the pinned attestor, 0x{pinned.hex()}."
 
     def agent_approval(self) -> Finding:
         agent = Venue(self._profile).approval()

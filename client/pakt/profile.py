@@ -59,6 +59,8 @@ class Profile(Strict):
     mrenclave: list[Bytes32] = Field(min_length=1)
     witness_key: PublicKey
     attestor_key: PublicKey
+    # Keys that the attestor had before, which only old receipts may rest on.
+    former_attestor_keys: list[PublicKey] | None = None
     state_source_id: int = Field(default=1, ge=0, lt=2**64)
     governance: Governance | None = None
     deployment_id: Bytes32 | None = None
@@ -127,6 +129,7 @@ class Profile(Strict):
             simulated_root=self.simulated_root,
             allowed_tcb=self.allow_tcb,
             pccs_url=self.pccs_url,
+            attestor_keys=[self.attestor_key, *(self.former_attestor_keys or ())],
         )
 
     @property

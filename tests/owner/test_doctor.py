@@ -30,6 +30,7 @@ def test_the_exit_status_says_whether_anything_failed(sandbox, tmp_path):
         ({"witness": None}, "witness", "warning: The profile has no witness"),
         ({"deployment_id": None}, "witness", "failed: A disable needs"),
         ({"proposer_key": PrivateKey().secret}, "proposer", "failed: Only 0x"),
+        ({"attestor_key": PrivateKey().public_key.format()}, "attestor_key", "failed: The Pakt trusts"),
         ({"owner": None}, "account", "pakt onboard"),
     ],
 )

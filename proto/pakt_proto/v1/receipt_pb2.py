@@ -24,36 +24,37 @@ _sym_db = _symbol_database.Default()
 
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 from pakt_proto.v1 import consent_pb2 as pakt_dot_v1_dot_consent__pb2
+from pakt_proto.v1 import events_pb2 as pakt_dot_v1_dot_events__pb2
 from pakt_proto.v1 import proposal_pb2 as pakt_dot_v1_dot_proposal__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/receipt.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x16pakt/v1/proposal.proto\"I\n\tViolation\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tual\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"\xca\x01\n\x07Outcome\x12\x1f\n\x06status\x18\x01 \x01(\x0e\x32\x0f.pakt.v1.Status\x12\x17\n\x0fsubmission_type\x18\x02 \x01(\t\x12\x12\n\nsubmission\x18\x03 \x01(\t\x12\x0e\n\x06\x64igest\x18\x04 \x01(\x0c\x12\x11\n\tsignature\x18\x05 \x01(\x0c\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12&\n\nviolations\x18\x07 \x03(\x0b\x32\x12.pakt.v1.Violation\x12\x16\n\x0eretry_after_ms\x18\x08 \x01(\x04\"\x91\x01\n\rReceiptInputs\x12%\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.ProposalH\x00\x12)\n\nactivation\x18\x02 \x01(\x0b\x32\x13.pakt.v1.ActivationH\x00\x12\x14\n\x0c\x65vidence_ids\x18\x03 \x01(\x0c\x12\r\n\x05usage\x18\x04 \x01(\x0c\x42\t\n\x07request\"\x93\x02\n\x07Receipt\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\r\n\x05\x65poch\x18\x03 \x01(\x04\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x10\n\x08previous\x18\x05 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x06 \x01(\x04\x12\x11\n\tpakt_root\x18\x07 \x01(\x0c\x12\x14\n\x0crequest_hash\x18\x08 \x01(\x0c\x12\x13\n\x0binputs_hash\x18\t \x01(\x0c\x12!\n\x07outcome\x18\n \x01(\x0b\x32\x10.pakt.v1.Outcome\x12\x0c\n\x04salt\x18\x0b \x01(\x0c\x12\x13\n\x0bmeasurement\x18\x0c \x01(\x0c\x12\x15\n\rrules_version\x18\r \x01(\r\"A\n\rSignedReceipt\x12\x0f\n\x07receipt\x18\x01 \x01(\x0c\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"P\n\nAnnotation\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06result\x18\x03 \x01(\t\x12\x13\n\x0brecorded_ms\x18\x04 \x01(\x04\"m\n\rReceiptRecord\x12\x12\n\nreceipt_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\x0c\x12\x0e\n\x06inputs\x18\x03 \x01(\x0c\x12(\n\x0b\x61nnotations\x18\x04 \x03(\x0b\x32\x13.pakt.v1.Annotation\"\x8e\x01\n\tChainHead\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x14\n\x0creceipt_hash\x18\x04 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x05 \x01(\x04\x12\r\n\x05\x65poch\x18\x06 \x01(\x04\x12\x0e\n\x06\x61\x63tive\x18\x07 \x01(\x08\"q\n\x10ReceiptSelection\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x14\n\x0cnewest_first\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x15\n\rwith_evidence\x18\x05 \x01(\x08\"u\n\x0bReceiptPage\x12\'\n\x07records\x18\x01 \x03(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\x10\n\x08\x65vidence\x18\x02 \x03(\x0c\x12\x0c\n\x04next\x18\x03 \x01(\x04\x12\x1d\n\x04head\x18\x04 \x01(\x0b\x32\x0f.pakt.v1.Signed*y\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14SIGNED_NOT_SUBMITTED\x10\x01\x12\x16\n\x12REFUSED_NOT_SIGNED\x10\x02\x12\r\n\tACTIVATED\x10\x03\x12\x16\n\x12\x41LLOWED_NOT_SIGNED\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/receipt.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x14pakt/v1/events.proto\x1a\x16pakt/v1/proposal.proto\"I\n\tViolation\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tual\x18\x03 \x01(\t\x12\x0f\n\x07message\x18\x04 \x01(\t\"\xca\x01\n\x07Outcome\x12\x1f\n\x06status\x18\x01 \x01(\x0e\x32\x0f.pakt.v1.Status\x12\x17\n\x0fsubmission_type\x18\x02 \x01(\t\x12\x12\n\nsubmission\x18\x03 \x01(\t\x12\x0e\n\x06\x64igest\x18\x04 \x01(\x0c\x12\x11\n\tsignature\x18\x05 \x01(\x0c\x12\x0e\n\x06reason\x18\x06 \x01(\t\x12&\n\nviolations\x18\x07 \x03(\x0b\x32\x12.pakt.v1.Violation\x12\x16\n\x0eretry_after_ms\x18\x08 \x01(\x04\"\x91\x01\n\rReceiptInputs\x12%\n\x08proposal\x18\x01 \x01(\x0b\x32\x11.pakt.v1.ProposalH\x00\x12)\n\nactivation\x18\x02 \x01(\x0b\x32\x13.pakt.v1.ActivationH\x00\x12\x14\n\x0c\x65vidence_ids\x18\x03 \x01(\x0c\x12\r\n\x05usage\x18\x04 \x01(\x0c\x42\t\n\x07request\"\x93\x02\n\x07Receipt\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\r\n\x05\x65poch\x18\x03 \x01(\x04\x12\x10\n\x08sequence\x18\x04 \x01(\x04\x12\x10\n\x08previous\x18\x05 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x06 \x01(\x04\x12\x11\n\tpakt_root\x18\x07 \x01(\x0c\x12\x14\n\x0crequest_hash\x18\x08 \x01(\x0c\x12\x13\n\x0binputs_hash\x18\t \x01(\x0c\x12!\n\x07outcome\x18\n \x01(\x0b\x32\x10.pakt.v1.Outcome\x12\x0c\n\x04salt\x18\x0b \x01(\x0c\x12\x13\n\x0bmeasurement\x18\x0c \x01(\x0c\x12\x15\n\rrules_version\x18\r \x01(\r\"A\n\rSignedReceipt\x12\x0f\n\x07receipt\x18\x01 \x01(\x0c\x12\x0c\n\x04path\x18\x02 \x01(\x0c\x12\x11\n\tsignature\x18\x03 \x01(\x0c\"P\n\nAnnotation\x12\r\n\x05\x65vent\x18\x01 \x01(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06result\x18\x03 \x01(\t\x12\x13\n\x0brecorded_ms\x18\x04 \x01(\x04\"m\n\rReceiptRecord\x12\x12\n\nreceipt_id\x18\x01 \x01(\t\x12\x0e\n\x06\x61nswer\x18\x02 \x01(\x0c\x12\x0e\n\x06inputs\x18\x03 \x01(\x0c\x12(\n\x0b\x61nnotations\x18\x04 \x03(\x0b\x32\x13.pakt.v1.Annotation\"\x93\x02\n\tChainHead\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x10\n\x08sequence\x18\x03 \x01(\x04\x12\x14\n\x0creceipt_hash\x18\x04 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x05 \x01(\x04\x12\r\n\x05\x65poch\x18\x06 \x01(\x04\x12\x0e\n\x06\x61\x63tive\x18\x07 \x01(\x08\x12\x11\n\tchallenge\x18\x10 \x01(\x0c\x12\x11\n\tpakt_root\x18\x11 \x01(\x0c\x12\x1c\n\x14\x61\x63tivation_signature\x18\x12 \x01(\x0c\x12\x18\n\x10\x61rchived_through\x18\x13 \x01(\x04\x12%\n\x06\x65vents\x18\x14 \x03(\x0b\x32\x15.pakt.v1.AccountEvent\"\x99\x01\n\x10ReceiptSelection\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\r\n\x05start\x18\x02 \x01(\x04\x12\x14\n\x0cnewest_first\x18\x03 \x01(\x08\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x15\n\rwith_evidence\x18\x05 \x01(\x08\x12\x11\n\tchallenge\x18\x06 \x01(\x0c\x12\x13\n\x0b\x65vent_limit\x18\x07 \x01(\r\"u\n\x0bReceiptPage\x12\'\n\x07records\x18\x01 \x03(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\x10\n\x08\x65vidence\x18\x02 \x03(\x0c\x12\x0c\n\x04next\x18\x03 \x01(\x04\x12\x1d\n\x04head\x18\x04 \x01(\x0b\x32\x0f.pakt.v1.Signed*y\n\x06Status\x12\x16\n\x12STATUS_UNSPECIFIED\x10\x00\x12\x18\n\x14SIGNED_NOT_SUBMITTED\x10\x01\x12\x16\n\x12REFUSED_NOT_SIGNED\x10\x02\x12\r\n\tACTIVATED\x10\x03\x12\x16\n\x12\x41LLOWED_NOT_SIGNED\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.receipt_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_STATUS']._serialized_start=1448
-  _globals['_STATUS']._serialized_end=1569
-  _globals['_VIOLATION']._serialized_start=103
-  _globals['_VIOLATION']._serialized_end=176
-  _globals['_OUTCOME']._serialized_start=179
-  _globals['_OUTCOME']._serialized_end=381
-  _globals['_RECEIPTINPUTS']._serialized_start=384
-  _globals['_RECEIPTINPUTS']._serialized_end=529
-  _globals['_RECEIPT']._serialized_start=532
-  _globals['_RECEIPT']._serialized_end=807
-  _globals['_SIGNEDRECEIPT']._serialized_start=809
-  _globals['_SIGNEDRECEIPT']._serialized_end=874
-  _globals['_ANNOTATION']._serialized_start=876
-  _globals['_ANNOTATION']._serialized_end=956
-  _globals['_RECEIPTRECORD']._serialized_start=958
-  _globals['_RECEIPTRECORD']._serialized_end=1067
-  _globals['_CHAINHEAD']._serialized_start=1070
-  _globals['_CHAINHEAD']._serialized_end=1212
-  _globals['_RECEIPTSELECTION']._serialized_start=1214
-  _globals['_RECEIPTSELECTION']._serialized_end=1327
-  _globals['_RECEIPTPAGE']._serialized_start=1329
-  _globals['_RECEIPTPAGE']._serialized_end=1446
+  _globals['_STATUS']._serialized_start=1644
+  _globals['_STATUS']._serialized_end=1765
+  _globals['_VIOLATION']._serialized_start=125
+  _globals['_VIOLATION']._serialized_end=198
+  _globals['_OUTCOME']._serialized_start=201
+  _globals['_OUTCOME']._serialized_end=403
+  _globals['_RECEIPTINPUTS']._serialized_start=406
+  _globals['_RECEIPTINPUTS']._serialized_end=551
+  _globals['_RECEIPT']._serialized_start=554
+  _globals['_RECEIPT']._serialized_end=829
+  _globals['_SIGNEDRECEIPT']._serialized_start=831
+  _globals['_SIGNEDRECEIPT']._serialized_end=896
+  _globals['_ANNOTATION']._serialized_start=898
+  _globals['_ANNOTATION']._serialized_end=978
+  _globals['_RECEIPTRECORD']._serialized_start=980
+  _globals['_RECEIPTRECORD']._serialized_end=1089
+  _globals['_CHAINHEAD']._serialized_start=1092
+  _globals['_CHAINHEAD']._serialized_end=1367
+  _globals['_RECEIPTSELECTION']._serialized_start=1370
+  _globals['_RECEIPTSELECTION']._serialized_end=1523
+  _globals['_RECEIPTPAGE']._serialized_start=1525
+  _globals['_RECEIPTPAGE']._serialized_end=1642
 # @@protoc_insertion_point(module_scope)

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from google.protobuf.internal import enum_type_wrapper as _enum_type_wrapper
 from pakt_proto.v1 import common_pb2 as _common_pb2
 from pakt_proto.v1 import consent_pb2 as _consent_pb2
+from pakt_proto.v1 import events_pb2 as _events_pb2
 from pakt_proto.v1 import proposal_pb2 as _proposal_pb2
 import builtins as _builtins
 import sys
@@ -326,6 +327,11 @@ class ChainHead(_message.Message):
     TIME_MS_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
     ACTIVE_FIELD_NUMBER: _builtins.int
+    CHALLENGE_FIELD_NUMBER: _builtins.int
+    PAKT_ROOT_FIELD_NUMBER: _builtins.int
+    ACTIVATION_SIGNATURE_FIELD_NUMBER: _builtins.int
+    ARCHIVED_THROUGH_FIELD_NUMBER: _builtins.int
+    EVENTS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     account_id: _builtins.bytes
     sequence: _builtins.int
@@ -334,6 +340,17 @@ class ChainHead(_message.Message):
     epoch: _builtins.int
     active: _builtins.bool
     """Whether the latest activation is in force: not disabled, and of this epoch."""
+    challenge: _builtins.bytes
+    """The rest is set only in answer to a selection's challenge, which this repeats."""
+    pakt_root: _builtins.bytes
+    """Of the latest activation, in force or not. The owner's signature tells it from every other."""
+    activation_signature: _builtins.bytes
+    archived_through: _builtins.int
+    """Receipts up to this sequence number are in archives."""
+    @_builtins.property
+    def events(self) -> _containers.RepeatedCompositeFieldContainer[_events_pb2.AccountEvent]:
+        """Newest first, as many as the selection asked for."""
+
     def __init__(
         self,
         *,
@@ -344,10 +361,15 @@ class ChainHead(_message.Message):
         time_ms: _builtins.int = ...,
         epoch: _builtins.int = ...,
         active: _builtins.bool = ...,
+        challenge: _builtins.bytes = ...,
+        pakt_root: _builtins.bytes = ...,
+        activation_signature: _builtins.bytes = ...,
+        archived_through: _builtins.int = ...,
+        events: _abc.Iterable[_events_pb2.AccountEvent] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "active", b"active", "deployment_id", b"deployment_id", "epoch", b"epoch", "receipt_hash", b"receipt_hash", "sequence", b"sequence", "time_ms", b"time_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "activation_signature", b"activation_signature", "active", b"active", "archived_through", b"archived_through", "challenge", b"challenge", "deployment_id", b"deployment_id", "epoch", b"epoch", "events", b"events", "pakt_root", b"pakt_root", "receipt_hash", b"receipt_hash", "sequence", b"sequence", "time_ms", b"time_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -362,6 +384,8 @@ class ReceiptSelection(_message.Message):
     NEWEST_FIRST_FIELD_NUMBER: _builtins.int
     LIMIT_FIELD_NUMBER: _builtins.int
     WITH_EVIDENCE_FIELD_NUMBER: _builtins.int
+    CHALLENGE_FIELD_NUMBER: _builtins.int
+    EVENT_LIMIT_FIELD_NUMBER: _builtins.int
     account_id: _builtins.bytes
     start: _builtins.int
     """The sequence number to start at, inclusive; zero for the first, or the newest."""
@@ -369,6 +393,10 @@ class ReceiptSelection(_message.Message):
     limit: _builtins.int
     """Zero means 100, and more than 1,000 means 1,000. A page also ends at about 2 MB."""
     with_evidence: _builtins.bool
+    challenge: _builtins.bytes
+    """At most 64 bytes, for the head to repeat. With one, an account that has no receipts gets a head too."""
+    event_limit: _builtins.int
+    """With a challenge: how many of the newest events the head holds. More than 1,000 means 1,000."""
     def __init__(
         self,
         *,
@@ -377,10 +405,12 @@ class ReceiptSelection(_message.Message):
         newest_first: _builtins.bool = ...,
         limit: _builtins.int = ...,
         with_evidence: _builtins.bool = ...,
+        challenge: _builtins.bytes = ...,
+        event_limit: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "limit", b"limit", "newest_first", b"newest_first", "start", b"start", "with_evidence", b"with_evidence"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "challenge", b"challenge", "event_limit", b"event_limit", "limit", b"limit", "newest_first", b"newest_first", "start", b"start", "with_evidence", b"with_evidence"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
