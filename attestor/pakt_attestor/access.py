@@ -26,7 +26,7 @@ def rules(witness: WitnessService) -> Rules:
             lambda _: (), deployment_of=lambda request: identity.deployment_id(request.deployment)
         ),
         "OpenCommits": _scoped(
-            lambda request: [commit.account_id for commit in witness.unseal(request).commits],
+            lambda request: witness.unseal(request).account_ids(),
             lambda request: request.ByteSize() // _BYTES_PER_UNIT,
         ),
         "ReadAccounts": _scoped(

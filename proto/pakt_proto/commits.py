@@ -32,12 +32,29 @@ class Commit(Struct, array_like=True, gc=False):
     token: bytes = b""
 
 
+class Export(Struct, array_like=True, gc=False):
+    """An account's key on its way to the owner, which the witness passes on only once it has recorded that."""
+
+    account_id: bytes
+    # The owner's KeyExport.
+    recipient_key: bytes
+    owner_signature: bytes
+    # An encoded Signed. The key in it is encrypted to the recipient, so the witness cannot read it.
+    key_statement: bytes
+
+
 class CommitBatch(Struct, array_like=True, gc=False):
     measurement: bytes
     epoch: int
     commits: Annotated[list[Commit], Meta(max_length=MAX_BATCH)]
     # Each piece that the commits cite, once.
     evidence: list[bytes]
+    # In a batch of its own.
+    export: Export | None = None
+
+    def account_ids(self) -> list[bytes]:
+        exported = [self.export.account_id] if self.export else []
+        return [commit.account_id for commit in self.commits] + exported
 
 
 encode_commits = msgpack.Encoder().encode

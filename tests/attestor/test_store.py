@@ -47,6 +47,7 @@ def fill_every_table(world):
         world.account.step(evidence=[b"\\marks\0\n"], signature_expires_ms=NEVER), event="open"
     )
     FakeAccount(world.deployment).disable()
+    world.deployment.open(measurement=b"x" * 32)
     world.deployment.announce(b"x" * 32, OLD)
     world.clock.now += DELAY_MS
     world.account.step()

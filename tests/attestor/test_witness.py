@@ -10,6 +10,7 @@ from coincurve import PrivateKey
 from coincurve.utils import GROUP_ORDER_INT
 
 from pakt_proto.commits import Commit
+from pakt_proto.governance import NOT_STARTED_MS
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_LOOKUPS, NEVER
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from tests.attestor.witness_kit import (
@@ -269,17 +270,50 @@ def test_annotations(world):
     assert fault_of(FakeAccount(world.deployment).annotate, commit).code == "not_found"
 
 
-def test_code_that_never_committed_is_retired_with_its_forerunner(world):
+def test_each_step_of_a_chain_waits_a_whole_delay_after_its_source_goes_live(world):
     deployment, account = world.deployment, world.account
-    done = [deployment.announce(OLD, NEW), deployment.announce(NEW, OTHER)]
-    deployment.announce(OTHER, NEW)
-    world.clock.now += DELAY_MS
-    assert deployment.open(measurement=OTHER) == []
-    status = deployment.status()
-    assert set(status.retired_measurements) == {OLD, NEW}
-    assert len(status.upgrades) == 2 and all(upgrade in status.upgrades for upgrade in done)
-    assert account.send(account.commit(), measurement=OLD) == "measurement_retired"
+    assert deployment.announce(NEW, OTHER).usable_ms == NOT_STARTED_MS
+    deployment.announce(OLD, NEW)
+    world.clock.now += 3 * DELAY_MS
+    assert "has not started" in fault_of(deployment.open, measurement=OTHER).message
+    assert deployment.open(measurement=NEW) == []
+    assert deployment.status().upgrades[-1].usable_ms == world.clock() + DELAY_MS
+    world.clock.now += DELAY_MS - 1
+    assert account.send(account.commit(), measurement=OTHER) == "measurement_retired"
+    assert account.send(account.commit(), measurement=NEW) == "stored"
+    world.clock.now += 1
     assert account.send(account.commit(), measurement=OTHER) == "stored"
+    assert deployment.status().retired_measurements == [OLD, NEW]
+
+
+@pytest.mark.parametrize("pairs", [[(NEW, OLD)], [(NEW, OLD), (OLD, NEW)], [(OLD, NEW), (NEW, OLD)]])
+@pytest.mark.parametrize("has_committed", [True, False])
+def test_an_announced_way_back_does_not_stop_the_live_code(world, pairs, has_committed):
+    deployment = world.deployment
+    if not has_committed:
+        deployment = FakeDeployment(deployment.witness, world.key.public_key, world.clock)
+    for pair in pairs:
+        world.clock.now += 1
+        deployment.announce(*pair)
+    account = FakeAccount(deployment).activate()
+    world.clock.now += 2 * DELAY_MS
+    account.step()
+    status = deployment.status()
+    assert not status.retired_measurements
+    assert status.upgrades[-1].approval.from_measurement == NEW
+    assert status.upgrades[-1].usable_ms == NOT_STARTED_MS
+
+
+def test_a_deployment_that_never_committed_upgrades_one_step_at_a_time(world):
+    deployment = FakeDeployment(world.deployment.witness, world.key.public_key, world.clock)
+    deployment.announce(NEW, OTHER)
+    world.clock.now += DELAY_MS
+    first = deployment.announce(OLD, NEW)
+    assert [each.usable_ms for each in deployment.status().upgrades] == [first.usable_ms, NOT_STARTED_MS]
+    world.clock.now = first.usable_ms
+    assert deployment.open(measurement=NEW) == []
+    status = deployment.status()
+    assert (status.retired_measurements, status.upgrades[1].usable_ms) == ([OLD], world.clock() + DELAY_MS)
 
 
 def test_the_successor_of_voided_code_cannot_commit(world):

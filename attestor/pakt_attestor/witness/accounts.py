@@ -49,3 +49,11 @@ def lock_accounts(
         [(scope.deployment, account_id) for account_id in sorted(create)],
     )
     return {row[0]: Account(*row[1:]) for row in scope.sql.run(_LOCK, scope.deployment, list(ids))}
+
+
+def lock_account(scope: Scope, account_id: bytes) -> Account:
+    """One that may be new."""
+    # A disable may drop a blank row between our finding it and locking it.
+    while not (account := lock_accounts(scope, [account_id], create=[account_id]).get(account_id)):
+        pass
+    return account

@@ -3,7 +3,7 @@
 from hashlib import sha256
 from hmac import compare_digest
 
-from pakt_attestor.witness import upgrades
+from pakt_attestor.witness import events, upgrades
 from pakt_attestor.witness.accounts import Account, lock_accounts
 from pakt_attestor.witness.database import Row
 from pakt_attestor.witness.early_disables import EarlyDisables
@@ -37,15 +37,18 @@ def open_batch(
             early.apply(scope, accounts)
             now = clock()
             standing = upgrades.standing_of(scope, batch.measurement, now)
-            if standing.supersedes and not exclusive:
+            if standing.changes_live_code and not exclusive:
                 # Start again, once the old code's batches under way have ended.
                 exclusive = True
                 continue
-            if standing.refusal and not commits:
+            if standing.refusal and (batch.export or not commits):
                 raise standing.refusal
-            upgrades.complete(scope, batch.measurement, standing.supersedes)
+            upgrades.complete(scope, batch.measurement, standing)
             opening = _Opening(scope, batch.epoch, now, standing.refusal, accounts, evidence, tokens)
-            return opening.run(commits)
+            response = opening.run(commits)
+            if batch.export:
+                response.key_statement = events.release_export(scope, batch.export, now)
+            return response
 
 
 class _Opening:

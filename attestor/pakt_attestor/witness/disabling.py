@@ -2,12 +2,13 @@
 
 from datetime import UTC, datetime, timedelta
 
-from pakt_attestor.witness.accounts import Account, lock_accounts
+from pakt_attestor.witness import events
+from pakt_attestor.witness.accounts import Account, lock_account
 from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import MAX_INTEGER, Scope
 from pakt_proto.clock import Clock
 from pakt_proto.limits import NEVER
-from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
+from pakt_proto.v1.consent_pb2 import Disable, DisableAcknowledgement
 
 # An owner's clock that runs fast is believed this far, so that one far ahead cannot lock them out.
 _MAX_LEAD_MS = 60_000
@@ -17,17 +18,19 @@ _UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def disable(
-    scope: Scope, account_id: bytes, digest: bytes, signed_at_ms: int, clock: Clock, early: EarlyDisables
+    scope: Scope, account_id: bytes, digest: bytes, request: Disable, clock: Clock, early: EarlyDisables
 ) -> DisableAcknowledgement:
     """The caller has checked that the owner signed the digest."""
-    # Another disable may drop a blank row between our finding it and locking it.
-    while not (account := lock_accounts(scope, [account_id], create=[account_id]).get(account_id)):
-        pass
+    account = lock_account(scope, account_id)
+    signed_at_ms = request.signed_at_ms
     now = clock()
     seen, has_room = history(scope, account, digest)
     # Only its first arrival counts, or a host could keep an old disable to void later activations.
     if not seen:
         has_row = account.sequence or account.void_through_ms or early.claim(scope, account_id)
+        # One that is not remembered can be replayed without end, so it is an event only if it stops a Pakt.
+        if has_row and (has_room or account.is_active(scope.epoch)):
+            events.record_disable(scope, account_id, account, request, now)
         account.active_epoch = 0
         account.void_through_ms = max(
             account.void_through_ms, now, min(signed_at_ms, now + _MAX_LEAD_MS), account.activation_ms

@@ -8,6 +8,7 @@ from pakt_attestor.witness.store import Scope
 from pakt_attestor.witness.tokens import Tokens
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.receipts import receipt_id, sequence_of, split_hashes
+from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.receipt_pb2 import Annotation, ReceiptInputs, ReceiptPage, ReceiptRecord, ReceiptSelection
 from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsResponse
 from pakt_proto.wire import decode
@@ -46,11 +47,18 @@ def look_up(
                 stored.record.CopyFrom(record)
             else:
                 stored.archived = True
-        if lookup.with_activation and (record := _record(scope, account, account.activation_sequence)):
-            stored.activation.CopyFrom(decode(ReceiptInputs, record.inputs).activation)
+        if lookup.with_activation and (activation := latest_activation(scope, account)):
+            stored.activation.CopyFrom(activation)
         if lookup.with_token:
             stored.token = tokens.current(scope, lookup.account_id, account)
     return response
+
+
+def latest_activation(scope: Scope, account: Account) -> Activation | None:
+    sql = "SELECT inputs FROM receipts WHERE account = ? AND sequence = ?"
+    for (inputs,) in scope.sql.run(sql, account.number, account.activation_sequence):
+        return decode(ReceiptInputs, inputs).activation
+    return None
 
 
 def select(account: Account, selection: ReceiptSelection) -> range:

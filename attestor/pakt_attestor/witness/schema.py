@@ -55,6 +55,16 @@ MIGRATIONS: list[list[str]] = [
         "ALTER TABLE early_disables ADD COLUMN disable_count BIGINT NOT NULL DEFAULT 0",
         # Random, for tokens. One backup, restored twice while the clock is behind it, repeats an epoch.
         "CREATE TABLE epoch_salts (epoch BIGINT PRIMARY KEY, salt {bytes} NOT NULL) {compact}",
+        """CREATE TABLE live_measurements (
+            deployment {bytes} NOT NULL, measurement {bytes} NOT NULL, since_ms BIGINT NOT NULL,
+            PRIMARY KEY (deployment, measurement)) {compact}""",
+        """INSERT INTO live_measurements
+            SELECT DISTINCT deployment, to_measurement, 0 FROM upgrades WHERE stage = 'done'""",
+        # By the account's id, since an account that only exported its key may have no row.
+        """CREATE TABLE events (
+            deployment {bytes} NOT NULL, account_id {bytes} NOT NULL, number BIGINT NOT NULL,
+            recipient_key {bytes} NOT NULL, event {bytes} NOT NULL,
+            PRIMARY KEY (account_id, deployment, number))""",
     ],
 ]
 

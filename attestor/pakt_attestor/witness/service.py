@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from coincurve import PrivateKey
 
-from pakt_attestor.witness import commits, disabling, records, upgrades
-from pakt_attestor.witness.accounts import read_accounts
+from pakt_attestor.witness import commits, disabling, heads, records, upgrades
+from pakt_attestor.witness.accounts import Account, read_accounts
 from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import Store
 from pakt_attestor.witness.tokens import Tokens
@@ -21,7 +21,6 @@ from pakt_proto.signing import parse_public_key, require_signer, sign_statement
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.consent_pb2 import Disable
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, WitnessStatus
-from pakt_proto.v1.receipt_pb2 import ChainHead
 from pakt_proto.wire import decode
 
 _MAX_CONFIG_BYTES = 4096
@@ -68,9 +67,7 @@ class WitnessService:
         disable = request.disable
         account_id, digest = self._verified(disable)
         with self._store.write(disable.deployment_id) as scope:
-            acknowledgement = disabling.disable(
-                scope, account_id, digest, disable.signed_at_ms, self._clock, self._early
-            )
+            acknowledgement = disabling.disable(scope, account_id, digest, disable, self._clock, self._early)
         return rpc.DisableAccountResponse(
             acknowledgement=sign_statement(self._key, domains.DISABLED, acknowledgement)
         )
@@ -78,11 +75,12 @@ class WitnessService:
     def ReadReceipts(self, request: rpc.ReadReceiptsRequest) -> rpc.ReadReceiptsResponse:
         selection = request.selection
         account_id = require_length(selection.account_id, 32, "selection.account_id")
+        _require_short(selection.challenge)
         # Read before the snapshot: the head then holds everything stored by the time that it names.
         now = self._clock()
         with self._store.read(request.deployment_id) as scope:
-            account = read_accounts(scope, [account_id]).get(account_id)
-            if not account or not account.sequence:
+            account = read_accounts(scope, [account_id]).get(account_id) or Account()
+            if not (account.sequence or selection.challenge):
                 raise Fault(
                     Code.NOT_FOUND, "this account has no receipts yet: no Pakt has been activated for it"
                 )
@@ -90,15 +88,7 @@ class WitnessService:
             page = records.read_page(
                 scope, account, sequences, selection.limit, with_evidence=selection.with_evidence
             )
-        head = ChainHead(
-            deployment_id=scope.deployment,
-            account_id=account_id,
-            sequence=account.sequence,
-            receipt_hash=account.receipt_hash or b"",
-            time_ms=now,
-            epoch=scope.epoch,
-            active=account.is_active(scope.epoch),
-        )
+            head = heads.head_of(scope, account, selection, now)
         page.head.CopyFrom(sign_statement(self._key, domains.CHAIN_HEAD, head))
         return rpc.ReadReceiptsResponse(page=page)
 
@@ -109,8 +99,7 @@ class WitnessService:
         return rpc.AnnotateResponse()
 
     def GetStatus(self, request: rpc.GetStatusRequest) -> rpc.GetStatusResponse:
-        if len(request.challenge) > _MAX_CHALLENGE_BYTES:
-            raise invalid(f"challenge is over the limit of {_MAX_CHALLENGE_BYTES} bytes")
+        _require_short(request.challenge)
         now = self._clock()
         with self._store.read(request.deployment_id) as scope:
             status = WitnessStatus(
@@ -172,3 +161,8 @@ class WitnessService:
         if config.witness_key != own_key:
             raise invalid(f"the deployment names another witness than this one, 0x{own_key.hex()}")
         return _Registered(config, commit_sealer(self._key, public_key, identity.deployment_id(deployment)))
+
+
+def _require_short(challenge: bytes) -> None:
+    if len(challenge) > _MAX_CHALLENGE_BYTES:
+        raise invalid(f"challenge is over the limit of {_MAX_CHALLENGE_BYTES} bytes")

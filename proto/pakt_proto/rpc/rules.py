@@ -39,5 +39,6 @@ PLAN_COST = 200
 
 
 def page_cost(request: Any) -> int:
-    """One for every 20 receipts. A page holds 100 by default, and at most 1,000."""
-    return int(min(request.selection.limit or 100, 1000) // 20)
+    """One for every 20 receipts or 100 events. A page holds 100 receipts by default, and at most 1,000 of each."""
+    selection = request.selection
+    return int(min(selection.limit or 100, 1000) // 20 + min(selection.event_limit, 1000) // 100)

@@ -123,7 +123,10 @@ class OpenCommitsResponse(_message.Message):
 
     RESULTS_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
+    KEY_STATEMENT_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
+    key_statement: _builtins.bytes
+    """If the batch held a key export: an encoded Signed, whose payload is a KeyStatement."""
     @_builtins.property
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommitResult]:
         """One per commit, in order."""
@@ -133,10 +136,11 @@ class OpenCommitsResponse(_message.Message):
         *,
         results: _abc.Iterable[Global___CommitResult] | None = ...,
         epoch: _builtins.int = ...,
+        key_statement: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "key_statement", b"key_statement", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
