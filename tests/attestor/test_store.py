@@ -51,7 +51,7 @@ def fill_every_table(world):
     world.deployment.announce(b"x" * 32, OLD)
     world.clock.now += DELAY_MS
     world.account.step()
-    assert all(contents(world.location).values())
+    assert [table for table, rows in contents(world.location).items() if not rows] == []
 
 
 def pages_in(data):
