@@ -73,7 +73,7 @@ def _line(constraint: Constraint[Any]) -> str:
         if not text:
             continue
         # "Allowed sides: long" needs no second "sides".
-        label = "" if constraint.kind.endswith(name) else _words(name.removesuffix(unit)) + " "
+        label = "" if constraint.kind == f"allowed_{name}" else _words(name.removesuffix(unit)) + " "
         parts.append(label + text)
     return f"{title}: {'; '.join(parts)}" if parts else title
 

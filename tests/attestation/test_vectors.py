@@ -11,6 +11,9 @@ from eth_account import Account
 from eth_account.messages import encode_typed_data
 from eth_utils import keccak
 
+from pakt import drafting
+from pakt_enclave.constraints import BY_NUMBER
+from pakt_enclave.limits_text import limits_text
 from pakt_proto.v1.receipt_pb2 import Receipt
 from tests.attestation.vectors import DIRECTORY, files
 
@@ -18,9 +21,12 @@ FORMATS = (DIRECTORY.parent / "formats.md").read_text(encoding="utf-8")
 raw = bytes.fromhex
 
 
+def published(name):
+    return json.loads((DIRECTORY / f"{name}.json").read_bytes())["vectors"]
+
+
 def each(name):
-    vectors = json.loads((DIRECTORY / f"{name}.json").read_bytes())["vectors"]
-    return pytest.mark.parametrize("vector", vectors, ids=lambda vector: vector["name"])
+    return pytest.mark.parametrize("vector", published(name), ids=lambda vector: vector["name"])
 
 
 def hashed(domain, *parts):
@@ -80,6 +86,8 @@ def test_activations(vector):
     check_signed(
         vector,
         "Activation",
+        limits=vector["limits"],
+        token="0x" + vector["token"],
         paktRoot="0x" + vector["pakt_root"],
         key="0x" + vector["key_address"],
         proposer="0x" + (vector["proposer"] or "00" * 20),
@@ -87,6 +95,20 @@ def test_activations(vector):
         signedAtMs=vector["signed_at_ms"],
     )
     assert vector["request_hash"] == hashed("activation-request", vector["digest"])
+
+
+@each("limits")
+def test_the_text_of_a_pakt_never_changes(vector):
+    """Nothing regenerates this file. Stored receipts hold these lines, so only add to it."""
+    pakt, artifact = drafting.compile_draft(vector["draft"])
+    assert artifact.root.hex() == vector["pakt_root"]
+    assert limits_text(pakt, raw(vector["proposer"])) == vector["limits"]
+    assert all(line.isascii() and line.isprintable() for line in vector["limits"])
+
+
+def test_the_text_of_every_kind_is_frozen():
+    frozen = {each["kind"] for vector in published("limits") for each in vector["draft"]["constraints"]}
+    assert frozen == {kind.kind for kind in BY_NUMBER.values()}, "add the kind to docs/vectors/limits.json"
 
 
 @each("disables")

@@ -94,12 +94,22 @@ def _proposal(subject, name, intent):
 
 
 def _activation(subject):
+    """Shows the envelope only: limits.json has the text of real Pakts."""
     request = Activation(
-        pakt_root=ROOT, key_address=address_of(KEY.public_key), proposer=subject.proposer, signed_at_ms=NOW_MS
+        pakt_root=ROOT,
+        key_address=address_of(KEY.public_key),
+        proposer=subject.proposer,
+        signed_at_ms=NOW_MS,
+        limits=["Network: hyperliquid mainnet", "Daily loss cap: max $1,250.50"],
+        token=sha256(b"a witness's token").digest(),
     )
     arguments = (subject.deployment_id, subject.environment, subject.account_id, request)
     return subject.described() | {
-        **{name: getattr(request, name) for name in ("pakt_root", "key_address", "proposer", "signed_at_ms")},
+        **{
+            name: getattr(request, name)
+            for name in ("pakt_root", "key_address", "proposer", "signed_at_ms", "token")
+        },
+        "limits": list(request.limits),
         **_signed(OWNER, typed_data.activation(*arguments)),
         "request_hash": identity.activation_request_hash(*arguments),
     }

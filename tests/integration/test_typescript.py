@@ -68,7 +68,7 @@ def test_the_lock_file_names_no_private_registry():
 
 def test_it_matches_the_published_vectors(built):
     done = run(built, "node", "--test-reporter=tap", "dist/vectors.test.js")
-    assert done.returncode == 0 and "# pass 5" in done.stdout, done.stdout
+    assert done.returncode == 0 and "# pass 6" in done.stdout, done.stdout
 
 
 def test_it_activates_trades_and_is_refused_over_tls(built, sandbox, tmp_path):

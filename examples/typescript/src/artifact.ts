@@ -83,7 +83,7 @@ const sides: Field = {
   read: (names: string[]) => names.map(side.read).sort(),
 };
 
-const KINDS: Record<string, [number, Record<string, Field>]> = {
+export const KINDS: Record<string, [number, Record<string, Field>]> = {
   identity_config: [1, { agent_key: address, master_key: optionalAddress }],
   oracle_config: [2, { pubkey: publicKey }],
   state_source_config: [3, { pubkey: publicKey, state_source_id: u64 }],
@@ -100,6 +100,8 @@ const KINDS: Record<string, [number, Record<string, Field>]> = {
   liquidity_reserve: [21, { min_bps: u16 }],
   health_floor: [22, { min_bps: u32 }],
   equity_floor: [23, { floor_usd_micro: u64 }],
+  daily_loss_cap: [24, { max_usd_micro: u64 }],
+  total_loss_cap: [25, { max_usd_micro: u64 }],
   allowed_sides: [30, { sides }],
   open_size_cap: [31, { max_usd_micro: u64 }],
   total_exposure_cap: [32, { max_usd_micro: u64 }],
@@ -113,7 +115,7 @@ const KINDS: Record<string, [number, Record<string, Field>]> = {
 };
 
 /** Spells out the draft syntax's two short forms. */
-function expanded(constraint: Constraint): Constraint {
+export function expanded(constraint: Constraint): Constraint {
   if (constraint.kind === "rate_limit") return { window_secs: 60, ...constraint };
   if (constraint.kind !== "allowed_assets") return constraint;
   if (constraint.assets !== "any") return { any_on_chain: 0, ...constraint };

@@ -7,10 +7,12 @@ import { type AccountName, bytes, verify } from "./formats.js";
 import type { ActivatePaktResponse__Output } from "./generated/pakt/v1/ActivatePaktResponse.js";
 import type { CreateAccountResponse__Output } from "./generated/pakt/v1/CreateAccountResponse.js";
 import type { Decision__Output } from "./generated/pakt/v1/Decision.js";
+import type { GetActivationTokenResponse__Output } from "./generated/pakt/v1/GetActivationTokenResponse.js";
 import type { GetAttestationResponse__Output } from "./generated/pakt/v1/GetAttestationResponse.js";
 import type { GetExecutionContextResponse__Output } from "./generated/pakt/v1/GetExecutionContextResponse.js";
 import type { Intent } from "./generated/pakt/v1/Intent.js";
 import type { ProposeExecutionResponse__Output } from "./generated/pakt/v1/ProposeExecutionResponse.js";
+import { limitsText } from "./limits.js";
 import { v1 } from "./schema.js";
 import type { Host } from "./transport.js";
 
@@ -27,6 +29,7 @@ export class Pakt {
     private readonly deploymentId: Buffer,
     private readonly deploymentKey: Buffer,
     private readonly environment: string,
+    private readonly takesTokens: boolean,
   ) {}
 
   /** The pinned id is a hash of the deployment's key and configuration, so it vouches for both. */
@@ -39,7 +42,7 @@ export class Pakt {
     verify(deployment && formats.deploymentId(deployment).equals(id), "the host serves another deployment");
     const { environment } = v1.DeploymentConfig.deserialize(deployment.config);
     verify(environment === pins.environment, `the deployment is ${environment}, not ${pins.environment}`);
-    return new Pakt(host, id, deployment.publicKey, environment);
+    return new Pakt(host, id, deployment.publicKey, environment, attestation.rulesVersion > 1);
   }
 
   /** A delegated account. Its address comes from the signed statement, never from the host's copy. */
@@ -62,9 +65,15 @@ export class Pakt {
   }
 
   async activate(account: Account, draft: Draft, proposer: Address, owner: Signer) {
+    if (!this.takesTokens) throw new Error("this enclave is too old to activate on: its provider must upgrade it");
     const { canonicalSsz, root } = compile(draft);
+    const limits = limitsText(draft, proposer);
+    const { token } = await this.host.call<GetActivationTokenResponse__Output>((service, ...rest) =>
+      service.GetActivationToken({ account: account.name }, ...rest),
+    );
     const signedAtMs = Date.now();
     const { typedData, requestHash } = formats.activationRequest({
+      limits,
       paktRoot: toHex(root),
       account: toHex(account.id),
       key: account.keyAddress,
@@ -72,6 +81,7 @@ export class Pakt {
       deployment: toHex(this.deploymentId),
       environment: this.environment,
       signedAtMs: BigInt(signedAtMs),
+      token: toHex(token),
     });
     const activation = {
       account: account.name,
@@ -80,6 +90,8 @@ export class Pakt {
       keyAddress: bytes(account.keyAddress),
       proposer: bytes(proposer),
       signedAtMs,
+      limits,
+      token,
       ownerSignature: bytes(await owner.signTypedData(typedData)),
     };
     const { decision } = await this.host.call<ActivatePaktResponse__Output>((service, ...rest) =>

@@ -32,6 +32,7 @@ export function accountId(deployment: Uint8Array, { owner, kind, label }: Accoun
 const domain = { name: "Pakt", version: "1" } as const;
 const types = {
   Activation: [
+    { name: "limits", type: "string[]" },
     { name: "paktRoot", type: "bytes32" },
     { name: "account", type: "bytes32" },
     { name: "key", type: "address" },
@@ -39,6 +40,7 @@ const types = {
     { name: "deployment", type: "bytes32" },
     { name: "environment", type: "string" },
     { name: "signedAtMs", type: "uint64" },
+    { name: "token", type: "bytes32" },
   ],
   Proposal: [
     { name: "deployment", type: "bytes32" },
@@ -50,6 +52,7 @@ const types = {
 } as const;
 
 export type ActivationMessage = {
+  limits: string[];
   paktRoot: Hex;
   account: Hex;
   key: Address;
@@ -57,6 +60,7 @@ export type ActivationMessage = {
   deployment: Hex;
   environment: string;
   signedAtMs: bigint;
+  token: Hex;
 };
 
 /** What the owner signs, and the request hash that its receipt must carry. */

@@ -6,6 +6,7 @@ import { hashTypedData } from "viem";
 import { compile } from "./artifact.js";
 import * as formats from "./formats.js";
 import { bytes } from "./formats.js";
+import { limitsText } from "./limits.js";
 
 function vectors(name: string): any[] {
   const found = JSON.parse(readFileSync(new URL(`../../../docs/vectors/${name}.json`, import.meta.url), "utf8")).vectors;
@@ -13,12 +14,19 @@ function vectors(name: string): any[] {
   return found;
 }
 
+const onHyperliquid = ({ draft }: any) => !JSON.stringify(draft).includes("ethereum_mainnet");
 const hex = (value: Uint8Array) => Buffer.from(value).toString("hex");
 
 test("Hyperliquid Pakts have the published bytes and roots", () => {
-  for (const vector of vectors("roots").filter(({ draft }) => !JSON.stringify(draft).includes("ethereum_mainnet"))) {
+  for (const vector of vectors("roots").filter(onHyperliquid)) {
     const { canonicalSsz, root } = compile(vector.draft);
     assert.deepEqual([hex(canonicalSsz), hex(root)], [vector.canonical_ssz, vector.pakt_root], vector.name);
+  }
+});
+
+test("Hyperliquid Pakts have the published text", () => {
+  for (const { name, draft, proposer, limits } of vectors("limits").filter(onHyperliquid)) {
+    assert.deepEqual(limitsText(draft, `0x${proposer || "00".repeat(20)}`), limits, name);
   }
 });
 
