@@ -67,6 +67,9 @@ class Answer(NamedTuple):
     # The Evidence field named like the query's kind. Never changed once returned.
     facts: Message
     reuse_ms: int
+    # As in EvidenceResult.
+    read_now: bool = False
+    refresh_wait_ms: int = 0
 
 
 class Source(Protocol):
@@ -152,7 +155,7 @@ class EvidenceService:
                 if answer is None:
                     unanswered.append((subject, need, result))
                 else:
-                    result.signed, result.reuse_ms = self._sign(subject, need, answer)
+                    result.CopyFrom(self._sign(subject, need, answer))
             except Exception as error:
                 result.CopyFrom(_failure(error))
         if len(unanswered) > 1 and self._pools:
@@ -209,12 +212,11 @@ class EvidenceService:
 
     def _read(self, subject: _Subject, need: EvidenceNeed, call: Call) -> EvidenceResult:
         try:
-            signed, reuse_ms = self._sign(subject, need, subject.source.read(subject.query, need, call))
+            return self._sign(subject, need, subject.source.read(subject.query, need, call))
         except Exception as error:
             return _failure(error)
-        return EvidenceResult(signed=signed, reuse_ms=reuse_ms)
 
-    def _sign(self, subject: _Subject, need: EvidenceNeed, answer: Answer) -> tuple[bytes, int]:
+    def _sign(self, subject: _Subject, need: EvidenceNeed, answer: Answer) -> EvidenceResult:
         facts, signed = subject.last
         if facts is not answer.facts:
             # Signatures are deterministic, so equal facts give equal bytes even once forgotten here.
@@ -222,7 +224,12 @@ class EvidenceService:
             getattr(evidence, subject.kind).CopyFrom(answer.facts)
             signed = sign_statement(self._key, domains.EVIDENCE, evidence).SerializeToString()
             subject.last = (answer.facts, signed)
-        return signed, min(max(answer.reuse_ms, 0), _MAX_REUSE_MS)
+        return EvidenceResult(
+            signed=signed,
+            reuse_ms=min(max(answer.reuse_ms, 0), _MAX_REUSE_MS),
+            read_now=answer.read_now,
+            refresh_wait_ms=answer.refresh_wait_ms,
+        )
 
 
 def _payers(request: GetEvidenceRequest) -> tuple[Payer, ...]:

@@ -29,6 +29,14 @@ class Action(IntEnum):
     UNPRICED = auto()
 
 
+class Basis(IntEnum):
+    """The fastest-changing facts that a breach rests on, and so what newer evidence could lift it."""
+
+    REQUEST = auto()
+    MARKS = auto()
+    ACCOUNT = auto()
+
+
 class Signable(Protocol):
     """A parsed action. Its digest and payload depend on no rule and no evidence."""
 
@@ -70,8 +78,7 @@ class Breach(NamedTuple):
     message: str
     # How long until a window has room; zero if waiting does not help.
     wait_ms: int
-    # Whether newer evidence could change it.
-    on_evidence: bool
+    basis: Basis
 
 
 class Case:
@@ -101,9 +108,9 @@ class Case:
         message: str,
         *,
         wait_ms: int = 0,
-        on_evidence: bool = True,
+        basis: Basis = Basis.ACCOUNT,
     ) -> None:
-        self.breaches.append(Breach(kind, limit, actual, message, wait_ms, on_evidence))
+        self.breaches.append(Breach(kind, limit, actual, message, wait_ms, basis))
 
     def record(self) -> None:
         """Adds the action, which is about to be signed, to the account's usage."""
@@ -119,6 +126,10 @@ class Case:
         raise NotImplementedError
 
     def without_reservations(self) -> Self:
+        raise NotImplementedError
+
+    def describe_reservations(self) -> str:
+        """What they count for, and what the account holds apart from them."""
         raise NotImplementedError
 
     def refresh_needs(self) -> list[EvidenceNeed]:

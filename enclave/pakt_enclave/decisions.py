@@ -7,7 +7,7 @@ witness, which opens it only if both were true.
 from collections.abc import Iterator
 
 from pakt_enclave.cache import Cache
-from pakt_enclave.case import Situation
+from pakt_enclave.case import Basis, Situation
 from pakt_enclave.commits import Decided, seal_commits
 from pakt_enclave.consent import Authority, activation_time, grant_of
 from pakt_enclave.context import execution_context
@@ -17,7 +17,7 @@ from pakt_enclave.keys import Keys
 from pakt_enclave.state import State, open_state
 from pakt_enclave.usage import decode_usage, encode_usage
 from pakt_proto import identity
-from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.faults import Code, Fault, invalid, require_length, retry_later
 from pakt_proto.limits import MAX_BATCH
 from pakt_proto.signing import sign_digest
 from pakt_proto.v1.enclave_pb2 import Batch, BatchResult, Step, StepResult
@@ -154,6 +154,15 @@ def _inspect(step: Step, authority: Authority, situation: Situation) -> StepResu
 def _final_verdict(step: Step, intent: bytes, situation: Situation) -> Verdict:
     """A refusal that newer evidence could lift waits for one refresh, so that a cache never causes it."""
     verdict = evaluate(intent, situation)
-    if verdict.refusal and not step.refreshed and verdict.hangs_on_evidence:
+    if verdict.refusal is None or verdict.basis is Basis.REQUEST:
+        return verdict
+    if not step.refreshed:
         raise EvidenceNeeded(verdict.case.refresh_needs())
+    if step.refresh_wait_ms and verdict.basis is Basis.ACCOUNT:
+        kinds = ", ".join(dict.fromkeys(violation.kind for violation in verdict.refusal.violations))
+        message = (
+            f"{kinds} would refuse this on cached facts of the account, which may be out of date,"
+            " and the attestor's budget is too low to read them again"
+        )
+        raise retry_later(Code.EVIDENCE_UNAVAILABLE, message, step.refresh_wait_ms)
     return verdict

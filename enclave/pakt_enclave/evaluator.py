@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from pakt_enclave.case import Case, Signable, Situation
+from pakt_enclave.case import Basis, Case, Signable, Situation
 from pakt_enclave.policy import Policy
 from pakt_enclave.venues import venue_of
 from pakt_proto.faults import invalid
@@ -18,9 +18,9 @@ class Verdict(NamedTuple):
     refusal: Outcome | None
 
     @property
-    def hangs_on_evidence(self) -> bool:
-        """Whether newer evidence could turn the refusal into a signature."""
-        return all(breach.on_evidence for breach in self.case.breaches)
+    def basis(self) -> Basis:
+        """Of the firmest breach. Newer evidence lifts a refusal only if it lifts them all."""
+        return min(breach.basis for breach in self.case.breaches)
 
 
 def evaluate(intent_bytes: bytes, situation: Situation) -> Verdict:
@@ -77,25 +77,29 @@ def _passes(case: Case) -> bool:
 
 
 def _refusal(case: Case) -> Outcome:
-    reason = "; ".join(breach.message for breach in case.breaches)
+    reason = "; ".join(dict.fromkeys(breach.message for breach in case.breaches))
+    reason = reason[0].upper() + reason[1:] + "."
+    waits_ms = [_wait_for_windows_ms(case)]
+    if reserved_until_ms := case.reserved_until_ms():
+        alone = case.without_reservations()
+        if _passes(alone) or _wait_for_windows_ms(alone):
+            waits_ms.append(max(1, reserved_until_ms - case.now_ms, _wait_for_windows_ms(alone)))
+        if {breach.kind for breach in case.breaches} - {breach.kind for breach in alone.breaches}:
+            reason += f" Reservations cause this: {case.describe_reservations()}."
     return Outcome(
         status=REFUSED_NOT_SIGNED,
-        reason=reason[0].upper() + reason[1:] + ".",
+        reason=reason,
         violations=[
             Violation(
                 kind=breach.kind, limit=str(breach.limit), actual=str(breach.actual), message=breach.message
             )
             for breach in case.breaches
         ],
-        retry_after_ms=_retry_after_ms(case),
+        retry_after_ms=min(filter(None, waits_ms), default=0),
     )
 
 
-def _retry_after_ms(case: Case) -> int:
-    wait_ms, reserved_until_ms = 0, case.reserved_until_ms()
-    if reserved_until_ms and not all(breach.wait_ms for breach in case.breaches):
-        wait_ms = max(1, reserved_until_ms - case.now_ms)
-        case = case.without_reservations()
-        _passes(case)
-    waits = [breach.wait_ms for breach in case.breaches]
-    return max([wait_ms, *waits]) if all(waits) else 0
+def _wait_for_windows_ms(case: Case) -> int:
+    """Zero unless time alone lifts every breach."""
+    waits_ms = [breach.wait_ms for breach in case.breaches]
+    return max(waits_ms, default=0) if all(waits_ms) else 0

@@ -7,7 +7,7 @@ from msgspec import msgpack
 
 from pakt_enclave.artifact.fields import Asset, AssetId
 from pakt_enclave.case import Action
-from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints import BY_NUMBER, Constraint, coverage
 from pakt_enclave.constraints.config import HeartbeatConfig, OracleConfig, StateSourceConfig
 from pakt_enclave.constraints.guards import DEFAULT_WINDOW_SECS, AllowedAssets, ExitAllowance, RateLimit
 
@@ -52,12 +52,12 @@ class Policy:
 
     def checks(self, action: Action) -> list[Callable[[Any], None]]:
         if action not in self._checks:
-            waive = action is Action.EXIT and self.has_exit_allowance
-            self._checks[action] = [
-                c.check
-                for c in self.constraints
-                if action in c.actions and not (waive and c.waived_for_exits)
-            ] + [k.check_absent for k in self.absent_kinds() if k.grants_permission and action in k.actions]
+            judges = coverage.JUDGES[action]
+            if action is Action.EXIT and self.has_exit_allowance:
+                judges = judges - coverage.WAIVED_FOR_EXITS
+            present: list[Callable[[Any], None]] = [c.check for c in self.constraints if type(c) in judges]
+            absent = [k.check_absent for k in self.absent_kinds() if k.grants_permission and k in judges]
+            self._checks[action] = present + absent
         return self._checks[action]
 
     def to_rules(self) -> bytes:

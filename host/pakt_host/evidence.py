@@ -1,5 +1,6 @@
 """The host's brief cache of evidence. Queries are opaque here: the enclave writes them for the attestor."""
 
+from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -74,35 +75,49 @@ class EvidenceCache:
     def _fetch_for(self, tenant: Tenant, jobs: list[Job]) -> None:
         wanted = {need.SerializeToString(): need for job in jobs for need in job.needs}
         encoded = list(wanted)
-        faults: dict[bytes, Fault | None] = {}
+        results: dict[bytes, EvidenceResult] = {}
         for start in range(0, len(encoded), MAX_LOOKUPS):
             chunk = encoded[start : start + MAX_LOOKUPS]
-            faults.update(zip(chunk, self._fetch(tenant, [wanted[each] for each in chunk]), strict=True))
+            results.update(zip(chunk, self._fetch(tenant, [wanted[each] for each in chunk]), strict=True))
         for job in jobs:
-            job.fault = next(filter(None, (faults[need.SerializeToString()] for need in job.needs)), None)
-            job.step.refreshed |= any(need.refresh for need in job.needs)
+            for need in job.needs:
+                _take(job, need, results[need.SerializeToString()])
 
-    def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed]) -> list[Fault | None]:
+    def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed]) -> Sequence[EvidenceResult]:
         serial, asked_ms = next(self._serials), self._clock()
         request = GetEvidenceRequest(needs=needs, tenant=tenant.name, tenant_share=tenant.evidence_share)
         try:
-            results = self._attestor.GetEvidence(request).results
+            results: Sequence[EvidenceResult] = self._attestor.GetEvidence(request).results
         except Fault as fault:
-            return [Fault(Code.EVIDENCE_UNAVAILABLE, fault.message)] * len(needs)
+            return _all_failed(needs, fault.message)
         if len(results) != len(needs):
-            return [Fault(Code.EVIDENCE_UNAVAILABLE, "the attestor did not answer what was asked")] * len(
-                needs
-            )
+            return _all_failed(needs, "the attestor did not answer what was asked")
         for need, result in zip(needs, results, strict=True):
             known = self._entries.get(need.query)
             if result.signed and (not known or known.serial <= serial):
                 self._entries.put(need.query, _Entry(result.signed, asked_ms + result.reuse_ms, serial))
-        return [_fault_in(result) for result in results]
+        return results
+
+
+def _all_failed(needs: list[EvidenceNeed], message: str) -> list[EvidenceResult]:
+    return [EvidenceResult(fault=Fault(Code.EVIDENCE_UNAVAILABLE, message).to_message())] * len(needs)
+
+
+def _take(job: Job, need: EvidenceNeed, result: EvidenceResult) -> None:
+    job.fault = job.fault or _fault_in(result)
+    if result.read_now:
+        job.read_now |= {need.query}
+    if need.refresh:
+        job.step.refreshed = True
+        if need.query not in job.read_now:
+            job.step.refresh_wait_ms = max(job.step.refresh_wait_ms, result.refresh_wait_ms)
 
 
 def _fault_in(result: EvidenceResult) -> Fault | None:
     if result.HasField("fault"):
         fault = Fault.from_message(result.fault)
-        return fault if fault.code in _ATTESTOR_CODES else Fault(Code.EVIDENCE_UNAVAILABLE, fault.message)
+        if fault.code in _ATTESTOR_CODES:
+            return fault
+        return Fault(Code.EVIDENCE_UNAVAILABLE, fault.message, fault.retry_after_ms)
     # Taken for an answer, an empty result would bring a lapsed entry back into use.
     return None if result.signed else Fault(Code.EVIDENCE_UNAVAILABLE, "the attestor sent no evidence")

@@ -19,6 +19,8 @@ class Job:
     needs: Sequence[EvidenceNeed] = ()
     # Evidence fetched for it, which it may use however briefly others may.
     fetched: frozenset[bytes] = frozenset()
+    # Those of them that the attestor read from the venue meanwhile, which need no refresh.
+    read_now: frozenset[bytes] = frozenset()
     # None until read from the cache or the witness.
     sealed_state: bytes | None = None
     # The witness has been asked about this request, and knew no answer.

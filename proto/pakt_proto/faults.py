@@ -1,5 +1,6 @@
 """Faults: the ways in which a request ends without a decision."""
 
+import math
 from enum import StrEnum
 from typing import Literal
 
@@ -47,10 +48,12 @@ _MAX_MESSAGE = 600
 class Fault(Exception):
     """A stable code and one line that names the cause."""
 
-    def __init__(self, code: Code, message: str) -> None:
+    def __init__(self, code: Code, message: str, retry_after_ms: int = 0) -> None:
         # Messages quote their input, which must not forge log lines or drive a terminal.
         self.message = printable(message[:_MAX_MESSAGE])
         self.code = code
+        # How long to wait before a retry can succeed; zero where that is not known.
+        self.retry_after_ms = retry_after_ms
         super().__init__(f"{code}: {self.message}")
 
     @property
@@ -58,17 +61,25 @@ class Fault(Exception):
         """Whether to send the same request again at once, wait and then do so, or change it."""
         return _RETRY.get(self.code, "fix")
 
+    def to_json(self) -> dict[str, object]:
+        wait = {"retry_after_ms": self.retry_after_ms} if self.retry_after_ms else {}
+        return {"code": self.code, "message": self.message, "retry": self.retry, **wait}
+
     def to_message(self) -> common_pb2.Fault:
-        return common_pb2.Fault(code=self.code, message=self.message)
+        return common_pb2.Fault(code=self.code, message=self.message, retry_after_ms=self.retry_after_ms)
 
     @staticmethod
     def from_message(fault: common_pb2.Fault) -> "Fault":
         code = Code(fault.code) if fault.code in set(Code) else Code.INTERNAL
-        return Fault(code, fault.message)
+        return Fault(code, fault.message, fault.retry_after_ms)
 
 
 def invalid(message: str) -> Fault:
     return Fault(Code.INVALID_REQUEST, message)
+
+
+def retry_later(code: Code, message: str, wait_ms: int) -> Fault:
+    return Fault(code, f"{message}; retry in {math.ceil(wait_ms / 1000)} s", wait_ms)
 
 
 def printable(text: str) -> str:

@@ -5,6 +5,10 @@ CLOCK_TOLERANCE_MS = 5_000
 WINDOW_GRACE_MS = 2 * CLOCK_TOLERANCE_MS
 # How far two replies of the venue may lag each other.
 VENUE_LAG_MS = 2_000
+# The host picks among signed evidence, so these hold under any heartbeat.
+MAX_MARK_AGE_MS = 10_000
+MAX_POSITIONS_AGE_MS = 60_000
+MAX_NONCE_LEAD_MS = 10_000
 ACTIVATION_LIFETIME_MS = 3_600_000
 MAX_DEADLINE_MS = 300_000
 NEVER = 2**64 - 1

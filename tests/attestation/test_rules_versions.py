@@ -1,5 +1,6 @@
 """Chains that the first release wrote, verified by today's rules."""
 
+import json
 from hashlib import sha256
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from pakt_proto.faults import Fault
 from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, Receipt, ReceiptInputs
+from tests.kit import run_pakt
 
 V1 = Path(__file__).parents[1] / "stored" / "v1"
 
@@ -58,6 +60,16 @@ def test_a_change_of_rules_does_not_fail_an_honest_chain(monkeypatch):
     assert chain.not_recomputed["0.1.0"] > before
 
 
+def test_the_command_counts_what_it_could_not_recompute_and_names_the_release(tmp_path):
+    profile, lines = released("perps")
+    count = verify_lines(lines, profile.pins).not_recomputed["0.1.0"]
+    profile.save(tmp_path / "profile.json")
+    command = ("--profile", tmp_path / "profile.json", "receipts", "verify", V1 / "perps.receipts.jsonl")
+    assert f"{count} of the verdicts were made by older rules" in run_pakt(*command).stdout
+    [account] = json.loads(run_pakt(*command, "--json").stdout)["accounts"]
+    assert count and account["not_recomputed"] == {"0.1.0": count}
+
+
 @pytest.mark.parametrize("name", ["perps", "wallet"])
 @pytest.mark.parametrize(
     ("field", "value", "cause"),
@@ -86,15 +98,20 @@ def test_the_evidence_of_an_older_decision_must_be_the_attestors():
         follow("perps", change)
 
 
-@pytest.mark.parametrize(
-    ("versions", "cause"),
-    [([1, RULES_VERSION + 1], "does not know"), ([RULES_VERSION, 1], "falls from")],
-)
-def test_a_version_is_known_and_never_falls(versions, cause):
+def test_an_unknown_version_fails():
     def change(_, receipt, __):
-        receipt.rules_version = versions[receipt.sequence - 1]
+        receipt.rules_version = RULES_VERSION + 1
 
-    with pytest.raises(Fault, match=cause):
+    with pytest.raises(Fault, match="does not know"):
+        follow("disabled", change)
+
+
+def test_a_version_never_falls():
+    def change(chain, receipt, _):
+        if receipt.sequence == 2:
+            chain.last.rules_version = RULES_VERSION
+
+    with pytest.raises(Fault, match="falls from"):
         follow("disabled", change)
 
 

@@ -8,6 +8,8 @@ from pathlib import Path
 import pytest
 
 from pakt_attestor.hyperliquid import HyperliquidSource
+from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, TRIGGER_TAKE_PROFIT
 from tests.attestor.test_evidence import MAINNET, START, Asker, account, market
 
@@ -156,6 +158,29 @@ def places(node):
             yield from places(child)
 
 
+def evidence_of(result):
+    return Evidence.FromString(Signed.FromString(result.signed).payload)
+
+
+def takes_no_opens(result):
+    """A market keeps its mark, for exits, when the rest of its listing is damaged."""
+    market = evidence_of(result).hyperliquid_market
+    return "cannot be read" in market.unsupported and not market.tiers
+
+
+def loses_only_exits(result, expected):
+    """Damage may make a reduce-only order unknown or unlisted. It never hides an open or adds cover."""
+    ours, whole = evidence_of(result).hyperliquid_account, evidence_of(expected).hyperliquid_account
+    opens = [
+        [(o.oid, o.size_e8, o.limit_price_e8) for o in facts.orders if not o.reduce_only]
+        for facts in (ours, whole)
+    ]
+    added_cover = [o for o in ours.orders if o.trigger == TRIGGER_STOP_MARKET and o not in whole.orders]
+    ours.ClearField("orders")
+    whole.ClearField("orders")
+    return ours == whole and ours.ByteSize() and opens[0] == opens[1] and not added_cover
+
+
 def test_damage_anywhere_is_a_named_fault_or_changes_nothing(replies):
     replies["userAbstraction"] = "unifiedAccount"
     replies["userFees"] = {
@@ -180,8 +205,9 @@ def test_damage_anywhere_is_a_named_fault_or_changes_nothing(replies):
         for damage in (float("nan"), {"x": []}, -(10**30), "\ud800"):
             container[key] = damage
             for result, expected in zip(answers(), whole, strict=True):
-                faults += result.fault.code == "evidence_unavailable"
-                assert result.signed == expected.signed or result.fault.code == "evidence_unavailable", (
+                failed = result.fault.code == "evidence_unavailable" or takes_no_opens(result)
+                faults += failed
+                assert failed or result.signed == expected.signed or loses_only_exits(result, expected), (
                     key,
                     damage,
                 )

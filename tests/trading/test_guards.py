@@ -172,10 +172,10 @@ def test_expiry_is_bounded_by_delta_from_the_receipts_time(sandbox):
 def test_heartbeat(sandbox):
     trader = sandbox.add_trader("balanced")
     try:
-        sandbox.venue.set_lag_ms(901_000)
+        sandbox.venue.set_lag_ms(15_000)
         with pytest.raises(Fault, match="evidence_unavailable"):
             ask(trader, order(ioc()))
-        sandbox.venue.set_lag_ms(800_000)
+        sandbox.venue.set_lag_ms(5_000)
         signed(ask(trader, order(ioc())))
     finally:
         sandbox.venue.set_lag_ms(0)
@@ -202,15 +202,16 @@ def test_amounts_too_large_to_store_are_refused(sandbox):
 def test_nonces(sandbox):
     trader = sandbox.add_trader(minimal())
 
-    def with_nonce(nonce, size="0.001"):
+    def with_nonce(nonce, size="0.001", lifetime_ms=60_000):
         intent = trader.order(leg(BTC, size, 60000))
-        intent["order"].update(nonce=nonce, expires_after_ms=now + 60_000)
+        intent["order"].update(nonce=nonce, expires_after_ms=now + lifetime_ms)
         return trader.propose(intent)
 
     now = sandbox.clock()
-    signed(with_nonce(now + 60_000))
-    assert "later than" in refused(with_nonce(now + 60_001), "venue_rule").message
-    assert "already uses" in refused(with_nonce(now + 60_000, "0.002"), "venue_rule").message
+    signed(with_nonce(now + 10_000))
+    assert "10 s ahead" in refused(with_nonce(now + 59_000), "venue_rule").message
+    assert "later than" in refused(with_nonce(now + 9_001, lifetime_ms=9_000), "venue_rule").message
+    assert "already uses" in refused(with_nonce(now + 10_000, "0.002"), "venue_rule").message
     signed(with_nonce(now - 2 * 86_400_000 + 60_000))
     assert "2 days old" in refused(with_nonce(now - 2 * 86_400_000), "venue_rule").message
 

@@ -141,6 +141,10 @@ def test_a_required_stop_can_be_tightened_but_not_loosened_or_removed(sandbox, l
 
 
 def test_two_cancels_cannot_together_remove_a_required_stop(sandbox, long):
+    attached = oids(sandbox, long)["58000"]
+    execute(long, on_position(trigger("58000")))
+    execute(long, cancel(attached))
+    sandbox.clock.advance(18)
     first = oids(sandbox, long)["58000"]
     execute(long, on_position(trigger("58000")))
     [second] = {order["oid"] for order in sandbox.venue.open_orders(long.user)} - {first}

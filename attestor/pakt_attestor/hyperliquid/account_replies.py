@@ -24,8 +24,11 @@ from pakt_proto.v1.hyperliquid_pb2 import OpenOrder, Position
 FindCoin = Callable[[str], tuple[int, int]]
 # Leverage, and whether the margin is isolated.
 Setting = tuple[int, bool]
+# A position's size and entry price. A fill changes one of them.
+Identity = tuple[int, object]
 
 _ONE = 10**18
+_ORDINARY = ("Limit", "Market")
 _TRIGGERS = {
     "Stop Market": hyperliquid_pb2.TRIGGER_STOP_MARKET,
     "Stop Limit": hyperliquid_pb2.TRIGGER_STOP_LIMIT,
@@ -70,12 +73,12 @@ def parse_spot_usdc_micro(reply: Any) -> int:
 
 def _is_usdc(balance: Any) -> bool:
     # Outcome shares are listed among the balances too, with no token index.
-    if field(balance, "coin", str) != "USDC" and "token" not in balance:
+    if field(balance, "coin", str) != "USDC" and type(balance.get("token")) is not int:
         return False
     return integer(balance, "token", 0) == USDC_TOKEN
 
 
-def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, Position]]:
+def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, tuple[Position, Identity]]]:
     """The cross equity, and the positions by asset."""
     positions = {}
     for entry in field(reply, "assetPositions", list):
@@ -87,7 +90,7 @@ def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, Position]]:
         value = decimal(held, "positionValue", 6)
         if size:
             leverage, isolated = parse_setting(held)
-            positions[asset] = Position(
+            position = Position(
                 asset=asset,
                 size_e8=size,
                 value_usd_micro=value,
@@ -95,6 +98,7 @@ def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, Position]]:
                 isolated=isolated,
                 isolated_margin_usd_micro=signed_decimal(held, "marginUsed", 6) if isolated else 0,
             )
+            positions[asset] = position, (size, held.get("entryPx"))
         elif value:
             raise BadReply(f"the position in {held['coin']} has a value but no size")
     return signed_decimal(field(reply, "crossMarginSummary", dict), "accountValue", 6, down), positions
@@ -103,13 +107,23 @@ def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, Position]]:
 def parse_orders(find: FindCoin, reply: Any) -> list[OpenOrder]:
     listed = [order for order in expect(reply, list, "the reply") if _is_perp(field(order, "coin", str))]
     # Children wait for a parent that is still open, yet also appear at the top level like live stops.
-    children = {
-        integer(child, "oid", 0): child for order in listed for child in field(order, "children", list)
-    }
+    children = {integer(child, "oid", 0): child for order in listed for child in _children(order)}
     orders = {integer(order, "oid", 0): order for order in listed}
     if len(orders) != len(listed):
         raise BadReply("it has two orders with one oid")
-    return [_order(find, oid, order, oid in children) for oid, order in sorted((children | orders).items())]
+    parsed = []
+    for oid, order in sorted((children | orders).items()):
+        try:
+            parsed.append(_order(find, oid, order, oid in children))
+        except BadReply:
+            # Left out, it is no cover. Only an order that could add to a position has to be understood.
+            if order.get("reduceOnly") is not True:
+                raise
+    return parsed
+
+
+def _children(order: dict[str, Any]) -> list[Any]:
+    return [] if order.get("children") is None else field(order, "children", list)
 
 
 def _is_perp(coin: str) -> bool:
@@ -127,17 +141,22 @@ def _order(find: FindCoin, oid: int, order: Any, inactive: bool) -> OpenOrder:
         oid=oid,
         is_buy=side == "B",
         size_e8=size_e8(order, "sz", size_decimals),
-        limit_price_e8=decimal(order, "limitPx", 8),
         reduce_only=field(order, "reduceOnly", bool),
         inactive=inactive,
     )
-    if field(order, "isTrigger", bool):
-        kind = field(order, "orderType", str)
-        if kind not in _TRIGGERS:
-            raise bad("orderType", kind, "a known trigger")
+    kind = order.get("orderType")
+    if kind in _ORDINARY and not field(order, "isTrigger", bool):
+        parsed.limit_price_e8 = decimal(order, "limitPx", 8)
+    elif type(kind) is str and kind in _TRIGGERS and field(order, "isTrigger", bool):
+        parsed.limit_price_e8 = decimal(order, "limitPx", 8)
         parsed.trigger = _TRIGGERS[kind]
         parsed.trigger_price_e8 = decimal(order, "triggerPx", 8, low=1)
         # Evidence would read as a stop on the whole position.
         if not parsed.size_e8 and not flag(order, "isPositionTpsl"):
             raise BadReply(f"trigger {oid} has no size and is not on the position")
+    else:
+        parsed.trigger = hyperliquid_pb2.TRIGGER_OTHER
+        parsed.limit_price_e8 = 0 if order.get("limitPx") is None else decimal(order, "limitPx", 8)
+        if not parsed.size_e8 and not parsed.reduce_only:
+            raise BadReply(f"order {oid} is of an unknown type and has no size")
     return parsed

@@ -12,6 +12,7 @@ from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCo
 from pakt_attestor.hyperliquid.markets import Markets
 from pakt_attestor.hyperliquid.reading import Fact, Gate, Lifetimes, Reading
 from pakt_proto.v1.hyperliquid_pb2 import (
+    TRIGGER_STOP_MARKET,
     AccountQuery,
     HyperliquidAccount,
     HyperliquidFreshness,
@@ -25,6 +26,7 @@ _UNIFIED = "unifiedAccount"
 # Each costs 20 weight. The enclave assumes 1× for the rest.
 _MAX_RESTING_SETTINGS = 10
 _MAX_DOCUMENTS = 4
+_TRIES_FOR_STEADY_STOPS = 3
 
 
 class Document(NamedTuple):
@@ -42,6 +44,7 @@ class Document(NamedTuple):
             and facts.orders_time_ms >= bounds.orders_ms
             and facts.mode_time_ms >= bounds.mode_ms
             and facts.fees_time_ms >= bounds.fees_ms
+            and not (bounds.steady_stops and _has_outdated_stops(facts))
             and all(setting.time_ms >= settings_ms.get(setting.asset, 0) for setting in facts.settings)
         )
 
@@ -53,18 +56,22 @@ class Holdings(NamedTuple):
     positions: dict[int, Position]
     # None unless the account is unified.
     spot_usdc_micro: int | None
+    # Each position's size and entry price, and the ticket of the first read that showed them.
+    sightings: dict[int, tuple[replies.Identity, int]]
 
 
 class Account:
     """Only the reader inside the gate changes it. Anyone may look at `documents`."""
 
-    __slots__ = ("documents", "facts", "gate", "holdings")
+    __slots__ = ("documents", "facts", "gate", "holdings", "refresh_due_ms")
 
     def __init__(self) -> None:
         self.gate = Gate()
         self.facts: dict[Hashable, Fact[Any]] = {}
         self.holdings: Fact[Holdings] | None = None
         self.documents: tuple[Document, ...] = ()
+        # When a refresh that the budget put off was promised for; zero if none was.
+        self.refresh_due_ms = 0
 
     def document(self, query: AccountQuery, bounds: HyperliquidFreshness, now_ms: int) -> Document | None:
         for document in self.documents:
@@ -106,6 +113,8 @@ class AccountReader:
         self._user = "0x" + query.user.hex()
         self._assets = sorted(set(query.assets))
         self._listings: dict[int, Listing] = {}
+        # Whether all that a refresh would read was read for this call.
+        self.read_now = False
 
     def weight(self) -> int:
         """Roughly what `read` will cost, judged by the facts at hand."""
@@ -135,7 +144,11 @@ class AccountReader:
 
     def read(self) -> HyperliquidAccount:
         try:
-            return self._assemble()
+            for _ in range(_TRIES_FOR_STEADY_STOPS):
+                facts = self._assemble()
+                if not (self._bounds.steady_stops and _has_outdated_stops(facts)):
+                    return facts
+            raise unavailable("a position kept changing while its stops were read")
         except BadReply as error:
             raise unavailable(f"Hyperliquid's listings are unusable: {error}") from None
 
@@ -146,8 +159,16 @@ class AccountReader:
         unified = mode.value == _UNIFIED
         asked = {0, *self._query.dexes, *map(dex_of, self._assets)}
         dexes = self._usdc_dexes(asked, everywhere=unified or self._query.all_dexes)
-        orders = [self._orders(dex) for dex in dexes if self._query.all_dexes or dex.number in asked]
+        # Orders show a position's own stops only if it was the same before they were read, and after.
+        before = self._holdings(dexes, unified, [mode]).value.sightings if bounds.steady_stops else {}
+        orders_by_dex = {
+            dex.number: self._orders(dex, before)
+            for dex in dexes
+            if self._query.all_dexes or dex.number in asked
+        }
+        orders = list(orders_by_dex.values())
         holdings = self._holdings(dexes, unified, [mode, *orders])
+        oldest_ticket = min(fact.ticket for fact in orders)
         facts = HyperliquidAccount(
             mode=mode.value,
             mode_time_ms=mode.time_ms,
@@ -159,6 +180,10 @@ class AccountReader:
             spot_usdc_micro=holdings.value.spot_usdc_micro or 0,
             positions_time_ms=holdings.time_ms,
         )
+        for position in facts.positions:
+            _, first_seen = holdings.value.sightings[position.asset]
+            own_orders = orders_by_dex.get(dex_of(position.asset))
+            position.steady = own_orders is not None and first_seen < own_orders.ticket
         for number, equity in holdings.value.equities.items():
             facts.dexes.add(dex=number, cross_equity_usd_micro=equity)
         resting = {order.asset for order in facts.orders if not order.reduce_only}
@@ -167,6 +192,9 @@ class AccountReader:
             if setting := self._setting(asset, holdings):
                 leverage, isolated = setting.value
                 facts.settings.add(asset=asset, leverage=leverage, isolated=isolated, time_ms=setting.time_ms)
+                if asset in self._assets:
+                    oldest_ticket = min(oldest_ticket, setting.ticket)
+        self.read_now = oldest_ticket > self._reading.call.ticket
         return facts
 
     def _fact(
@@ -206,14 +234,15 @@ class AccountReader:
             self._listings[dex.number] = self._markets.listing(self._reading, dex, self._reading.call.ticket)
             return self._listings[dex.number].find(coin)
 
-    def _orders(self, dex: Dex) -> Fact[list[OpenOrder]]:
+    def _orders(self, dex: Dex, sightings: dict[int, tuple[replies.Identity, int]]) -> Fact[list[OpenOrder]]:
+        changes = [ticket for asset, (_, ticket) in sightings.items() if dex_of(asset) == dex.number]
         return self._fact(
             "frontendOpenOrders",
             {"dex": dex.name},
             partial(replies.parse_orders, partial(self._find, dex)),
             self._lifetimes.orders_ms,
             self._bounds.orders_ms,
-            self._refresh_after,
+            max([self._refresh_after, *changes]),
             key=dex.number,
         )
 
@@ -242,18 +271,24 @@ class AccountReader:
         return self._reading.use(holdings, lifetime_ms)
 
     def _read_holdings(self, dexes: list[Dex], unified: bool, not_before_ms: int) -> Fact[Holdings]:
-        states, equities, positions = [], {}, {}
+        states, equities, positions, sightings = [], {}, {}, {}
+        known = self._account.holdings.value.sightings if self._account.holdings else {}
         for dex in dexes:
             parse = partial(replies.parse_state, partial(self._find, dex))
             states.append(self._reading.state(self._user, dex.name, parse, not_before_ms))
             equities[dex.number], held = states[-1].value
-            positions.update(held)
+            for asset, (position, identity) in held.items():
+                positions[asset] = position
+                is_unchanged = asset in known and known[asset][0] == identity
+                sightings[asset] = known[asset] if is_unchanged else (identity, states[-1].ticket)
         spot = None
         if unified:
             request = {"type": "spotClearinghouseState", "user": self._user}
             spot = self._reading.ask(request, replies.parse_spot_usdc_micro)
         time_ms = min(state.time_ms for state in states)
-        return Fact(Holdings(equities, positions, spot), time_ms, states[0].started_ms, states[0].ticket)
+        return Fact(
+            Holdings(equities, positions, spot, sightings), time_ms, states[0].started_ms, states[0].ticket
+        )
 
     def _setting(self, asset: int, holdings: Fact[Holdings]) -> Fact[replies.Setting] | None:
         if asset in holdings.value.positions:
@@ -273,6 +308,11 @@ class AccountReader:
             self._refresh_after if asset in self._assets else 0,
             key=asset,
         )
+
+
+def _has_outdated_stops(facts: HyperliquidAccount) -> bool:
+    stopped = {order.asset for order in facts.orders if order.trigger == TRIGGER_STOP_MARKET}
+    return any(position.asset in stopped and not position.steady for position in facts.positions)
 
 
 def _held_setting(holdings: Fact[Holdings], asset: int) -> Fact[replies.Setting]:

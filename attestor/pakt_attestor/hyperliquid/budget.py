@@ -5,8 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
 
-from pakt_attestor.evidence import Payer, Recent, unavailable
+from pakt_attestor.evidence import Payer, Recent
 from pakt_proto.clock import Clock
+from pakt_proto.faults import Code, retry_later
 
 # The venue counts a request when it arrives, a little after we do.
 _WINDOW_MS = 61_000
@@ -44,9 +45,18 @@ class _Allowance:
     def require(self, weight: int, now_ms: int) -> None:
         if self.room(now_ms) < weight:
             per_minute = self.limit * _WINDOW_MS / self.window_ms
-            raise unavailable(
-                f"the attestor's Hyperliquid budget is spent: {round(per_minute, 2):g} weight a minute for {self.name}"
-            )
+            message = f"the attestor's Hyperliquid budget is spent: {round(per_minute, 2):g} weight a minute for {self.name}"
+            raise retry_later(Code.EVIDENCE_UNAVAILABLE, message, self.wait_ms(weight, now_ms))
+
+    def wait_ms(self, weight: int, now_ms: int) -> int:
+        """Until it has that much room, if nothing more is spent."""
+        missing, wait_ms = weight - self.room(now_ms), 0
+        for time_ms, spent in self._entries:
+            if missing <= 0:
+                break
+            missing -= spent
+            wait_ms = time_ms + self.window_ms - now_ms
+        return max(wait_ms, 1) if weight > self.room(now_ms) else 0
 
     def add(self, entry: tuple[int, int]) -> None:
         self._entries.append(entry)
@@ -107,12 +117,12 @@ class Budget:
             for allowance in allowances:
                 allowance.remove(entry)
 
-    def is_ample(self, weight: int, payers: Sequence[Payer] = ()) -> bool:
-        """Whether a read that could be skipped would leave enough for those that cannot."""
+    def wait_until_ample_ms(self, weight: int, payers: Sequence[Payer] = ()) -> int:
+        """Until a read that could be skipped would leave enough for those that cannot."""
         with self._lock:
             now = self._clock()
-            return all(
-                allowance.room(now) - weight >= min(allowance.limit, self._other.limit) // 2
+            return max(
+                allowance.wait_ms(weight + min(allowance.limit, self._other.limit) // 2, now)
                 for allowance in self._allowances(payers, for_marks=False)
             )
 

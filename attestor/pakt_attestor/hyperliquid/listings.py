@@ -131,21 +131,19 @@ class Listing:
 
     def _parse_market(self, slot: int, dex: Dex, time_ms: int) -> Market:
         entry, context = self._universe[slot], expect(self._contexts[slot], dict, "its context")
-        market = Market(
-            time_ms=time_ms,
-            name=_name(entry),
-            size_decimals=integer(entry, "szDecimals", 0, 8),
-            tiers=self._tiers(entry),
-            fee_scale_micro=_fee_scale_micro(entry, dex),
-            unsupported=self._why_unsupported(entry),
-        )
+        market = Market(time_ms=time_ms, name=_name(entry), size_decimals=integer(entry, "szDecimals", 0, 8))
+        try:
+            market.unsupported = self._why_unsupported(entry)
+            market.fee_scale_micro = _fee_scale_micro(entry, dex)
+            if not market.unsupported or context.get("funding") is not None:
+                market.funding_nano_per_hour = _funding_nano_per_hour(context)
+            market.tiers.extend(self._tiers(entry))
+        except BadReply as error:
+            # An exit needs none of these, only the mark.
+            market.unsupported = f"has a listing that cannot be read: {error}"
         # The venue may have no prices for a market that cannot be traded.
         if not market.unsupported or context.get("markPx") is not None:
             market.mark_e8 = decimal(context, "markPx", 8, low=0 if market.unsupported else 1)
-        if not market.unsupported or context.get("funding") is not None:
-            market.funding_nano_per_hour = signed_decimal(context, "funding", 9, away_from_zero)
-            if abs(market.funding_nano_per_hour) > 10**9:
-                raise BadReply(f"funding is out of range: {context['funding']}")
         return market
 
     def _why_unsupported(self, entry: dict[str, Any]) -> str:
@@ -175,6 +173,13 @@ def _name(entry: Any) -> str:
     if not 0 < len(name) <= 64 or not name.isprintable():
         raise bad("name", name, "a short printable name")
     return name
+
+
+def _funding_nano_per_hour(context: dict[str, Any]) -> int:
+    funding = signed_decimal(context, "funding", 9, away_from_zero)
+    if abs(funding) > 10**9:
+        raise BadReply(f"funding is out of range: {context['funding']}")
+    return funding
 
 
 def _parse_tiers(table: Any) -> list[MarginTier]:

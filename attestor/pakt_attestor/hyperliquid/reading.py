@@ -76,9 +76,11 @@ class Link:
     # For metrics, metered or not.
     weight_asked: int = 0
 
-    def should_refresh(self, weight: int, call: Call) -> bool:
+    def refresh_wait_ms(self, weight: int, call: Call) -> int:
         # A venue that seems down is asked regardless, so that the cache does not hide the outage.
-        return self.budget is None or self.is_down or self.budget.is_ample(weight, call.payers)
+        if self.budget is None or self.is_down:
+            return 0
+        return self.budget.wait_until_ample_ms(weight, call.payers)
 
 
 class Gate:

@@ -85,7 +85,7 @@ class _Network:
 
     def market(self, query: MarketQuery, need: EvidenceNeed, call: Call, cached_only: bool) -> Answer | None:
         not_before_ms = need.hyperliquid.marks_ms
-        refresh = need.refresh and self._link.should_refresh(_MARKS_WEIGHT, call)
+        refresh = need.refresh and not self._link.refresh_wait_ms(_MARKS_WEIGHT, call)
         reading = Reading(self._link, call, for_marks=True)
         if not cached_only:
             reading.wait_until(not_before_ms)
@@ -107,7 +107,8 @@ class _Network:
 
     def cached_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
         account = self._accounts[query.user]
-        return None if self._refreshes(query, need, call) else self._from_document(account, query, need)
+        wait_ms = self._refresh_wait_ms(query, need, call)
+        return None if need.refresh and not wait_ms else self._from_document(account, query, need, wait_ms)
 
     def read_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
         account, bounds = self._accounts[query.user], need.hyperliquid
@@ -123,9 +124,10 @@ class _Network:
         )
 
         def read() -> Answer:
-            refresh = self._refreshes(query, need, call)
+            wait_ms = self._refresh_wait_ms(query, need, call)
+            refresh = need.refresh and not wait_ms
             # Whoever held the gate before may have read the same thing.
-            if not refresh and (answer := self._from_document(account, query, need)):
+            if not refresh and (answer := self._from_document(account, query, need, wait_ms)):
                 return answer
             after, budget = call.ticket if refresh else 0, self._link.budget
             reader = AccountReader(account, self._markets, self._lifetimes, reading, query, bounds, after)
@@ -133,27 +135,35 @@ class _Network:
                 facts = reader.read()
             now = self._link.clock()
             account.publish(Document(query, facts, now, reading.lapses_ms))
-            return Answer(facts, reading.lapses_ms - now)
+            if reader.read_now:
+                account.refresh_due_ms = 0
+            return Answer(facts, reading.lapses_ms - now, reader.read_now, wait_ms)
 
         return account.gate.run(call, read)
 
-    def _from_document(self, account: Account, query: AccountQuery, need: EvidenceNeed) -> Answer | None:
+    def _from_document(
+        self, account: Account, query: AccountQuery, need: EvidenceNeed, wait_ms: int
+    ) -> Answer | None:
         now = self._link.clock()
         document = account.document(query, need.hyperliquid, now)
-        return document and Answer(document.facts, document.lapses_ms - now)
+        return document and Answer(document.facts, document.lapses_ms - now, refresh_wait_ms=wait_ms)
 
-    def _refreshes(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> bool:
+    def _refresh_wait_ms(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> int:
+        """Zero unless a refresh is asked for and must wait. Once its time comes, it goes ahead of others."""
         if not need.refresh:
-            return False
-        holdings = self._accounts[query.user].holdings
-        held = len(holdings.value.equities) if holdings else 1
+            return 0
+        account, now = self._accounts[query.user], self._link.clock()
+        held = len(account.holdings.value.equities) if account.holdings else 1
         asked = held if query.all_dexes else len({0, *query.dexes})
-        return self._link.should_refresh(
+        weight = (
             _STATE_WEIGHT * (held + 2)
             + weight_of("frontendOpenOrders") * asked
-            + weight_of("activeAssetData") * len(query.assets),
-            call,
+            + weight_of("activeAssetData") * len(query.assets)
         )
+        wait_ms = min(self._link.refresh_wait_ms(weight, call), self._lifetimes.orders_ms)
+        if wait_ms and not account.refresh_due_ms:
+            account.refresh_due_ms = now + wait_ms
+        return max(0, min(wait_ms, account.refresh_due_ms - now))
 
 
 def _new_account(user: bytes) -> Account:

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from pakt_enclave import windows
 from pakt_enclave.artifact.fields import ALL_CHAINS, Asset, AssetId, Field
-from pakt_enclave.case import Action, Case
+from pakt_enclave.case import Basis, Case
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.units import BPS
 from pakt_proto.v1.context_pb2 import Headroom
@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from pakt_enclave.policy import Policy
 
 CaseT = TypeVar("CaseT", bound=Case)
-EVERY_ACTION = frozenset(Action)
 BY_NUMBER: dict[int, type["Constraint[Any]"]] = {}
 
 
@@ -56,11 +55,8 @@ class Constraint(_Declarative, Generic[CaseT]):
     layout: ClassVar[dict[str, Field]]
 
     chains: ClassVar[frozenset[int]] = ALL_CHAINS
-    actions: ClassVar[frozenset[Action]] = frozenset()
     required: ClassVar[bool] = False
     scopable: ClassVar[bool] = False
-    # Under an exit_allowance.
-    waived_for_exits: ClassVar[bool] = False
     # Without it some action is forbidden, which `check_absent` enforces.
     grants_permission: ClassVar[bool] = False
 
@@ -76,6 +72,7 @@ class Constraint(_Declarative, Generic[CaseT]):
 
     def check(self, case: CaseT) -> None:
         """Calls `case.refuse` if the case breaks it."""
+        raise NotImplementedError
 
     @classmethod
     def check_absent(cls, case: CaseT) -> None:
@@ -116,6 +113,7 @@ class Bound(Constraint[CaseT]):
     """A number that must stay at or under a cap, or at or over a floor."""
 
     is_floor: ClassVar[bool] = False
+    basis: ClassVar[Basis] = Basis.ACCOUNT
 
     def limit(self) -> int:
         raise NotImplementedError
@@ -128,17 +126,25 @@ class Bound(Constraint[CaseT]):
         """The measure beside the limit, as the start of a sentence in lower case."""
         raise NotImplementedError
 
+    def explain(self, case: CaseT, actual: int) -> str:
+        return self.describe(actual)
+
+    def wait_ms(self, case: CaseT) -> int:
+        """How long until time alone lifts a breach; zero if it never does."""
+        return 0
+
     def check(self, case: CaseT) -> None:
         actual, limit = self.measure(case), self.limit()
         if actual is not None and (actual < limit if self.is_floor else actual > limit):
-            case.refuse(self.kind, limit, actual, self.describe(actual))
+            message = self.explain(case, actual)
+            case.refuse(self.kind, limit, actual, message, wait_ms=self.wait_ms(case), basis=self.basis)
 
     def headroom(self, case: CaseT) -> Headroom | None:
         actual = self.measure(case)
         return (
             None
             if actual is None
-            else gauge(self.kind, self.limit(), actual, self.describe(actual), self.is_floor)
+            else gauge(self.kind, self.limit(), actual, self.explain(case, actual), self.is_floor)
         )
 
 
@@ -168,7 +174,7 @@ class Budget(Struct):
         if total > self.limit:
             wait_ms = windows.wait_ms(self.window, self.span_ms, case.now_ms, total - self.limit)
             case.refuse(
-                self.kind, self.limit, total, self.describe(total), wait_ms=wait_ms, on_evidence=False
+                self.kind, self.limit, total, self.describe(total), wait_ms=wait_ms, basis=Basis.REQUEST
             )
 
     def headroom(self, case: Case, reserved: int = 0) -> Headroom:

@@ -5,11 +5,11 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import ETHEREUM, Address, AddressField, PublicKey, Uint, Uint64
-from pakt_enclave.case import Action, Case
-from pakt_enclave.constraints.base import EVERY_ACTION, Constraint, Lines, Reader
+from pakt_enclave.case import Action, Basis, Case
+from pakt_enclave.constraints.base import Constraint, Lines, Reader
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.units import decimal, duration
-from pakt_proto.limits import NEVER
+from pakt_proto.limits import MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS, NEVER
 
 if TYPE_CHECKING:
     from pakt_enclave.policy import Policy
@@ -64,17 +64,28 @@ class HeartbeatConfig(Constraint[Case], number=4, kind="heartbeat_config"):
     max_staleness_secs: Annotated[int, Uint(32, 1, MAX_STALENESS_SECS)]
 
     def review(self, reader: Reader) -> Lines:
-        return Lines(not_allowed=f"Acting on evidence more than {duration(self.max_staleness_secs)} old")
+        age = duration(self.max_staleness_secs)
+        if reader.policy.chain in ETHEREUM:
+            return Lines(not_allowed=f"Acting on evidence more than {age} old")
+        marks, positions = (
+            duration(min(self.max_staleness_secs, limit_ms // 1000))
+            for limit_ms in (MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS)
+        )
+        return Lines(
+            not_allowed=f"Acting on prices more than {marks} old, adding risk on positions more than"
+            f" {positions} old, or on other evidence more than {age} old"
+        )
 
     def examples(self, base: Sample) -> Iterable[Example]:
         seconds = self.max_staleness_secs
+        if base.action is not Action.SWAP:
+            seconds = min(seconds, MAX_MARK_AGE_MS // 1000)
         yield base.at_limit(f"An order on evidence {duration(seconds)} old", evidence_age_ms=seconds * 1000)
         yield base.past_limit("The same on evidence 1 ms older", evidence_age_ms=seconds * 1000 + 1)
 
 
 class ExpiryConfig(Constraint[Case], number=5, kind="expiry_config"):
     required = True
-    actions = EVERY_ACTION
 
     delta_secs: Annotated[int, Uint(32, 1, 86_400)]
 
@@ -95,7 +106,7 @@ class ExpiryConfig(Constraint[Case], number=5, kind="expiry_config"):
             )
         else:
             return
-        case.refuse(self.kind, limit, expires_ms, message, on_evidence=False)
+        case.refuse(self.kind, limit, expires_ms, message, basis=Basis.REQUEST)
 
     @staticmethod
     def _can_expire(case: Case) -> bool:

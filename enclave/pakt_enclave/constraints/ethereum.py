@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import ETHEREUM, Address, SetOf, Text, Uint, Uint64
-from pakt_enclave.case import Action
+from pakt_enclave.case import Action, Basis
 from pakt_enclave.constraints.base import Bound, Budget, Constraint, Lines, Reader
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.ethereum.case import TransactionCase
@@ -19,8 +19,6 @@ from pakt_proto.v1.context_pb2 import Headroom
 if TYPE_CHECKING:
     from pakt_enclave.policy import Policy
 
-_ORDERS = frozenset({Action.SWAP})
-_TRANSACTIONS = frozenset({Action.APPROVAL, Action.SWAP})
 _FeedAge = Annotated[int, Uint(32, 1, 2 * 86_400)]
 
 
@@ -29,7 +27,6 @@ class TokenSpender(Constraint[TransactionCase], number=50, kind="token_spender")
 
     chains = ETHEREUM
     required = True
-    actions = _ORDERS
 
     chain_id: Uint64
     token: Address
@@ -55,11 +52,11 @@ class TokenSpender(Constraint[TransactionCase], number=50, kind="token_spender")
         request = case.request
         if request.chain != CHAIN_LABEL:
             message = f"the order is for the chain {request.chain}, and the Pakt is for {CHAIN_LABEL}"
-            case.refuse(self.kind, CHAIN_LABEL, request.chain, message, on_evidence=False)
+            case.refuse(self.kind, CHAIN_LABEL, request.chain, message, basis=Basis.REQUEST)
         if request.spender != self.spender:
             allowed, called = "0x" + self.spender.hex(), "0x" + request.spender.hex()
             message = f"the order calls {called}, and the Pakt's spender is {allowed}"
-            case.refuse(self.kind, allowed, called, message, on_evidence=False)
+            case.refuse(self.kind, allowed, called, message, basis=Basis.REQUEST)
 
     def review(self, reader: Reader) -> Lines:
         return Lines(
@@ -77,7 +74,6 @@ class TokenSpender(Constraint[TransactionCase], number=50, kind="token_spender")
 class AllowanceCap(Bound[TransactionCase], number=51, kind="allowance_cap"):
     chains = ETHEREUM
     required = True
-    actions = frozenset({Action.APPROVAL})
 
     max_tokens_micro: Uint64
 
@@ -105,7 +101,6 @@ class AllowanceCap(Bound[TransactionCase], number=51, kind="allowance_cap"):
 class BitcoinRecipients(Constraint[TransactionCase], number=52, kind="bitcoin_recipients"):
     chains = ETHEREUM
     required = True
-    actions = _ORDERS
 
     addresses: Annotated[tuple[str, ...], SetOf(Text(90), 64)]
 
@@ -113,7 +108,7 @@ class BitcoinRecipients(Constraint[TransactionCase], number=52, kind="bitcoin_re
         recipient = case.plan.recipient
         if recipient not in self.addresses:
             message = f"the order pays {recipient}, which is not among the allowed Bitcoin recipients"
-            case.refuse(self.kind, ", ".join(self.addresses), recipient, message, on_evidence=False)
+            case.refuse(self.kind, ", ".join(self.addresses), recipient, message, basis=Basis.REQUEST)
 
     def review(self, reader: Reader) -> Lines:
         return Lines(
@@ -130,7 +125,6 @@ class BitcoinRecipients(Constraint[TransactionCase], number=52, kind="bitcoin_re
 class GasCostCap(Bound[TransactionCase], number=53, kind="gas_cost_cap"):
     chains = ETHEREUM
     required = True
-    actions = _TRANSACTIONS
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
@@ -176,7 +170,6 @@ class DailyCap(Constraint[TransactionCase]):
 
 class DailyGasCostCap(DailyCap, number=54, kind="daily_gas_cost_cap"):
     required = True
-    actions = _TRANSACTIONS
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
@@ -202,8 +195,6 @@ class DailyGasCostCap(DailyCap, number=54, kind="daily_gas_cost_cap"):
 
 
 class DailyTokensOutCap(DailyCap, number=55, kind="daily_tokens_out_cap"):
-    actions = _ORDERS
-
     max_tokens_micro: Annotated[int, Uint(64, 1)]
 
     def budget(self, case: TransactionCase) -> tuple[Budget, int]:

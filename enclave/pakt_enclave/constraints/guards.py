@@ -15,8 +15,8 @@ from pakt_enclave.artifact.fields import (
     asset_label,
     chain_name,
 )
-from pakt_enclave.case import Action, Case
-from pakt_enclave.constraints.base import EVERY_ACTION, Bound, Budget, Constraint, Lines, Reader
+from pakt_enclave.case import Action, Basis, Case
+from pakt_enclave.constraints.base import Bound, Budget, Constraint, Lines, Reader
 from pakt_enclave.constraints.samples import Example, Sample, whole_cents
 from pakt_enclave.units import (
     BPS,
@@ -36,13 +36,11 @@ if TYPE_CHECKING:
     from pakt_enclave.policy import Policy
 
 DEFAULT_WINDOW_SECS = 60
-_TRADING = frozenset({Action.OPEN, Action.EXIT, Action.SWAP})
 _MICRO_PER_BP = MICRO // BPS
 
 
 class AllowedAssets(Constraint[Case], number=10, kind="allowed_assets"):
     required = True
-    actions = EVERY_ACTION
 
     # The chain on which any asset is allowed; zero when they are listed.
     any_on_chain: Annotated[int, Uint(8)]
@@ -63,7 +61,7 @@ class AllowedAssets(Constraint[Case], number=10, kind="allowed_assets"):
                 allowed = ", ".join(asset_label(each) for _, each in self.assets[:20])
                 allowed += ", …" * (len(self.assets) > 20)
                 message = f"{asset_label(asset)} is not among the allowed assets"
-                case.refuse(self.kind, allowed, asset_label(asset), message, on_evidence=False)
+                case.refuse(self.kind, allowed, asset_label(asset), message, basis=Basis.REQUEST)
 
     def review(self, reader: Reader) -> Lines:
         chain = chain_name(self.only_chain())
@@ -89,6 +87,7 @@ class SizeCap(Bound[Case]):
     """The notional of one action's legs."""
 
     scopable = True
+    basis = Basis.MARKS
 
     def notional(self, case: Case, *, opens_only: bool) -> int:
         total, scope = 0, self.scope
@@ -107,9 +106,6 @@ class SizeCap(Bound[Case]):
 
 
 class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
-    actions = _TRADING
-    waived_for_exits = True
-
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
     def limit(self) -> int:
@@ -129,17 +125,15 @@ class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
 
     @classmethod
     def review_absent(cls, reader: Reader) -> Lines:
-        acting = Action.SWAP if reader.policy.chain in ETHEREUM else Action.OPEN
-        caps = [c for c in reader.policy.constraints if isinstance(c, SizeCap) and acting in c.actions]
+        caps = [c for c in reader.policy.constraints if isinstance(c, SizeCap)]
+        if reader.policy.chain in HYPERLIQUID:
+            caps = [cap for cap in caps if not isinstance(cap, CollateralMovement)]
         if any(cap.scope is None for cap in caps):
             return Lines()
         return Lines("Orders with no size cap" + ", in assets without one of their own" * bool(caps))
 
 
 class RateLimit(Constraint[Case], number=12, kind="rate_limit"):
-    actions = EVERY_ACTION
-    waived_for_exits = True
-
     max_actions: Annotated[int, Uint(32, 1)]
     window_secs: Annotated[int, Uint(32, 1, 30 * 86_400)] = DEFAULT_WINDOW_SECS
 
@@ -187,14 +181,12 @@ def _check_collar(constraint: Constraint[Case], case: Case, low: int, high: int)
             f"the price of {trade.name} is {percent(abs(rate - MICRO), of=MICRO)} {side} the attested price,"
             f" and the limit is {percent(abs(limit - MICRO), of=MICRO)}"
         )
-        case.refuse(constraint.kind, limit, rate, message)
+        case.refuse(constraint.kind, limit, rate, message, basis=Basis.MARKS)
 
 
 class EffectiveRateCollar(Constraint[Case], number=13, kind="effective_rate_collar"):
     required = True
     scopable = True
-    actions = _TRADING
-    waived_for_exits = True
 
     min_rate_micro: Annotated[int, Uint(64, 1)]
     max_rate_micro: Annotated[int, Uint(64, 1)]
@@ -233,7 +225,6 @@ class CollateralMovement(SizeCap, number=14, kind="collateral_movement"):
     """Inert on Hyperliquid, where no action that the enclave signs moves collateral."""
 
     scopable = False
-    actions = frozenset({Action.SWAP})
 
     max_out_usd_micro: Uint64
 
@@ -256,9 +247,14 @@ class CollateralMovement(SizeCap, number=14, kind="collateral_movement"):
         return super().examples(base) if base.action is Action.SWAP else ()
 
 
+def _but_triggers(reader: Reader) -> str:
+    if any(constraint.kind == "protective_orders" for constraint in reader.policy.constraints):
+        return ". A stop or take-profit is not held to that price, and may slip further"
+    return ""
+
+
 class ExitAllowance(Constraint[Case], number=15, kind="exit_allowance"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.EXIT})
 
     max_slippage_bps: Annotated[int, Uint(16, 1, BPS - 1)]
     max_actions: Annotated[int, Uint(32, 1)]
@@ -285,7 +281,8 @@ class ExitAllowance(Constraint[Case], number=15, kind="exit_allowance"):
         slippage = percent(self.max_slippage_bps)
         rate = f"{counted(self.max_actions, 'exit')} in any {duration(reader.policy.rate_window_ms // 1000)}"
         return Lines(
-            f"Exits of any size within {slippage} of the attested price, up to {rate}, even when opens are refused",
+            f"Exits of any size within {slippage} of the attested price, up to {rate}, even when opens are refused"
+            + _but_triggers(reader),
             f"An exit more than {slippage} from the attested price, or more than {rate}",
         )
 
@@ -293,6 +290,7 @@ class ExitAllowance(Constraint[Case], number=15, kind="exit_allowance"):
     def review_absent(cls, reader: Reader) -> Lines:
         return Lines(
             "Exits even when opens are refused, within the same size, price and rate limits as any order"
+            + _but_triggers(reader)
         )
 
     def examples(self, base: Sample) -> Iterable[Example]:
@@ -304,3 +302,14 @@ class ExitAllowance(Constraint[Case], number=15, kind="exit_allowance"):
         yield base.past_limit(f"An exit {percent(bps + 1)} above it", action=exit_, rate_bps=BPS + bps + 1)
         yield base.at_limit(f"Exit number {count:,} in one window", action=exit_, recent_exits=count - 1)
         yield base.past_limit(f"Exit number {count + 1:,} in one window", action=exit_, recent_exits=count)
+
+
+def collar_band(policy: "Policy", asset: AssetId) -> tuple[int, int]:
+    """The lowest and highest price ÷ mark that an order may carry, in millionths."""
+    collars = policy.applying_to(EffectiveRateCollar, asset)
+    return max(each.min_rate_micro for each in collars), min(each.max_rate_micro for each in collars)
+
+
+def exit_band(policy: "Policy", asset: AssetId) -> tuple[int, int]:
+    allowance = policy.find(ExitAllowance)
+    return allowance.band() if allowance else collar_band(policy, asset)

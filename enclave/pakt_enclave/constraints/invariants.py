@@ -4,7 +4,6 @@ from collections.abc import Iterable
 from typing import Annotated
 
 from pakt_enclave.artifact.fields import HYPERLIQUID, Choice, Uint, Uint64
-from pakt_enclave.case import Action
 from pakt_enclave.constraints.base import Bound, Constraint, Lines, Reader
 from pakt_enclave.constraints.samples import Example, Sample
 from pakt_enclave.hyperliquid.case import PerpCase
@@ -17,7 +16,6 @@ _UNBOUNDED = 2**63 - 1
 
 class MarginMode(Constraint[PerpCase], number=6, kind="margin_mode"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN})
     grants_permission = True
 
     required_mode: Annotated[str, Choice(("cross",))]
@@ -50,19 +48,18 @@ class MarginMode(Constraint[PerpCase], number=6, kind="margin_mode"):
 
 class Invariant(Bound[PerpCase]):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN, Action.LEVERAGE})
     is_floor = True
 
     def of_pool(self, pool: Pool) -> int | None:
         raise NotImplementedError
 
     def measure(self, case: PerpCase) -> int | None:
-        worst = None
-        for pool in case.touched:
-            value = self.of_pool(pool)
-            if worst is None or (value is not None and (value < worst) == self.is_floor):
-                worst = value
-        return worst
+        values = [value for pool in case.touched if (value := self.of_pool(pool)) is not None]
+        return min(values, default=None) if self.is_floor else max(values, default=None)
+
+    def explain(self, case: PerpCase, actual: int) -> str:
+        pool = next(pool for pool in case.touched if self.of_pool(pool) == actual)
+        return case.about_pool(pool, self.describe(actual))
 
 
 def equity_examples(base: Sample, least_equity: int, **changes: int) -> Iterable[Example]:

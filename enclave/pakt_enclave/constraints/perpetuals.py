@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import HYPERLIQUID, Address, Choice, SetOf, Uint, Uint32
-from pakt_enclave.case import Action, Case
+from pakt_enclave.case import Action, Basis, Case
 from pakt_enclave.constraints.base import Bound, Budget, Constraint, Lines, Reader
 from pakt_enclave.constraints.guards import SizeCap
 from pakt_enclave.constraints.invariants import Invariant, equity_examples
@@ -18,13 +18,11 @@ from pakt_proto.v1.context_pb2 import Headroom
 if TYPE_CHECKING:
     from pakt_enclave.policy import Policy
 
-_OPENS = frozenset({Action.OPEN})
 _TENTHS_BP = 10 * BPS
 
 
 class AllowedSides(Constraint[Case], number=30, kind="allowed_sides"):
     chains = HYPERLIQUID
-    actions = _OPENS
     scopable = True
 
     sides: Annotated[tuple[str, ...], SetOf(Choice(("long", "short")), 2)]
@@ -40,7 +38,7 @@ class AllowedSides(Constraint[Case], number=30, kind="allowed_sides"):
             side = "long" if trade.is_buy else "short"
             if trade.opens and side not in self.sides and self.covers(trade.asset):
                 message = f"opening {side} in {trade.name} is not allowed"
-                case.refuse(self.kind, ", ".join(self.sides), side, message, on_evidence=False)
+                case.refuse(self.kind, ", ".join(self.sides), side, message, basis=Basis.REQUEST)
 
     def review(self, reader: Reader) -> Lines:
         forbidden = {"long", "short"}.difference(self.sides)
@@ -62,7 +60,6 @@ class AllowedSides(Constraint[Case], number=30, kind="allowed_sides"):
 
 class OpenSizeCap(SizeCap, number=31, kind="open_size_cap"):
     chains = HYPERLIQUID
-    actions = _OPENS
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
@@ -82,7 +79,6 @@ class OpenSizeCap(SizeCap, number=31, kind="open_size_cap"):
 
 class TotalExposureCap(Bound[PerpCase], number=32, kind="total_exposure_cap"):
     chains = HYPERLIQUID
-    actions = _OPENS
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
@@ -112,7 +108,6 @@ class TotalExposureCap(Bound[PerpCase], number=32, kind="total_exposure_cap"):
 
 class DailyOpenVolumeCap(Constraint[PerpCase], number=33, kind="daily_open_volume_cap"):
     chains = HYPERLIQUID
-    actions = _OPENS
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
@@ -148,7 +143,6 @@ class DailyOpenVolumeCap(Constraint[PerpCase], number=33, kind="daily_open_volum
 
 class LeverageSettingCap(Constraint[PerpCase], number=34, kind="leverage_setting_cap"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN, Action.LEVERAGE})
     scopable = True
     grants_permission = True
 
@@ -158,13 +152,14 @@ class LeverageSettingCap(Constraint[PerpCase], number=34, kind="leverage_setting
         for asset, leverage in case.highest_leverage_settings().items():
             if leverage > self.max_x and self.covers(asset):
                 message = f"the leverage setting of {case.markets[asset].name} is {leverage}×, and the cap is {self.max_x}×"
-                case.refuse(self.kind, self.max_x, leverage, message, on_evidence=case.action is Action.OPEN)
+                basis = Basis.ACCOUNT if case.action is Action.OPEN else Basis.REQUEST
+                case.refuse(self.kind, self.max_x, leverage, message, basis=basis)
 
     @classmethod
     def check_absent(cls, case: PerpCase) -> None:
         if case.action is Action.LEVERAGE and not case.policy.applying_to(cls, case.assets[0]):
             message = "the Pakt does not let the agent change this leverage setting"
-            case.refuse(cls.kind, "absent", "updateLeverage", message, on_evidence=False)
+            case.refuse(cls.kind, "absent", "updateLeverage", message, basis=Basis.REQUEST)
 
     def review(self, reader: Reader) -> Lines:
         where = self.where(reader)
@@ -186,8 +181,6 @@ class LeverageSettingCap(Constraint[PerpCase], number=34, kind="leverage_setting
 
 class LiquidationDistance(Invariant, number=37, kind="liquidation_distance"):
     """Covers every position in the pool, since under cross margin one open moves them all."""
-
-    actions = _OPENS
 
     min_bps: Annotated[int, Uint(16, 1, BPS - 1)]
 
@@ -221,7 +214,7 @@ class LiquidationDistance(Invariant, number=37, kind="liquidation_distance"):
 
 class FundingRateCap(Bound[PerpCase], number=38, kind="funding_rate_cap"):
     chains = HYPERLIQUID
-    actions = _OPENS
+    basis = Basis.MARKS
 
     max_micro_per_hour: Uint32
 
@@ -257,7 +250,6 @@ class FundingRateCap(Bound[PerpCase], number=38, kind="funding_rate_cap"):
 
 class BuilderFee(Constraint[PerpCase], number=39, kind="builder_fee"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN, Action.EXIT, Action.PROTECT})
     grants_permission = True
 
     address: Address
@@ -268,17 +260,17 @@ class BuilderFee(Constraint[PerpCase], number=39, kind="builder_fee"):
         if builder and builder != self.address:
             message = f"the builder 0x{builder.hex()} is not the one that the Pakt names"
             case.refuse(
-                self.kind, f"0x{self.address.hex()}", f"0x{builder.hex()}", message, on_evidence=False
+                self.kind, f"0x{self.address.hex()}", f"0x{builder.hex()}", message, basis=Basis.REQUEST
             )
         if fee > self.max_fee_tenths_bp:
             message = f"the builder fee is {percent(fee, of=_TENTHS_BP)}, and the cap is {self._cap()}"
-            case.refuse(self.kind, self.max_fee_tenths_bp, fee, message, on_evidence=False)
+            case.refuse(self.kind, self.max_fee_tenths_bp, fee, message, basis=Basis.REQUEST)
 
     @classmethod
     def check_absent(cls, case: PerpCase) -> None:
         if builder := case.request.builder:
             case.refuse(
-                cls.kind, "absent", f"0x{builder.hex()}", "the Pakt allows no builder", on_evidence=False
+                cls.kind, "absent", f"0x{builder.hex()}", "the Pakt allows no builder", basis=Basis.REQUEST
             )
 
     def _cap(self) -> str:

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import HYPERLIQUID, Uint
-from pakt_enclave.case import Action
+from pakt_enclave.case import Action, Basis
 from pakt_enclave.constraints.base import Constraint, Lines, Reader
 from pakt_enclave.constraints.guards import RateLimit
 from pakt_enclave.constraints.samples import Example, Sample
+from pakt_enclave.hyperliquid.account import TriggerOrder
 from pakt_enclave.hyperliquid.actions import Leg, Trigger
 from pakt_enclave.hyperliquid.case import PerpCase
 from pakt_enclave.units import BPS, ceil_div, decimal, percent, price
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
 
 class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN, Action.PROTECT, Action.CANCEL})
     grants_permission = True
 
     max_slippage_bps: Annotated[int, Uint(16, 1, BPS - 1)]
@@ -43,12 +43,12 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
                 "market",
                 "limit",
                 f"the {trigger.name} must be a market trigger",
-                on_evidence=False,
+                basis=Basis.REQUEST,
             )
         if leg.size != full_size:
             wanted, actual = decimal(full_size, 8), decimal(leg.size, 8)
             message = f'the {trigger.name} must be for the whole {"order" if parent else "position"}: size "{wanted}"'
-            case.refuse(self.kind, wanted, actual, message, on_evidence=False)
+            case.refuse(self.kind, wanted, actual, message, basis=Basis.REQUEST)
 
     def _check_prices(self, case: PerpCase, leg: Leg, trigger: Trigger) -> None:
         mark = case.markets[leg.asset].mark
@@ -56,7 +56,7 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
         if not (trigger.price > mark if above else trigger.price < mark):
             side = "above" if above else "below"
             message = f"the {trigger.name} at {price(trigger.price)} must be {side} the mark of {price(mark)}"
-            case.refuse(self.kind, decimal(mark, 8), decimal(trigger.price, 8), message)
+            case.refuse(self.kind, decimal(mark, 8), decimal(trigger.price, 8), message, basis=Basis.MARKS)
         adverse = leg.price - trigger.price if leg.is_buy else trigger.price - leg.price
         slippage = ceil_div(abs(adverse) * BPS, trigger.price)
         if slippage > self.max_slippage_bps:
@@ -64,11 +64,11 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
                 f"the {trigger.name}'s limit is {percent(slippage)} from its trigger,"
                 f" and the cap is {percent(self.max_slippage_bps)}"
             )
-            case.refuse(self.kind, self.max_slippage_bps, slippage, message, on_evidence=False)
-        if trigger.is_stop and adverse < 0:
-            message = "the stop's limit is better than its trigger, so it could not fill"
+            case.refuse(self.kind, self.max_slippage_bps, slippage, message, basis=Basis.REQUEST)
+        if adverse < 0:
+            message = f"the {trigger.name}'s limit is better than its trigger, so it could not fill"
             case.refuse(
-                self.kind, decimal(trigger.price, 8), decimal(leg.price, 8), message, on_evidence=False
+                self.kind, decimal(trigger.price, 8), decimal(leg.price, 8), message, basis=Basis.REQUEST
             )
 
     @classmethod
@@ -80,7 +80,7 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
                 "absent",
                 "cancel" if case.request.cancels else "trigger",
                 message,
-                on_evidence=False,
+                basis=Basis.REQUEST,
             )
 
     def review(self, reader: Reader) -> Lines:
@@ -106,7 +106,6 @@ class ProtectiveOrders(Constraint[PerpCase], number=35, kind="protective_orders"
 
 class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss"):
     chains = HYPERLIQUID
-    actions = frozenset({Action.OPEN, Action.CANCEL})
 
     def contradiction(self, policy: "Policy") -> str:
         rate_limit = policy.find(RateLimit)
@@ -125,7 +124,7 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
         """An open brings liquidation nearer, which may pass the stop of an earlier one that is still live."""
         parent, stop_price = case.request.legs[0], case.request.stop_price()
         if not stop_price:
-            case.refuse(self.kind, "a stop", "none", "the open carries no stop-loss", on_evidence=False)
+            case.refuse(self.kind, "a stop", "none", "the open carries no stop-loss", basis=Basis.REQUEST)
             return
         stops = {(parent.asset, parent.is_buy, stop_price): "the stop"}
         for leg in case.reserved.legs:
@@ -141,7 +140,8 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
         for asset, position in case.account.positions.items():
             if case.policy.allows(asset):
                 size = abs(position.size)
-                covered = _covered(case, asset, size, long=position.size > 0)
+                stops = _covering(case, asset, long=position.size > 0) if size else []
+                covered = sum(stop.size or size for stop in stops)
                 if covered < size:
                     message = f"the {case.markets[asset].name} position lacks a live stop between mark and liquidation"
                     case.refuse(self.kind, decimal(size, 8), decimal(covered, 8), message)
@@ -153,14 +153,12 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
                 continue
             long = not order.is_buy
             size = abs(case.worst_size(asset, long=long))
-            loosest = order.trigger_price if order.is_stop else None
-            covered = _covered(case, asset, size, long=long, loosest=loosest)
-            if covered < size:
+            if size and not _is_replaced(case, order):
                 message = (
                     f"cancelling order {oid} would leave the {case.markets[asset].name} position"
-                    " without a stop that is at least as tight"
+                    " without a whole-position stop that is at least as tight"
                 )
-                case.refuse(self.kind, decimal(size, 8), decimal(covered, 8), message)
+                case.refuse(self.kind, decimal(size, 8), 0, message)
 
     def review(self, reader: Reader) -> Lines:
         return Lines(
@@ -177,19 +175,39 @@ class RequireStopLoss(Constraint[PerpCase], number=36, kind="require_stop_loss")
         yield base.past_limit("An open without one", stop_distance_bps=None)
 
 
-def _covered(case: PerpCase, asset: int, size: int, *, long: bool, loosest: int | None = None) -> int:
-    """How much of `size` is protected by attested stops that no live or proposed cancel names."""
-    if not size:
-        return 0
-    direction = 1 if long else -1
-    mark = direction * case.markets[asset].mark
-    bound = direction * case.liquidation_price(asset, long=long) + 1
-    if loosest is not None:
-        bound = max(bound, direction * loosest)
-    return sum(
-        stop.size or size
+def stops_of_position(case: PerpCase, asset: int, *, long: bool) -> list[TriggerOrder]:
+    """Its attested market stops that have yet to fire, and that no live or proposed cancel names."""
+    position = case.account.positions.get(asset)
+    # The venue drops the stops of a position that closes, so any that are still listed are dead.
+    if position is None or (position.size > 0) != long:
+        return []
+    mark = case.markets[asset].mark
+    return [
+        stop
         for stop in case.account.live_stops.get(asset, ())
         if stop.is_buy != long
-        and bound <= direction * stop.trigger_price < mark
+        and _is_tighter(mark, stop.trigger_price, long=long)
         and not case.is_cancelled(stop.oid)
-    )
+    ]
+
+
+def _covering(case: PerpCase, asset: int, *, long: bool) -> list[TriggerOrder]:
+    """Those of them that fire before liquidation."""
+    liquidation = case.liquidation_price(asset, long=long)
+    stops = stops_of_position(case, asset, long=long)
+    return [stop for stop in stops if _is_tighter(stop.trigger_price, liquidation, long=long)]
+
+
+def _is_replaced(case: PerpCase, order: TriggerOrder) -> bool:
+    """A sized stop can vanish with its take-profit, so only a whole-position stop replaces another."""
+    long = not order.is_buy
+    for stop in _covering(case, order.asset, long=long):
+        is_looser = order.is_stop and _is_tighter(order.trigger_price, stop.trigger_price, long=long)
+        if not stop.size and not is_looser:
+            return True
+    return False
+
+
+def _is_tighter(price: int, than: int, *, long: bool) -> bool:
+    """Whether a market that moves against the position reaches `price` first."""
+    return price > than if long else price < than

@@ -8,7 +8,7 @@ from pakt_enclave.ethereum import rules
 from pakt_enclave.ethereum.facts import Wallet
 from pakt_enclave.ethereum.ledger import Ledger
 from pakt_enclave.ethereum.requests import Request
-from pakt_enclave.units import ceil_div
+from pakt_enclave.units import ceil_div, counted, dollars
 from pakt_enclave.windows import DAY_MS
 from pakt_proto.ethereum import USDT, least_sats
 from pakt_proto.limits import NEVER
@@ -65,6 +65,13 @@ class TransactionCase(Case):
         alone.breaches = []
         alone.reserved_gas_usd_micro, alone.reserved_tokens_out = self.gas_usd_micro, self.tokens_out
         return alone
+
+    def describe_reservations(self) -> str:
+        usage = self.ledger.usage
+        return (
+            f"{counted(len(usage.nonces), 'signed transaction')} may still be mined or not be final, with"
+            f" {rules.usdt(sum(usage.nonce_tokens_out))} of orders and {dollars(sum(usage.nonce_gas_usd_micro))} of gas"
+        )
 
     def refresh_needs(self) -> list[EvidenceNeed]:
         return [EvidenceNeed(query=self._query, refresh=True)]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pakt_enclave.case import Action
+from pakt_enclave.case import Action, Basis
 from pakt_enclave.ethereum.ledger import MAX_RESERVATIONS
 from pakt_enclave.units import decimal
 from pakt_proto.ethereum import USDT_DECIMALS
@@ -30,7 +30,7 @@ def check_transaction(case: TransactionCase) -> None:
     least_gas = 21_000 + 40 * len(request.data) - 30 * request.data.count(0)
     if request.gas_limit < least_gas:
         message = f"the gasLimit is {request.gas_limit:,}, and the chain takes no less than {least_gas:,}"
-        case.refuse(_VENUE_RULE, least_gas, request.gas_limit, message, on_evidence=False)
+        case.refuse(_VENUE_RULE, least_gas, request.gas_limit, message, basis=Basis.REQUEST)
     if request.max_fee < wallet.base_fee:
         message = (
             f"the maxFeePerGas is {decimal(request.max_fee, 9)} gwei,"
@@ -75,13 +75,13 @@ def check_plan(case: TransactionCase) -> None:
     ):  # fmt: skip
         if actual != expected:
             limit, found = "0x" + expected.hex(), "0x" + actual.hex()
-            case.refuse(_PLAN, limit, found, what.format(found, limit), on_evidence=False)
+            case.refuse(_PLAN, limit, found, what.format(found, limit), basis=Basis.REQUEST)
     if request.amount != plan.amount:
         message = f"the calldata takes {usdt(request.amount)}, and the plan is for {usdt(plan.amount)}"
-        case.refuse(_PLAN, plan.amount, request.amount, message, on_evidence=False)
+        case.refuse(_PLAN, plan.amount, request.amount, message, basis=Basis.REQUEST)
     if plan.affiliates or plan.affiliate_fee:
         count = max(1, len(plan.affiliates))
-        case.refuse(_PLAN, 0, count, "the order pays an affiliate, and none is allowed", on_evidence=False)
+        case.refuse(_PLAN, 0, count, "the order pays an affiliate, and none is allowed", basis=Basis.REQUEST)
     if case.order_nonce is not None and case.order_nonce != request.nonce:
         message = f"the order was already signed at nonce {case.order_nonce}, and could be paid twice"
-        case.refuse(_PLAN, case.order_nonce, request.nonce, message, on_evidence=False)
+        case.refuse(_PLAN, case.order_nonce, request.nonce, message, basis=Basis.REQUEST)

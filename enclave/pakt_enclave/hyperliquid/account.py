@@ -7,10 +7,16 @@ from msgspec import Struct
 from pakt_enclave.units import VALUE_PER_MICRO
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.evidence_pb2 import Evidence
-from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_STOP_MARKET, TRIGGER_TAKE_PROFIT, OpenOrder
+from pakt_proto.v1.hyperliquid_pb2 import (
+    TRIGGER_STOP_LIMIT,
+    TRIGGER_STOP_MARKET,
+    TRIGGER_TAKE_PROFIT,
+    OpenOrder,
+)
 
 _STANDARD_MODES = ("default", "disabled")
 _UNIFIED_MODE = "unifiedAccount"
+_KNOWN_TRIGGERS = (TRIGGER_STOP_MARKET, TRIGGER_STOP_LIMIT, TRIGGER_TAKE_PROFIT)
 
 FACTS = ("the account mode", "fees", "open orders", "positions")
 # When each of those was read.
@@ -23,6 +29,7 @@ class PendingLeg(Struct, array_like=True, gc=False):
     asset: int
     is_buy: bool
     size: int
+    # Zero for an owner's order that has no limit.
     price: int
     builder_fee: int = 0
     settled_ms: int = 0
@@ -37,6 +44,8 @@ class Position(Struct, gc=False):
     value: int
     # Its own equity; None when it is cross.
     isolated_margin: int | None
+    # It did not change while the open orders were read, nor since.
+    steady: bool
 
 
 class Setting(Struct, gc=False):
@@ -84,7 +93,7 @@ class Account:
             asset, isolated = position.asset, position.isolated
             margin = position.isolated_margin_usd_micro * VALUE_PER_MICRO if isolated else None
             value = position.value_usd_micro * VALUE_PER_MICRO
-            self.positions[asset] = Position(position.size_e8, value, margin)
+            self.positions[asset] = Position(position.size_e8, value, margin, position.steady)
             self.settings[asset] = Setting(position.leverage, isolated, positions_ms)
             if isolated:
                 self.isolated.append(asset)
@@ -109,7 +118,8 @@ class Account:
     def _add_order(self, order: OpenOrder) -> None:
         if not order.reduce_only:
             self.resting.append(PendingLeg(order.asset, order.is_buy, order.size_e8, order.limit_price_e8))
-        if order.trigger:
+        # A type that the attestor does not know is never cover, and is not the agent's to cancel.
+        if order.trigger in _KNOWN_TRIGGERS:
             room = order.limit_price_e8 - order.trigger_price_e8
             can_fill = room >= 0 if order.is_buy else room <= 0
             is_stop = order.trigger != TRIGGER_TAKE_PROFIT
@@ -128,6 +138,12 @@ class Account:
             self.triggers[order.oid] = trigger
             if is_live_stop:
                 self.live_stops.setdefault(order.asset, []).append(trigger)
+
+    def has_outdated_stops(self) -> bool:
+        """A stop dies unseen when its position closes or its take-profit fills."""
+        return any(
+            not position.steady and asset in self.live_stops for asset, position in self.positions.items()
+        )
 
     def without_settings(self, assets: list[int]) -> "Account":
         """A copy, since decisions share this one."""

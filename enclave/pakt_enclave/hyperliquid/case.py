@@ -6,10 +6,11 @@ from pakt_enclave.case import Action, Case, Situation, Trade
 from pakt_enclave.hyperliquid import rules
 from pakt_enclave.hyperliquid.account import NO_ACCOUNT, Account, PendingLeg
 from pakt_enclave.hyperliquid.actions import Request
-from pakt_enclave.hyperliquid.facts import Facts
+from pakt_enclave.hyperliquid.facts import Facts, dexes_of
 from pakt_enclave.hyperliquid.ledger import NOTHING_RESERVED, PendingLeverage, Reservations
+from pakt_enclave.hyperliquid.market import dex_of
 from pakt_enclave.hyperliquid.projection import Holding, Pool, cross_pool, isolated_pool_id, project
-from pakt_enclave.units import VALUE_PER_MICRO, ceil_div
+from pakt_enclave.units import VALUE_PER_MICRO, ceil_div, counted, dollars
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
 
@@ -32,7 +33,9 @@ class PerpCase(Case):
         self.legs = len(request.legs) + len(request.triggers) + len(request.cancels) + (request.leverage > 0)
 
         self.trades = []
-        pending, opening = account.resting + reserved.legs, 0
+        # Every open that may yet fill.
+        self.pending = pending = account.resting + reserved.legs
+        opening = 0
         for leg in request.legs:
             market, opens = facts.markets[leg.asset], not leg.reduce_only
             # A sell's limit is only a floor, so the mark counts when it is higher.
@@ -42,7 +45,16 @@ class PerpCase(Case):
             )
             if opens:
                 opening += notional
-                pending.append(PendingLeg(leg.asset, leg.is_buy, leg.size, leg.price, request.builder_fee))
+                pending.append(
+                    PendingLeg(
+                        leg.asset,
+                        leg.is_buy,
+                        leg.size,
+                        leg.price,
+                        request.builder_fee,
+                        stop_price=request.stop_price(),
+                    )
+                )
         self.opening_usd_micro = ceil_div(opening, VALUE_PER_MICRO)
 
         self.pools: dict[int, Pool] = {}
@@ -56,6 +68,36 @@ class PerpCase(Case):
                 pool = cross_pool(self.pools, account, asset)
                 if pool not in self.touched:
                     self.touched.append(pool)
+
+    def tradable_pools(self) -> list[Pool]:
+        """The account, as far as the Pakt can put it at risk."""
+        dexes = dexes_of(self.policy.assets)
+        if dexes is None or self.account.unified:
+            return list(self.pools.values())
+        return [pool for pool in self.pools.values() if pool.dex in dexes]
+
+    def note_equity(self) -> None:
+        """Kept even without a loss cap, so that a later Pakt with one starts from the truth."""
+        dexes = dexes_of(self.policy.assets)
+        equity = sum(pool.attested_equity for pool in self.tradable_pools())
+        self.ledger.equity.see(
+            None if dexes is None else tuple(sorted(dexes)), equity // VALUE_PER_MICRO, self.now_ms
+        )
+
+    def about_pool(self, pool: Pool, finding: str) -> str:
+        """The finding with the dex that it is about, or the plainer cause if that dex is empty."""
+        if self.account.unified:
+            return finding
+        # A HIP-3 market is named after its dex, as in xyz:TSLA.
+        names = [
+            market.name.partition(":")[0]
+            for asset, market in self.markets.items()
+            if dex_of(asset) == pool.dex
+        ]
+        dex = f"the {names[0]} dex" if pool.dex else "the main dex"
+        if not pool.attested_equity:
+            return f"{dex} holds no funds: a standard account's collateral is separate on each dex, so move USDC there"
+        return f"on {dex}, {finding}" if pool.dex else finding
 
     def isolated_opens(self) -> list[int]:
         settings = self.account.settings
@@ -101,6 +143,18 @@ class PerpCase(Case):
 
     def without_reservations(self) -> Self:
         return type(self)(self.situation, self.request, self.facts, self.account)
+
+    def describe_reservations(self) -> str:
+        reserved = sum(leg.size * self.markets[leg.asset].mark for leg in self.reserved.legs)
+        held = sum(
+            abs(position.size) * self.markets[asset].mark
+            for asset, position in self.account.positions.items()
+        )
+        return (
+            f"{counted(len(self.reserved.entries()), 'signed action')} may still take effect, with"
+            f" {dollars(ceil_div(reserved, VALUE_PER_MICRO))} of opens that count even if they have filled."
+            f" Apart from them, positions come to {dollars(ceil_div(held, VALUE_PER_MICRO))}"
+        )
 
     def refresh_needs(self) -> list[EvidenceNeed]:
         return self.facts.refresh_needs()

@@ -8,10 +8,11 @@ from msgspec import msgpack
 from pakt_enclave.cache import Cache
 from pakt_enclave.case import Situation
 from pakt_enclave.evidence import age_problem
-from pakt_enclave.hyperliquid.account import FACTS, Account
+from pakt_enclave.hyperliquid.account import FACTS, Account, FactTimes
 from pakt_enclave.hyperliquid.market import Market, dex_of
 from pakt_enclave.windows import DAY_MS
 from pakt_proto.faults import Code, Fault
+from pakt_proto.limits import MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceQuery
 from pakt_proto.v1.hyperliquid_pb2 import AccountQuery, HyperliquidFreshness, MarketQuery
 
@@ -46,11 +47,12 @@ def dexes_of(assets: frozenset[int] | None) -> frozenset[int] | None:
 class Facts:
     """What cannot be used is added to the situation's needs, so that the host can fetch it all at once."""
 
-    __slots__ = ("_account_query", "_situation", "_stale_settings", "ledger", "markets")
+    __slots__ = ("_account_query", "_judges_stops", "_situation", "_stale_settings", "ledger", "markets")
 
     def __init__(self, situation: Situation) -> None:
         self._situation = situation
         self._account_query = b""
+        self._judges_stops = False
         self._stale_settings: list[int] = []
         self.ledger = situation.usage.on_hyperliquid(situation.policy.chain)
         self.markets: dict[int, Market] = {}
@@ -58,21 +60,20 @@ class Facts:
     def read_markets(self, assets: Iterable[int]) -> None:
         situation, markets, last_ms = self._situation, self.markets, self.ledger.marks_ms
         policy, evidence = situation.policy, situation.evidence
+        max_age_ms = min(policy.max_staleness_ms, MAX_MARK_AGE_MS)
         for asset in assets:
             if asset in markets:
                 continue
             query, floor_ms, problem = market_query(policy.chain, asset), last_ms.get(dex_of(asset), 0), ""
             if market := evidence.read(query, policy.oracle_key, Market):
-                problem = age_problem(
-                    "the mark", market.time_ms, floor_ms, policy.max_staleness_ms, situation.now_ms
-                )
+                problem = age_problem("the mark", market.time_ms, floor_ms, max_age_ms, situation.now_ms)
                 if not problem:
                     markets[asset] = market
                     continue
-            freshness = HyperliquidFreshness(marks_ms=self._at_least(floor_ms))
+            freshness = HyperliquidFreshness(marks_ms=self._at_least(floor_ms, max_age_ms))
             evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
 
-    def read_account(self, traded: Iterable[int]) -> Account | None:
+    def read_account(self, traded: Iterable[int], *, judges_stops: bool) -> Account | None:
         """With the leverage settings of `traded`, and of the assets that live reservations could still trade."""
         situation, ledger = self._situation, self.ledger
         policy, source = situation.policy, situation.policy.state_source
@@ -84,9 +85,12 @@ class Facts:
             elif dexes is not None:
                 dexes |= {dex_of(entry.asset)}
         self._account_query = query = account_query(policy.chain, situation.venue_account, dexes, assets)
+        self._judges_stops = judges_stops
         problem = ""
         if account := situation.evidence.read(query, source.pubkey, Account, source.state_source_id):
             problem = self._account_problem(account, assets)
+            if not problem and judges_stops and account.has_outdated_stops():
+                problem = "evidence of open orders is from before a position last changed"
             if not problem:
                 # The attestor adds the settings of assets with resting orders. Without one, 1× is assumed.
                 for asset in account.flat_assets:
@@ -98,22 +102,25 @@ class Facts:
                     account = account.without_settings(self._stale_settings)
                 self._remember_account(account, assets)
                 return account
-        mode_ms, fees_ms, orders_ms, positions_ms = map(self._at_least, ledger.account_ms)
+        mode_ms, fees_ms, orders_ms, positions_ms = map(
+            self._at_least, ledger.account_ms, self._max_ages_ms()
+        )
         freshness = HyperliquidFreshness(
             mode_ms=mode_ms,
             fees_ms=fees_ms,
             orders_ms=orders_ms,
             positions_ms=positions_ms,
-            settings_ms={asset: self._at_least(ledger.settings_ms.get(asset, 0)) for asset in assets},
+            settings_ms={asset: self._setting_at_least(asset) for asset in assets},
+            steady_stops=judges_stops,
         )
         situation.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
         return None
 
     def _account_problem(self, account: Account, assets: set[int]) -> str:
-        max_age_ms, now_ms = self._situation.policy.max_staleness_ms, self._situation.now_ms
+        max_ages_ms, now_ms = self._max_ages_ms(), self._situation.now_ms
         times_ms, last_ms = account.times_ms, self.ledger.account_ms
         for index, fact in enumerate(FACTS):
-            if problem := age_problem(fact, times_ms[index], last_ms[index], max_age_ms, now_ms):
+            if problem := age_problem(fact, times_ms[index], last_ms[index], max_ages_ms[index], now_ms):
                 return problem
         _, _, orders_ms, positions_ms = times_ms
         if orders_ms > positions_ms:
@@ -130,9 +137,16 @@ class Facts:
             "the leverage setting", time_ms, floor_ms, situation.policy.max_staleness_ms, situation.now_ms
         )
 
-    def _at_least(self, last_used_ms: int) -> int:
+    def _max_ages_ms(self) -> FactTimes:
+        heartbeat_ms = self._situation.policy.max_staleness_ms
+        return heartbeat_ms, heartbeat_ms, heartbeat_ms, min(heartbeat_ms, MAX_POSITIONS_AGE_MS)
+
+    def _setting_at_least(self, asset: int) -> int:
+        return self._at_least(self.ledger.settings_ms.get(asset, 0), self._situation.policy.max_staleness_ms)
+
+    def _at_least(self, last_used_ms: int, max_age_ms: int) -> int:
         # A tenth is kept in hand, so that the fact is still fresh when it gets here.
-        return max(last_used_ms, self._situation.now_ms - self._situation.policy.max_staleness_ms * 9 // 10)
+        return max(last_used_ms, self._situation.now_ms - max_age_ms * 9 // 10)
 
     def remember_marks(self) -> None:
         last_ms = self.ledger.marks_ms
@@ -157,8 +171,9 @@ class Facts:
         needs = [EvidenceNeed(query=market_query(chain, asset), refresh=True) for asset in self.markets]
         if self._account_query:
             freshness = self.ledger.reserved.freshness_to_release(self._situation.now_ms)
+            freshness.steady_stops = self._judges_stops
             for asset in self._stale_settings:
-                freshness.settings_ms[asset] = self._at_least(self.ledger.settings_ms.get(asset, 0))
+                freshness.settings_ms[asset] = self._setting_at_least(asset)
             needs.append(EvidenceNeed(query=self._account_query, hyperliquid=freshness, refresh=True))
         return needs
 

@@ -65,8 +65,15 @@ class Market:
             deduction = bound // divisor - self.maintenance(bound) if self.tiers else 0
             self.tiers.insert(0, Tier(bound if self.tiers else 0, divisor, deduction))
         self.max_leverage = self.tiers[-1].divisor // 2 if self.tiers else 0
-        self.mark = facts.mark_e8 if self.tiers else 0
-        self.unsupported = facts.unsupported or ("" if self.mark else "has no mark or no margin table")
+        self.mark = facts.mark_e8
+        # Why it takes no opens. Leaving it needs only a mark.
+        self.unsupported = facts.unsupported or (
+            "" if self.has_margin() else "has no mark or no margin table"
+        )
+
+    def has_margin(self) -> bool:
+        """Whether a position in it can be valued and margined."""
+        return bool(self.mark and self.tiers)
 
     def maintenance(self, notional: int) -> int:
         for tier in self.tiers:

@@ -27,6 +27,9 @@ class Holding(Struct, gc=False):
 class Pool(Struct, gc=False, eq=False):
     """Positions that share collateral. Values are in 10^-16 dollars."""
 
+    dex: int
+    # As the venue reported it, and then at the worst.
+    attested_equity: int
     equity: int
     holdings: dict[int, Holding]
     exposure: int = 0
@@ -50,13 +53,14 @@ def project(
     """Every pool, by id. `leverages` are the settings that assets may yet be changed to."""
     pools = {}
     for pool_id, equity in account.equity.items():
-        pools[pool_id] = Pool(equity, {})
+        pools[pool_id] = Pool(pool_id, equity, equity, {})
 
     for asset, position in account.positions.items():
         if position.isolated_margin is None:
             pool = cross_pool(pools, account, asset)
         else:
-            pool = pools[isolated_pool_id(asset)] = Pool(position.isolated_margin, {})
+            margin = position.isolated_margin
+            pool = pools[isolated_pool_id(asset)] = Pool(dex_of(asset), margin, margin, {})
         market, size = markets[asset], position.size
         if size > 0:
             pool.holdings[asset], gain = Holding(market, size), size * market.mark - position.value
@@ -96,7 +100,7 @@ def _add_pending(
         holding = pool.holdings.setdefault(asset, Holding(market))
         mark, adverse, notional, builder_fees = market.mark, 0, 0, 0
         for leg in legs:
-            size, price = leg.size, leg.price
+            size, price = leg.size, leg.price or _market_order_price(mark, is_buy=leg.is_buy)
             if leg.is_buy:
                 holding.longest += size
             else:
@@ -108,6 +112,17 @@ def _add_pending(
             builder_fees += worth * leg.builder_fee
         fees = notional * account.taker_rate_e8 * market.fee_scale_micro + builder_fees * _RATE_PER_TENTH_BP
         pool.equity -= adverse + ceil_div(fees, _RATE_UNIT)
+
+
+def _market_order_price(mark: int, *, is_buy: bool) -> int:
+    """The venue lets an order with no limit slip by a tenth."""
+    slippage = ceil_div(mark, 10)
+    return mark + slippage if is_buy else mark - slippage
+
+
+def fees_on(notional: int, account: Account, market: Market, builder_fee: int) -> int:
+    rate = account.taker_rate_e8 * market.fee_scale_micro + builder_fee * _RATE_PER_TENTH_BP
+    return ceil_div(notional * rate, _RATE_UNIT)
 
 
 def cross_pool(pools: Mapping[int, Pool], account: Account, asset: int) -> Pool:

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from pakt_enclave.case import Action
+from pakt_enclave.case import Action, Basis
 from pakt_enclave.hyperliquid.actions import Leg
 from pakt_enclave.hyperliquid.ledger import MAX_RESERVATIONS
 from pakt_enclave.hyperliquid.market import Market, price_tick
 from pakt_enclave.units import E8, VALUE_PER_MICRO, decimal, dollars
 from pakt_enclave.windows import DAY_MS
+from pakt_proto.limits import MAX_NONCE_LEAD_MS
 
 if TYPE_CHECKING:
     from pakt_enclave.hyperliquid.case import PerpCase
@@ -20,7 +21,7 @@ _MAX_NOTIONAL = 10_000_000_000 * E8 * E8
 
 
 def _refuse(case: PerpCase, limit: object, actual: object, message: str) -> None:
-    case.refuse("venue_rule", limit, actual, message, on_evidence=False)
+    case.refuse("venue_rule", limit, actual, message, basis=Basis.REQUEST)
 
 
 def check_nonce(case: PerpCase) -> None:
@@ -32,12 +33,11 @@ def check_nonce(case: PerpCase) -> None:
             nonce,
             "the nonce is 2 days old or more; use the time in milliseconds",
         )
-    elif nonce >= now_ms + DAY_MS:
-        _refuse(
-            case, now_ms + DAY_MS - 1, nonce, "the nonce is a day or more ahead; use the time in milliseconds"
-        )
-    elif nonce > case.expires_ms:
+    elif nonce > now_ms + MAX_NONCE_LEAD_MS:
         # The venue keeps the 100 highest nonces, so future ones would lock the key out.
+        message = f"the nonce is more than {MAX_NONCE_LEAD_MS // 1000} s ahead; use the time in milliseconds"
+        _refuse(case, now_ms + MAX_NONCE_LEAD_MS, nonce, message)
+    elif nonce > case.expires_ms:
         _refuse(case, case.expires_ms, nonce, "the nonce is later than the action's expiry")
     elif case.ledger.nonce_is_live(nonce, now_ms):
         _refuse(case, "an unused nonce", nonce, f"a live signature already uses the nonce {nonce}")
@@ -90,4 +90,5 @@ def check_capacity(case: PerpCase) -> None:
         for pool in case.touched:
             if pool.equity <= 0:
                 equity = pool.equity // VALUE_PER_MICRO
-                case.refuse("positive_equity", 1, equity, f"equity after fees comes to {dollars(equity)}")
+                message = case.about_pool(pool, f"equity after fees comes to {dollars(equity)}")
+                case.refuse("positive_equity", 1, equity, message)

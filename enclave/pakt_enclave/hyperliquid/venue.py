@@ -4,7 +4,8 @@ from operator import attrgetter
 
 from pakt_enclave.artifact.fields import chain_name
 from pakt_enclave.case import Action, Situation
-from pakt_enclave.constraints.guards import EffectiveRateCollar, ExitAllowance
+from pakt_enclave.constraints.guards import collar_band, exit_band
+from pakt_enclave.constraints.protection import RequireStopLoss
 from pakt_enclave.hyperliquid import actions
 from pakt_enclave.hyperliquid.actions import Request
 from pakt_enclave.hyperliquid.case import PerpCase
@@ -20,6 +21,7 @@ from pakt_proto.v1.proposal_pb2 import Intent
 MAX_CONTEXT_ASSETS = 100
 # The way out of a position must not depend on reading the account.
 _ON_MARKS_ALONE = (Action.EXIT, Action.PROTECT, Action.UNPRICED)
+_NEED_A_TRADABLE_MARKET = (Action.OPEN, Action.LEVERAGE)
 _asset_of = attrgetter("asset")
 
 
@@ -39,7 +41,7 @@ def prepare(request: Request, situation: Situation) -> PerpCase:
     facts = Facts(situation)
     facts.read_markets(request.assets)
     for asset, market in facts.markets.items():
-        if market.unsupported:
+        if market.unsupported and (request.action in _NEED_A_TRADABLE_MARKET or not market.mark):
             if situation.policy.allows(asset):
                 raise unsupported(market, asset)
             request.action = Action.UNPRICED
@@ -47,14 +49,17 @@ def prepare(request: Request, situation: Situation) -> PerpCase:
         situation.evidence.require_all()
         facts.remember_marks()
         return PerpCase(situation, request, facts)
-    return _case_with_account(request, situation, facts, request.assets)
+    judges_stops = (
+        request.action is not Action.LEVERAGE and situation.policy.find(RequireStopLoss) is not None
+    )
+    return _case_with_account(request, situation, facts, request.assets, judges_stops=judges_stops)
 
 
 def _case_with_account(
-    request: Request, situation: Situation, facts: Facts, traded: tuple[int, ...]
+    request: Request, situation: Situation, facts: Facts, traded: tuple[int, ...], *, judges_stops: bool
 ) -> PerpCase:
     reserved, markets = facts.ledger.reserved, facts.markets
-    account = facts.read_account(traded)
+    account = facts.read_account(traded, judges_stops=judges_stops)
     situation.evidence.require_all()
     assert account is not None
     account.require_supported()
@@ -64,17 +69,19 @@ def _case_with_account(
     facts.read_markets(at_stake)
     situation.evidence.require_all()
     for asset in at_stake:
-        if not markets[asset].mark:
+        if not markets[asset].has_margin():
             raise unsupported(markets[asset], asset)
     for asset in traded:
-        if asset not in account.settings:
+        if asset not in account.settings and request.action in _NEED_A_TRADABLE_MARKET:
             raise Fault(
                 Code.EVIDENCE_UNAVAILABLE,
                 f"the account's evidence lacks the leverage setting of asset {asset}",
             )
 
     facts.remember_marks()
-    return PerpCase(situation, request, facts, account, reserved)
+    case = PerpCase(situation, request, facts, account, reserved)
+    case.note_equity()
+    return case
 
 
 def describe(selection: ContextSelection, situation: Situation, context: ExecutionContext) -> PerpCase:
@@ -92,7 +99,7 @@ def describe(selection: ContextSelection, situation: Situation, context: Executi
     if selection.marks_only:
         return PerpCase(situation, nothing, facts)
     nothing.assets = tuple(asset for asset in assets if not facts.markets[asset].unsupported) or (0,)
-    case = _case_with_account(nothing, situation, facts, ())
+    case = _case_with_account(nothing, situation, facts, (), judges_stops=False)
     context.live_reservations = len(case.reserved.entries())
     return case
 
@@ -101,17 +108,13 @@ def _describe_market(policy: Policy, asset: int, market: Market) -> MarketContex
     described = MarketContext(
         asset=asset, name=market.name, mark_time_ms=market.time_ms, unsupported=market.unsupported
     )
-    if market.unsupported:
+    if not market.mark:
         return described
     described.mark = decimal(market.mark, 8)
     described.size_decimals, described.max_leverage = market.size_decimals, market.max_leverage
-    collars = policy.applying_to(EffectiveRateCollar, asset)
-    band = max(collar.min_rate_micro for collar in collars), min(collar.max_rate_micro for collar in collars)
-    allowance = policy.find(ExitAllowance)
-    described.min_price, described.max_price = _valid_prices(market, *band)
-    described.exit_min_price, described.exit_max_price = _valid_prices(
-        market, *(allowance.band() if allowance else band)
-    )
+    described.exit_min_price, described.exit_max_price = _valid_prices(market, *exit_band(policy, asset))
+    if not market.unsupported:
+        described.min_price, described.max_price = _valid_prices(market, *collar_band(policy, asset))
     return described
 
 

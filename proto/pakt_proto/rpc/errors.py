@@ -1,5 +1,6 @@
 """Faults as gRPC errors, and back."""
 
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import grpc
@@ -27,7 +28,10 @@ _STATUS = {
 
 
 def abort(context: grpc.ServicerContext, fault: Fault) -> NoReturn:
-    context.set_trailing_metadata((("pakt-fault", fault.code.value), ("pakt-retry", fault.retry)))
+    trailers = [("pakt-fault", fault.code.value), ("pakt-retry", fault.retry)]
+    if fault.retry_after_ms:
+        trailers.append(("pakt-retry-after-ms", str(fault.retry_after_ms)))
+    context.set_trailing_metadata(tuple(trailers))
     context.abort(_STATUS.get(fault.code, _Status.FAILED_PRECONDITION), str(fault))
 
 
@@ -37,7 +41,10 @@ def fault_of(error: grpc.RpcError, peer: str, unreachable: Code) -> Fault:
     details = error.details() or ""
     if "pakt-fault" in trailers:
         code = trailers["pakt-fault"]
-        return Fault.from_message(common_pb2.Fault(code=code, message=details.removeprefix(f"{code}: ")))
+        fault = common_pb2.Fault(code=code, message=details.removeprefix(f"{code}: "))
+        with suppress(ValueError):
+            fault.retry_after_ms = int(trailers.get("pakt-retry-after-ms", 0))
+        return Fault.from_message(fault)
     if error.code() == _Status.RESOURCE_EXHAUSTED:
         if "larger than max" in details:
             return Fault(Code.INVALID_REQUEST, f"the message is too large for the {peer}: {details}")

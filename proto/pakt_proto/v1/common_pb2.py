@@ -24,21 +24,21 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pakt/v1/common.proto\x12\x07pakt.v1\"K\n\x07\x41\x63\x63ount\x12\r\n\x05owner\x18\x01 \x01(\x0c\x12\r\n\x05label\x18\x02 \x01(\t\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.pakt.v1.AccountKind\",\n\x06Signed\x12\x0f\n\x07payload\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\"&\n\x05\x46\x61ult\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t*x\n\x05\x43hain\x12\x15\n\x11\x43HAIN_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43HAIN_HYPERLIQUID_MAINNET\x10\x01\x12\x1d\n\x19\x43HAIN_HYPERLIQUID_TESTNET\x10\x02\x12\x1a\n\x16\x43HAIN_ETHEREUM_MAINNET\x10\x03*`\n\x0b\x41\x63\x63ountKind\x12\x1c\n\x18\x41\x43\x43OUNT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41\x43\x43OUNT_KIND_DELEGATED\x10\x01\x12\x17\n\x13\x41\x43\x43OUNT_KIND_WALLET\x10\x02\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pakt/v1/common.proto\x12\x07pakt.v1\"K\n\x07\x41\x63\x63ount\x12\r\n\x05owner\x18\x01 \x01(\x0c\x12\r\n\x05label\x18\x02 \x01(\t\x12\"\n\x04kind\x18\x03 \x01(\x0e\x32\x14.pakt.v1.AccountKind\",\n\x06Signed\x12\x0f\n\x07payload\x18\x01 \x01(\x0c\x12\x11\n\tsignature\x18\x02 \x01(\x0c\">\n\x05\x46\x61ult\x12\x0c\n\x04\x63ode\x18\x01 \x01(\t\x12\x0f\n\x07message\x18\x02 \x01(\t\x12\x16\n\x0eretry_after_ms\x18\x03 \x01(\x04*x\n\x05\x43hain\x12\x15\n\x11\x43HAIN_UNSPECIFIED\x10\x00\x12\x1d\n\x19\x43HAIN_HYPERLIQUID_MAINNET\x10\x01\x12\x1d\n\x19\x43HAIN_HYPERLIQUID_TESTNET\x10\x02\x12\x1a\n\x16\x43HAIN_ETHEREUM_MAINNET\x10\x03*`\n\x0b\x41\x63\x63ountKind\x12\x1c\n\x18\x41\x43\x43OUNT_KIND_UNSPECIFIED\x10\x00\x12\x1a\n\x16\x41\x43\x43OUNT_KIND_DELEGATED\x10\x01\x12\x17\n\x13\x41\x43\x43OUNT_KIND_WALLET\x10\x02\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.common_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_CHAIN']._serialized_start=196
-  _globals['_CHAIN']._serialized_end=316
-  _globals['_ACCOUNTKIND']._serialized_start=318
-  _globals['_ACCOUNTKIND']._serialized_end=414
+  _globals['_CHAIN']._serialized_start=220
+  _globals['_CHAIN']._serialized_end=340
+  _globals['_ACCOUNTKIND']._serialized_start=342
+  _globals['_ACCOUNTKIND']._serialized_end=438
   _globals['_ACCOUNT']._serialized_start=33
   _globals['_ACCOUNT']._serialized_end=108
   _globals['_SIGNED']._serialized_start=110
   _globals['_SIGNED']._serialized_end=154
   _globals['_FAULT']._serialized_start=156
-  _globals['_FAULT']._serialized_end=194
+  _globals['_FAULT']._serialized_end=218
 # @@protoc_insertion_point(module_scope)

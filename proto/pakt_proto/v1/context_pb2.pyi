@@ -46,7 +46,7 @@ class MarketContext(_message.Message):
     exit_min_price: _builtins.str
     exit_max_price: _builtins.str
     unsupported: _builtins.str
-    """Why it cannot be traded; the prices are then empty."""
+    """Why it takes no opens. Their band is then empty, and so are the other prices if it has no mark."""
     def __init__(
         self,
         *,

@@ -213,10 +213,13 @@ class Step(_message.Message):
     DRY_RUN_FIELD_NUMBER: _builtins.int
     CONTEXT_FIELD_NUMBER: _builtins.int
     REFRESHED_FIELD_NUMBER: _builtins.int
+    REFRESH_WAIT_MS_FIELD_NUMBER: _builtins.int
     account_id: _builtins.bytes
     sealed_state: _builtins.bytes
     refreshed: _builtins.bool
     """The host has already refreshed the evidence for this request, so a refusal is final."""
+    refresh_wait_ms: _builtins.int
+    """But the account's facts could not be read again, and can be after this long."""
     @_builtins.property
     def proposal(self) -> _proposal_pb2.Proposal: ...
     @_builtins.property
@@ -237,10 +240,11 @@ class Step(_message.Message):
         dry_run: _proposal_pb2.Proposal | None = ...,
         context: _context_pb2.ContextSelection | None = ...,
         refreshed: _builtins.bool = ...,
+        refresh_wait_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["activation", b"activation", "context", b"context", "dry_run", b"dry_run", "proposal", b"proposal", "request", b"request"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "activation", b"activation", "context", b"context", "dry_run", b"dry_run", "proposal", b"proposal", "refreshed", b"refreshed", "request", b"request", "sealed_state", b"sealed_state"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "activation", b"activation", "context", b"context", "dry_run", b"dry_run", "proposal", b"proposal", "refresh_wait_ms", b"refresh_wait_ms", "refreshed", b"refreshed", "request", b"request", "sealed_state", b"sealed_state"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_request: _TypeAlias = _typing.Literal["proposal", "activation", "dry_run", "context"]  # noqa: Y015
     _WhichOneofArgType_request: _TypeAlias = _typing.Literal["request", b"request"]  # noqa: Y015

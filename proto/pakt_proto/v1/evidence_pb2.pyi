@@ -135,10 +135,16 @@ class EvidenceResult(_message.Message):
     SIGNED_FIELD_NUMBER: _builtins.int
     REUSE_MS_FIELD_NUMBER: _builtins.int
     FAULT_FIELD_NUMBER: _builtins.int
+    READ_NOW_FIELD_NUMBER: _builtins.int
+    REFRESH_WAIT_MS_FIELD_NUMBER: _builtins.int
     signed: _builtins.bytes
     """An encoded Signed whose payload is an Evidence. Its SHA-256 is its id."""
     reuse_ms: _builtins.int
     """How long a host may reuse it."""
+    read_now: _builtins.bool
+    """Its fast-moving facts were all read for this call."""
+    refresh_wait_ms: _builtins.int
+    """The budget had no room for the refresh that was asked for. Ask again after this long."""
     @_builtins.property
     def fault(self) -> _common_pb2.Fault: ...
     def __init__(
@@ -147,10 +153,12 @@ class EvidenceResult(_message.Message):
         signed: _builtins.bytes = ...,
         reuse_ms: _builtins.int = ...,
         fault: _common_pb2.Fault | None = ...,
+        read_now: _builtins.bool = ...,
+        refresh_wait_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "reuse_ms", b"reuse_ms", "signed", b"signed"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fault", b"fault", "read_now", b"read_now", "refresh_wait_ms", b"refresh_wait_ms", "reuse_ms", b"reuse_ms", "signed", b"signed"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

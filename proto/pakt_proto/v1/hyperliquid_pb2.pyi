@@ -30,6 +30,8 @@ class _TriggerEnumTypeWrapper(_enum_type_wrapper._EnumTypeWrapper[_Trigger.Value
     TRIGGER_STOP_MARKET: _Trigger.ValueType  # 1
     TRIGGER_STOP_LIMIT: _Trigger.ValueType  # 2
     TRIGGER_TAKE_PROFIT: _Trigger.ValueType  # 3
+    TRIGGER_OTHER: _Trigger.ValueType  # 4
+    """Of a type that the attestor does not know, such as a trailing stop. A limit price of zero is none."""
 
 class Trigger(_Trigger, metaclass=_TriggerEnumTypeWrapper): ...
 
@@ -37,6 +39,8 @@ TRIGGER_UNSPECIFIED: Trigger.ValueType  # 0
 TRIGGER_STOP_MARKET: Trigger.ValueType  # 1
 TRIGGER_STOP_LIMIT: Trigger.ValueType  # 2
 TRIGGER_TAKE_PROFIT: Trigger.ValueType  # 3
+TRIGGER_OTHER: Trigger.ValueType  # 4
+"""Of a type that the attestor does not know, such as a trailing stop. A limit price of zero is none."""
 Global___Trigger: _TypeAlias = Trigger  # noqa: Y015
 
 @_typing.final
@@ -196,7 +200,7 @@ class Market(_message.Message):
     fee_scale_micro: _builtins.int
     """Multiplies the account's taker rate; 1,000,000 on the main dex. Rounded up."""
     unsupported: _builtins.str
-    """Why it cannot be traded, such as "is delisted"; empty when it can."""
+    """Why it takes no opens, such as "is delisted"; empty when it does."""
     @_builtins.property
     def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___MarginTier]:
         """Ascending, from zero."""
@@ -269,6 +273,7 @@ class Position(_message.Message):
     LEVERAGE_FIELD_NUMBER: _builtins.int
     ISOLATED_FIELD_NUMBER: _builtins.int
     ISOLATED_MARGIN_USD_MICRO_FIELD_NUMBER: _builtins.int
+    STEADY_FIELD_NUMBER: _builtins.int
     asset: _builtins.int
     size_e8: _builtins.int
     """Signed, and rounded to the asset's lot."""
@@ -278,6 +283,8 @@ class Position(_message.Message):
     isolated: _builtins.bool
     isolated_margin_usd_micro: _builtins.int
     """Its own equity, if isolated."""
+    steady: _builtins.bool
+    """It had this size and entry price before the open orders were read too, so they are its own."""
     def __init__(
         self,
         *,
@@ -287,10 +294,11 @@ class Position(_message.Message):
         leverage: _builtins.int = ...,
         isolated: _builtins.bool = ...,
         isolated_margin_usd_micro: _builtins.int = ...,
+        steady: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "isolated", b"isolated", "isolated_margin_usd_micro", b"isolated_margin_usd_micro", "leverage", b"leverage", "size_e8", b"size_e8", "value_usd_micro", b"value_usd_micro"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "isolated", b"isolated", "isolated_margin_usd_micro", b"isolated_margin_usd_micro", "leverage", b"leverage", "size_e8", b"size_e8", "steady", b"steady", "value_usd_micro", b"value_usd_micro"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -490,11 +498,14 @@ class HyperliquidFreshness(_message.Message):
     ORDERS_MS_FIELD_NUMBER: _builtins.int
     POSITIONS_MS_FIELD_NUMBER: _builtins.int
     SETTINGS_MS_FIELD_NUMBER: _builtins.int
+    STEADY_STOPS_FIELD_NUMBER: _builtins.int
     marks_ms: _builtins.int
     mode_ms: _builtins.int
     fees_ms: _builtins.int
     orders_ms: _builtins.int
     positions_ms: _builtins.int
+    steady_stops: _builtins.bool
+    """Every position that has a stop must be steady."""
     @_builtins.property
     def settings_ms(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     def __init__(
@@ -506,10 +517,11 @@ class HyperliquidFreshness(_message.Message):
         orders_ms: _builtins.int = ...,
         positions_ms: _builtins.int = ...,
         settings_ms: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
+        steady_stops: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms", "steady_stops", b"steady_stops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -147,7 +147,11 @@ def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
         long = sample.is_buy != (sample.action is Action.EXIT)
         size = sample.position // CENT * _LOT_E8
         account.positions.add(
-            asset=asset, size_e8=size if long else -size, value_usd_micro=sample.position, leverage=leverage
+            asset=asset,
+            size_e8=size if long else -size,
+            value_usd_micro=sample.position,
+            leverage=leverage,
+            steady=True,
         )
         stop_e8 = (BPS - 1 if long else BPS + 1) * _TICK_E8
         account.orders.add(
