@@ -134,7 +134,7 @@ def _report(error: Exception, *, as_json: bool) -> int:
     else:
         fault = Fault(Code.INTERNAL, f"{type(error).__name__}: {error}")
     if as_json:
-        print(json.dumps({"error": {"code": fault.code, "message": fault.message, "retry": fault.retry}}))
+        print(json.dumps({"error": fault.to_json()}))
     else:
         print(f"pakt: {fault}", file=sys.stderr)
     return {Code.INVALID_REQUEST: BAD_INPUT, Code.VERIFICATION_FAILED: REFUSED}.get(fault.code, FAULT)
