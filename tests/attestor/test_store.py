@@ -51,6 +51,9 @@ def fill_every_table(world):
     world.deployment.announce(b"x" * 32, OLD)
     world.clock.now += DELAY_MS
     world.account.step()
+    with world.stores[0].write(world.deployment.id) as scope:
+        # A store's first epoch has no salt of its own.
+        scope.sql.run("INSERT INTO epoch_salts VALUES (?, ?)", scope.epoch, bytes(range(32)))
     assert [table for table, rows in contents(world.location).items() if not rows] == []
 
 
@@ -248,9 +251,7 @@ def test_archived_requests_cannot_be_signed_twice(world, tmp_path):
     assert account.send(account.commit(request_hash=old.request_hash)) == "receipt_archived"
     assert fault_of(account.annotate, old, event="close").code == "receipt_archived"
     stored = account.read(old.request_hash)
-    assert (
-        stored.archived and stored.active and stored.activation.signed_at_ms and not stored.HasField("record")
-    )
+    assert stored.archived and stored.active and stored.activation.token and not stored.HasField("record")
     for selection in ({}, {"start": 1}, {"newest_first": True}):
         page = account.page(**selection)
         assert ([record.answer for record in page.records], page.next) == ([account.chain[2].answer], 0)

@@ -9,6 +9,9 @@ import pytest
 from coincurve import PrivateKey
 from coincurve.utils import GROUP_ORDER_INT
 
+from pakt_attestor.witness.database import WHOLE_STORE
+from pakt_attestor.witness.epochs import begin_epoch
+from pakt_attestor.witness.transfer import backup, restore
 from pakt_proto.commits import Commit
 from pakt_proto.governance import NOT_STARTED_MS
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_BATCH, MAX_LOOKUPS, NEVER
@@ -42,7 +45,7 @@ def test_a_commit_is_stored_and_then_opened(world):
     assert (stored.sealed_state, stored.active, stored.archived) == (commit.sealed_state, True, False)
     assert (stored.record.answer, stored.record.inputs) == (commit.answer, commit.inputs)
     assert stored.record.receipt_id == f"2-{commit.receipt_hash[:16].hex()}"
-    assert stored.activation.signed_at_ms == commit.activation_ms
+    assert stored.activation.token == world.account.chain[0].token
     assert not world.account.read(bytes(32)).HasField("record")
     assert FakeAccount(world.deployment).read(commit.request_hash) == rpc.StoredAccount()
 
@@ -69,6 +72,8 @@ def test_each_check_rejects_and_leaves_no_trace(world, caplog):
         ("state_conflict", {"sequence": NEVER}),
         ("state_conflict", {"account_id": os.urandom(5000)}),
         ("pakt_not_active", {"activation_ms": START}),
+        ("pakt_not_active", {"is_activation": True}),
+        ("pakt_not_active", {"is_activation": True, "token": account.chain[0].token}),
         ("clock_skew", {"time_ms": now + CLOCK_TOLERANCE_MS + 1}),
         ("clock_skew", {"time_ms": now - CLOCK_TOLERANCE_MS - 1}),
         ("clock_skew", {"time_ms": NEVER}),
@@ -148,12 +153,16 @@ def test_a_made_up_deployment_cannot_touch_another_ones_account(world):
     assert world.account.disable().signatures_live_until_ms == 0
 
 
-def test_disable_voids_stored_and_withheld_activations(world):
-    account = world.account
+@pytest.mark.parametrize("has_token", [True, False])
+def test_disable_voids_stored_and_withheld_activations(world, has_token):
+    def date():
+        return None if has_token else world.clock()
+
+    account = world.account.activate(date())
     account.step(signature_expires_ms=START + 30_000)
     account.step(signature_expires_ms=START + 20_000)
     world.clock.now += 10
-    withheld = account.activation()
+    withheld = account.activation(date())
     acknowledgement = account.disable()
     assert (acknowledgement.account_id, acknowledgement.void_through_ms) == (account.id, world.clock())
     assert acknowledgement.signatures_live_until_ms == START + 30_000
@@ -162,7 +171,7 @@ def test_disable_voids_stored_and_withheld_activations(world):
     assert account.send(withheld) == "pakt_not_active"
     assert not account.read().active and not account.head().active
     world.clock.now += 1
-    account.activate().step(signature_expires_ms=NEVER)
+    account.activate(date()).step(signature_expires_ms=NEVER)
     acknowledgement = account.disable()
     assert acknowledgement.signatures_live_until_ms == NEVER and "never expire" in acknowledgement.notice
 
@@ -182,6 +191,54 @@ def test_disable_works_whatever_the_owners_clock_says(world, signed_at, activate
     )
     assert account.send(account.activation(START + void_through)) == "pakt_not_active"
     account.activate(START + void_through + 1)
+
+
+def test_a_token_changes_at_each_activation_disable_and_epoch_and_only_then(world):
+    account = FakeAccount(world.deployment)
+    tokens = [world.account.token(), account.token()]
+
+    def disable():
+        world.clock.now += 1
+        account.disable()
+
+    def new_epoch():
+        with world.stores[0].database.transaction(WHOLE_STORE) as sql:
+            world.deployment.epoch = begin_epoch(sql, world.clock())
+
+    for change in (
+        disable,
+        disable,
+        account.activate,
+        account.activate,
+        disable,
+        account.activate,
+        new_epoch,
+    ):
+        change()
+        tokens.append(account.token())
+    assert len(set(tokens)) == len(tokens) and not account.read().active
+    assert account.send(account.commit()) == "pakt_not_active"
+    for old in tokens[:-1]:
+        assert account.send(account.commit(is_activation=True, token=old)) == "pakt_not_active"
+
+    used = account.signed_disable(1)
+    account.disable(used)
+    token = account.activate().token()
+    account.step()
+    account.disable(used)
+    world.account.disable()
+    world.switch_to(world.location)
+    assert account.token() == token and account.read().active
+
+
+def test_two_restores_into_one_epoch_issue_different_tokens(world, tmp_path):
+    backup(world.stores[0], tmp_path / "backup")
+    issued = {}
+    for name in ("first.db", "second.db"):
+        restore(tmp_path / "backup", tmp_path / name, lambda: START - 1).close()
+        world.switch_to(tmp_path / name)
+        issued[world.account.token()] = world.deployment.epoch
+    assert list(issued.values()) == [START + 1, START + 1]
 
 
 def test_an_old_disable_cannot_void_a_later_activation(world):
@@ -379,7 +436,7 @@ def test_a_commit_under_way_holds_back_its_rivals_but_not_readers(world, rival):
     world.deployment.announce(OLD, NEW)
     world.clock.now += DELAY_MS
     account = FakeAccount(world.deployment) if "new" in rival else world.account
-    commit = account.activation(world.clock() + 2000)
+    commit = account.activation()
     locked, release = threading.Event(), threading.Event()
 
     def stalling_clock():
@@ -412,9 +469,9 @@ def test_disables_of_made_up_accounts_take_bounded_space_and_still_work(world, m
     accounts = [FakeAccount(world.deployment) for _ in range(3)]
     for account in accounts:
         world.clock.now += 10
-        withheld = account.activation()
+        withheld = account.activation(), account.activation(world.clock())
         account.disable()
-        assert account.send(withheld) == "pakt_not_active"
+        assert world.deployment.outcomes(*withheld) == ["pakt_not_active"] * 2
     for _ in range(40):
         world.clock.now += 1
         accounts[0].disable()

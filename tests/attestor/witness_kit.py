@@ -133,9 +133,14 @@ class FakeAccount:
         return Commit(**fields | changes)
 
     def activation(self, signed_at_ms=None):
-        signed_at_ms = signed_at_ms or self.deployment.clock()
-        inputs = ReceiptInputs(activation=Activation(account=self.message, signed_at_ms=signed_at_ms))
-        return self.commit(is_activation=True, activation_ms=signed_at_ms, inputs=inputs.SerializeToString())
+        """Under the current token. Given a date, it is as release 0.1.0's enclave commits it, with none."""
+        token = b"" if signed_at_ms else self.token()
+        activation = Activation(account=self.message, signed_at_ms=signed_at_ms, token=token)
+        inputs = ReceiptInputs(activation=activation).SerializeToString()
+        return self.commit(is_activation=True, activation_ms=signed_at_ms or 0, token=token, inputs=inputs)
+
+    def token(self):
+        return self.read(with_token=True).token
 
     def send(self, commit, **options):
         [result] = self.deployment.outcomes(commit, **options)
@@ -151,8 +156,10 @@ class FakeAccount:
         assert self.send(self.commit(**changes)) == "stored"
         return self.chain[-1]
 
-    def read(self, request_hash=b""):
-        lookup = rpc.AccountLookup(account_id=self.id, request_hash=request_hash, with_activation=True)
+    def read(self, request_hash=b"", **options):
+        lookup = rpc.AccountLookup(
+            account_id=self.id, request_hash=request_hash, with_activation=True, **options
+        )
         request = rpc.ReadAccountsRequest(deployment_id=self.deployment.id, lookups=[lookup])
         return self.deployment.witness.ReadAccounts(request).accounts[0]
 
