@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -9,16 +10,17 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from coincurve import PrivateKey
 
 from pakt.results import Result
-from pakt_proto import identity, typed_data
+from pakt_proto import domains, identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.receipts import receipt_id
-from pakt_proto.signing import sign_digest
+from pakt_proto.signing import open_statement, parse_public_key, sign_digest
 from pakt_proto.v1 import common_pb2
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.v1.receipt_pb2 import (
     Annotation,
+    ChainHead,
     Receipt,
     ReceiptPage,
     ReceiptRecord,
@@ -33,6 +35,10 @@ if TYPE_CHECKING:
 # A reservation lasts as long as its signature, so a short life frees headroom sooner.
 DEFAULT_LIFETIME_MS = 15_000
 _DEADLINE_MS = 60_000
+# An honest host and the witness disagree when an activation or a disable comes between their answers.
+_CONTEXT_ATTEMPTS = 3
+# Selects no receipt, and so only the head.
+_PAST_THE_END = 2**63
 
 IntentLike = Intent | Mapping[str, Any]
 
@@ -67,14 +73,64 @@ class Account:
     def context(
         self, assets: Iterable[int] = (), *, marks_only: bool = False
     ) -> rpc.GetExecutionContextResponse:
-        """Its Pakt and addresses are ones that the owner signed. Marks, headroom and facts are the host's word."""
+        """Its Pakt and addresses are ones that the owner signed, and the witness says that they are in force.
+
+        The fault pakt_not_active has the witness's word too. Marks, headroom and facts are only the host's.
+        """
         from pakt.signed_pakt import require_owners  # SSZ is slow to import, and a proposal needs none.
 
         selection = ContextSelection(assets=assets, marks_only=marks_only)
         request = rpc.GetExecutionContextRequest(account_id=self.id, selection=selection)
-        response: rpc.GetExecutionContextResponse = self.connection.host.GetExecutionContext(request)
-        require_owners(self, response)
-        return response
+        for _ in range(_CONTEXT_ATTEMPTS):
+            try:
+                response: rpc.GetExecutionContextResponse = self.connection.host.GetExecutionContext(request)
+            except Fault as fault:
+                if fault.code != Code.PAKT_NOT_ACTIVE or not (head := self.head()).active:
+                    raise
+                shown = "no Pakt"
+            else:
+                require_owners(self, response)
+                head = self.head()
+                if head.active and head.activation_signature == response.activation.owner_signature:
+                    return response
+                shown = f"an activation of {response.activation.pakt_root.hex()}"
+        in_force = f"the latest activation of {head.pakt_root.hex()}" if head.active else "none"
+        raise Fault(
+            Code.VERIFICATION_FAILED,
+            f"the host says that {shown} is in force, and the witness that {in_force} is",
+        )
+
+    def head(self, event_limit: int = 0) -> ChainHead:
+        """The witness's word on this account as of this call, with that many of its newest events.
+
+        The host carries it, but cannot replay an older one: the witness signs a challenge that is drawn here.
+        """
+        connection = self.connection
+        selection = ReceiptSelection(
+            account_id=self.id,
+            start=_PAST_THE_END,
+            limit=1,
+            challenge=os.urandom(32),
+            event_limit=event_limit,
+        )
+        try:
+            signed = connection.host.ListReceipts(rpc.ListReceiptsRequest(selection=selection)).page.head
+        except Fault as fault:
+            # A caller would take these for the witness's word that there is no Pakt.
+            if fault.code in (Code.NOT_FOUND, Code.PAKT_NOT_ACTIVE):
+                raise Fault(
+                    Code.VERIFICATION_FAILED, f"the host gave no signed head: {fault.message}"
+                ) from None
+            raise
+        witness_key = parse_public_key(connection.profile.witness_key, "witness_key")
+        head = open_statement(ChainHead, witness_key, domains.CHAIN_HEAD, signed)
+        asked = (connection.deployment_id, self.id, selection.challenge)
+        if (head.deployment_id, head.account_id, head.challenge) != asked:
+            raise Fault(
+                Code.VERIFICATION_FAILED,
+                "the witness's head is replayed, for another account, or from a witness older than release 0.2.0",
+            )
+        return head
 
     def proposal(self, pakt_root: bytes, intent: IntentLike) -> Proposal:
         """Signed by the proposer key, and good for a minute."""

@@ -64,7 +64,10 @@ def export_key(account: Account, sign: Signer) -> PrivateKey:
 def _key_statement(account: Account, export: KeyExport | None) -> KeyStatement:
     connection = account.connection
     response = connection.host.CreateAccount(rpc.CreateAccountRequest(account=account.name, export=export))
-    return connection.enclave.open_key_statement(account.name, response.key_statement)
+    statement = connection.enclave.open_key_statement(account.name, response.key_statement)
+    if statement.measurement:
+        connection.require_pinned(statement.measurement)
+    return statement
 
 
 def prepare_activation(

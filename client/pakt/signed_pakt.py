@@ -29,7 +29,7 @@ def decoded(canonical_ssz: bytes) -> Decoded:
 
 
 def require_owners(account: "Account", response: GetExecutionContextResponse) -> None:
-    """It may be a Pakt that is no longer in force, but the enclave then signs nothing under its root."""
+    """Whether that Pakt is still in force is for the witness to say."""
     activation, context, connection = response.activation, response.context, account.connection
     owner, key = account.name.owner, activation.key_address
     message = typed_data.activation(

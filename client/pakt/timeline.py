@@ -1,9 +1,11 @@
-"""An account's audit trail: what the enclave decided, beside what the agent said about it."""
+"""An account's audit trail: what the enclave decided, what the agent said about it, and what the owner did."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from hashlib import sha256
+from heapq import merge
 from itertools import islice
+from operator import itemgetter
 from typing import Any
 
 from pakt.account import Account, Entry
@@ -12,11 +14,15 @@ from pakt_enclave.case import Action
 from pakt_enclave.hyperliquid import actions
 from pakt_enclave.units import decimal
 from pakt_proto.faults import Code, Fault, invalid, printable
+from pakt_proto.receipts import receipt_id
+from pakt_proto.v1.events_pb2 import AccountEvent
 from pakt_proto.v1.proposal_pb2 import Intent
-from pakt_proto.v1.receipt_pb2 import ACTIVATED, ReceiptInputs
+from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, ReceiptInputs
 from pakt_proto.wire import decode
 
 DEFAULT_LIMIT = 50
+# What one signed head holds.
+_MAX_OWNER_EVENTS = 1000
 _EVENTS = {
     Action.OPEN: "open",
     Action.EXIT: "close",
@@ -29,10 +35,10 @@ _EVENTS = {
 def events(
     account: Account, limit: int = DEFAULT_LIMIT, registry: Registry | None = None
 ) -> list[dict[str, Any]]:
-    """Each signature and refusal, newest first.
+    """Each signature, refusal, key export and disable, newest first. The host can leave none out.
 
-    `reported` holds callers' own words, which nobody has checked. The rest comes from the verified receipt,
-    except that markets are named by the registry: by default the profile's venue.
+    `reported` holds callers' own words, which nobody has checked. The rest comes from a verified receipt or
+    the witness's signed head, except that markets are named by the registry: by default the profile's venue.
     """
     if limit < 1:
         raise invalid("limit: must be at least 1")
@@ -47,14 +53,59 @@ def events(
             registry = None
             return name_of(asset)
 
-    decisions = (e for e in account.receipts(newest_first=True) if e.receipt.outcome.status != ACTIVATED)
-    try:
-        return [event_of(entry, name_of) for entry in islice(decisions, limit)]
-    except Fault as fault:
-        # An account has no receipts before its first activation.
-        if fault.code == Code.NOT_FOUND:
-            return []
-        raise
+    head = account.head(event_limit=min(limit, _MAX_OWNER_EVENTS))
+    decisions = (
+        event_of(entry, name_of)
+        for entry in _receipts_through(account, head)
+        if entry.receipt.outcome.status != ACTIVATED
+    )
+    # An owner's event bears the sequence number of the receipt that it followed, and a tie goes to the first.
+    both = merge(map(_owner_event, head.events), decisions, key=itemgetter("sequence"), reverse=True)
+    return list(islice(both, limit))
+
+
+def _receipts_through(account: Account, head: ChainHead) -> Iterator[Entry]:
+    """Newest first, from the head's receipt back to the archives, each linked to the one before it."""
+    if head.sequence == head.archived_through:
+        return
+    sequence, hashed = head.sequence, head.receipt_hash
+    for entry in account.receipts(newest_first=True):
+        if entry.receipt.sequence > head.sequence:
+            continue
+        if entry.result.receipt_id != receipt_id(sequence, hashed):
+            break
+        yield entry
+        sequence, hashed = sequence - 1, entry.receipt.previous
+    # More may have been archived since the head was signed.
+    if sequence > head.archived_through and sequence > account.head().archived_through:
+        raise Fault(
+            Code.VERIFICATION_FAILED, f"the host left out receipt {sequence}, which the witness holds"
+        )
+
+
+def _owner_event(event: AccountEvent) -> dict[str, Any]:
+    if event.HasField("key_export"):
+        name, action = "export", "the account's key was exported: no Pakt limits whoever holds it"
+    else:
+        name, action = "disable", "the owner disabled the Pakt"
+    return {
+        "time_ms": event.time_ms,
+        "time": _iso_time(event.time_ms),
+        "receipt_id": None,
+        "sequence": event.after_sequence,
+        "pakt_root": None,
+        "event": name,
+        "markets": [],
+        "action": action,
+        "decision": "witnessed",
+        "refusal": None,
+        "violations": [],
+        "reported": [],
+    }
+
+
+def _iso_time(time_ms: int) -> str:
+    return datetime.fromtimestamp(time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) -> dict[str, Any]:
@@ -79,7 +130,7 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
         event, action, assets = _EVENTS[request.action], _describe(request, name_of), list(request.assets)
     return {
         "time_ms": receipt.time_ms,
-        "time": datetime.fromtimestamp(receipt.time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ"),
+        "time": _iso_time(receipt.time_ms),
         "receipt_id": result.receipt_id,
         "sequence": receipt.sequence,
         "pakt_root": receipt.pakt_root.hex(),
@@ -121,7 +172,8 @@ def _describe(request: actions.Request, name_of: Callable[[int], str]) -> str:
 def lines(event: dict[str, Any]) -> list[str]:
     """Safe for a terminal: nothing that an agent wrote can start a line or move the cursor."""
     shown = [f"{event['time']}  {event['event']:<8}  {event['decision']:<7}  {event['action']}"]
-    shown.append(f"    receipt {event['receipt_id']}")
+    if event["receipt_id"]:
+        shown.append(f"    receipt {event['receipt_id']}")
     if event["refusal"]:
         shown.append(f"    refused: {event['refusal']}")
     for note in event["reported"]:

@@ -14,6 +14,7 @@ from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
 from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
+from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
@@ -52,7 +53,10 @@ class PaktService:
         creation = AccountCreation(
             account=request.account, export=request.export if request.HasField("export") else None
         )
-        statement = self._enclave.call(EnclaveRequest(create_account=creation)).key_statement
+        answer = self._enclave.call(EnclaveRequest(create_account=creation))
+        statement = (
+            self._released(answer.batch.sealed_commits) if answer.HasField("batch") else answer.key_statement
+        )
         return rpc.CreateAccountResponse(
             account_id=identity.account_id(self.deployment_id, request.account),
             key_address=KeyStatement.FromString(statement.payload).key_address,
@@ -162,6 +166,18 @@ class PaktService:
             )
         )
         return rpc.RecordCompletionResponse()
+
+    def _released(self, sealed_export: bytes) -> Signed:
+        request = witness_rpc.OpenCommitsRequest(
+            deployment_id=self.deployment_id, sealed_commits=sealed_export
+        )
+        statement = self._relay.ask_witness(self._witness.OpenCommits, request).key_statement
+        if not statement:
+            raise Fault(
+                Code.UNAVAILABLE,
+                "the witness is too old to record a key export: its operator must upgrade it",
+            )
+        return decode(Signed, statement)
 
     def _request_hash(self, account_id: bytes, activation: Activation) -> bytes:
         return identity.activation_request_hash(self.deployment_id, self._environment, account_id, activation)

@@ -179,13 +179,17 @@ def test_the_page_shows_the_account_then_disables_and_revokes(sandbox, visit, tm
         assert tab.evaluate("document.documentElement.scrollWidth") == 390
         shoot(tab, "narrow")
 
+        assert trader.propose(trader.order(leg(BTC, "0.001", 60000, is_buy=False, reduce_only=True))).signed
         tab.get_by_role("button", name="Disable").click()
         sign(tab, "Disable the Pakt")
         heading(tab, "Disabled")
         with pytest.raises(Fault, match="pakt_not_active"):
             trader.propose(small_buy(trader))
-        sign(tab, "Revoke the API wallet at Hyperliquid")
+        # A signature still lives, so the wallet is asked for the revocation with no further click.
         expect(tab.locator("#notices")).to_contain_text("Hyperliquid revoked")
+        expect(tab.locator("#notices")).to_contain_text("Open positions and resting orders stay")
+        expect(tab.locator("#notices")).not_to_contain_text("whoever kept signatures")
+        expect(tab.locator(".events li").first).to_contain_text("The owner disabled the Pakt")
     assert sandbox.venue.info({"type": "extraAgents", "user": trader.user}) == []
     expect(tab.locator("#notices")).to_contain_text("has stopped")
     sandbox.venue.set_mark("ETH", 3000)

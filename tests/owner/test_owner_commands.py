@@ -7,6 +7,7 @@ from eth_account import Account
 from pakt import drafting
 from pakt.onboarding.pakts import active_pakt, candidate
 from pakt.profile import Profile
+from pakt_attestation.export import utc
 from pakt_proto.faults import Fault
 from tests.kit import USD, balanced
 from tests.operations.operations_kit import Authority, issue
@@ -40,11 +41,63 @@ def test_a_disable_takes_effect_while_the_host_drops_all_the_owners_traffic(sand
     assert trader.propose(small_buy(trader)).signed
     with unresponsive_host() as host:
         done = pakt(sandbox, saved(trader.profile, tmp_path, host=host), "disable", "--yes", "--json")
-    assert (done.returncode, done.json["status"], done.json["revoked"]) == (0, "DISABLED", False)
+    assert (done.returncode, done.json["status"]) == (0, "DISABLED")
     assert "live until they expire" in done.json["notice"]
     with pytest.raises(Fault, match="pakt_not_active"):
         trader.propose(small_buy(trader))
-    assert agents(sandbox, trader.user)
+
+
+def kept_signature(trader):
+    kept = trader.propose(trader.order(*small_buy(trader)["order"]["legs"], lifetime_ms=120_000))
+    assert kept.signed
+    return kept
+
+
+def test_an_unattended_disable_ends_the_signatures_that_the_agent_kept(sandbox, tmp_path):
+    trader = sandbox.add_trader("aggressive")
+    kept = kept_signature(trader)
+    with running(sandbox, saved(trader.profile, tmp_path), "disable", "--yes") as command:
+        report = result(command)
+    assert report["revoked"] and "does not exist" in trader.submit(kept)["response"]
+    assert report["still_live"] == [
+        "Open positions and resting orders stay, and the agent can no longer close them."
+    ]
+
+
+def test_an_unattended_disable_keeps_an_api_wallet_with_no_live_signature(sandbox, tmp_path):
+    trader = sandbox.add_trader()
+    kept_signature(trader)
+    sandbox.clock.advance(130)
+    done = pakt(sandbox, saved(trader.profile, tmp_path), "disable", "--yes", "--json")
+    assert not done.json["revoked"] and len(done.json["still_live"]) == 1 and agents(sandbox, trader.user)
+
+
+@pytest.mark.parametrize("why", ["told not to", "wallet account", "signs by file", "venue down"])
+def test_a_disable_that_does_not_revoke_says_what_still_lives(sandbox, tmp_path, why):
+    trader = sandbox.add_trader(kind="wallet" if why == "wallet account" else "delegated")
+    kept = kept_signature(trader)
+    options = {"told not to": ["--no-revoke"], "signs by file": ["--typed-data", tmp_path / "messages"]}
+    sandbox.venue.set_outage("all" if why == "venue down" else None)
+    try:
+        with running(
+            sandbox, saved(trader.profile, tmp_path), "disable", "--yes", *options.get(why, ())
+        ) as command:
+            if why == "signs by file":
+                answer_request(command, trader.profile.owner_key)
+            report = result(command)
+    finally:
+        sandbox.venue.set_outage(None)
+    remedy = "cannot be revoked" if why == "wallet account" else "pakt disable --revoke"
+    assert not report["revoked"] and remedy in report["still_live"][0]
+    assert f"Until {utc(kept.submission['expiresAfter'])}" in report["still_live"][0]
+
+
+def test_onboarding_needs_the_witnesss_address(sandbox, tmp_path):
+    out = tmp_path / "me.json"
+    done = pakt(
+        sandbox, saved(sandbox.trader.profile, tmp_path, witness=None), "onboard", "--out", out, "--yes"
+    )
+    assert done.returncode == 2 and "no witness address" in done.stderr and not out.exists()
 
 
 def test_disable_asks_first_and_offers_to_revoke(sandbox, tmp_path):

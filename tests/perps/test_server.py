@@ -35,7 +35,7 @@ def receipts(sandbox):
 def test_hints_and_instructions(tools):
     listed = tools.listed()
     reads = ["list_pakt_templates", "draft_pakt", "list_hyperliquid_perp_markets", "get_execution_context"]
-    reads += ["get_receipt", "check_execution"]
+    reads += ["get_receipt", "get_timeline", "check_execution"]
     reads += [f"perps_get_{what}" for what in ("market", "position", "account", "funding_history")]
     trades = [
         "perps_open_position",

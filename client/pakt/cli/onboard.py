@@ -134,6 +134,11 @@ def _require_possible(args: argparse.Namespace, profile: "Profile", source: "Sou
     from pakt import drafting
     from pakt.onboarding import pakts
 
+    if not profile.witness:
+        raise invalid(
+            "the profile has no witness address, so the host could hold back your disable: "
+            'get it from whoever runs the witness, and add it as "witness"'
+        )
     if not 1 <= args.days <= _MAX_DAYS:
         raise invalid(f"--days must be from 1 to {_MAX_DAYS}")
     pakt = drafting.compile_draft(source.draft)[0]

@@ -1,4 +1,4 @@
-"""`pakt timeline`: list opens, closes and stop changes, newest first."""
+"""`pakt timeline`: list decisions, key exports and disables, newest first."""
 
 import argparse
 import json

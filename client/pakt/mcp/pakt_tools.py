@@ -60,6 +60,11 @@ def register(server: ToolServer, session: Session) -> None:
         entry = session.account.receipt(receipt_id)
         return timeline.event_of(entry) | entry.result.to_json()
 
+    @server.tool(READS)
+    def get_timeline(limit: Annotated[int, Field(ge=1, le=200)] = 20) -> Json:
+        """The latest decisions, and the owner's disables and key exports, newest first. `reported` is unchecked."""
+        return {"events": timeline.events(session.account, limit)}
+
 
 def _answer(result: Result) -> Json:
     if result.refused:

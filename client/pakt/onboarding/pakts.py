@@ -31,7 +31,6 @@ class Active(NamedTuple):
     pakt: Pakt
     root: bytes
     proposer: bytes | None
-    signed_at_ms: int
     context: ExecutionContext
 
 
@@ -42,7 +41,7 @@ class Candidate(NamedTuple):
 
 
 def active_pakt(account: Account, *, marks_only: bool = True) -> Active | None:
-    """The owner did sign it. That it is still the one in force is the host's word."""
+    """The owner signed it, and the witness says that it is in force."""
     try:
         response = account.context(marks_only=marks_only)
     except Fault as fault:
@@ -52,7 +51,7 @@ def active_pakt(account: Account, *, marks_only: bool = True) -> Active | None:
     activation = response.activation
     pakt, root, _ = decoded(activation.canonical_ssz)
     proposer = activation.proposer if any(activation.proposer) else None
-    return Active(pakt, root, proposer, activation.signed_at_ms, response.context)
+    return Active(pakt, root, proposer, response.context)
 
 
 def proposer_of(profile: Profile) -> bytes | None:

@@ -62,8 +62,11 @@ class Dashboard:
         self._venue_feed = _Feed(self._venue, clock)
         # An Ethereum account's empty Hyperliquid balance would read as a loss of everything.
         self._on_hyperliquid = True
-        # From the witness's own acknowledgement, which outranks whatever the host says.
-        self.void_through_ms = 0
+        # Disables made from this page. The witness's acknowledgement outranks any reading begun before it.
+        self._disables = 0
+
+    def note_disable(self) -> None:
+        self._disables += 1
 
     def view(self) -> dict[str, Any]:
         feeds = {name: feed.view() for name, feed in self._feeds.items()}
@@ -82,7 +85,7 @@ class Dashboard:
 
     def _status(self, feed: dict[str, Any]) -> str:
         active = feed["data"] and feed["data"]["active"]
-        if self.void_through_ms and (not active or active["signed_at_ms"] <= self.void_through_ms):
+        if self._disables and (not active or active["after_disables"] < self._disables):
             return "disabled"
         if feed["error"] or not feed["data"]:
             return "unknown" if feed["error"] else "loading"
@@ -94,6 +97,7 @@ class Dashboard:
             return self._connection.account()
 
     def _pakt(self) -> dict[str, Any]:
+        after_disables = self._disables
         account = self._account()
         active = pakts.active_pakt(account, marks_only=False)
         warnings = self._upgrade_warnings(account.connection)
@@ -107,7 +111,7 @@ class Dashboard:
             "active": {
                 "root": active.root.hex(),
                 "proposer": steps.who_may_propose(active.proposer),
-                "signed_at_ms": active.signed_at_ms,
+                "after_disables": after_disables,
                 "expired": active.pakt.valid_until * 1000 <= self._clock(),
                 "headroom": context["headroom"],
                 "live_reservations": context["live_reservations"],

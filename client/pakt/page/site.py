@@ -9,7 +9,7 @@ from typing import Any, Self
 from pydantic import Field
 
 from pakt.inputs import Address, Strict, validate
-from pakt.onboarding import steps, venue_steps
+from pakt.onboarding import aftermath, steps, venue_steps
 from pakt.onboarding.signing import Signable, parse_hex
 from pakt.page.desk import Desk, describe
 from pakt.page.server import Server
@@ -56,6 +56,9 @@ class Page:
         self._lock = threading.Lock()
         self._visits: dict[bytes, _Visit] = {}
         self._dashboard = self.disable_step = None
+        # Of the last disable made here, and whether the API wallet has been revoked since.
+        self._acknowledgement: DisableAcknowledgement | None = None
+        self._revoked = False
         if dashboard:
             from pakt.page.dashboard import Dashboard
 
@@ -126,7 +129,17 @@ class Page:
             "network": self._profile.network,
             "dashboard": self._dashboard and self._dashboard.view(),
             "disable": self.disable_step and describe(self.disable_step, _DISABLE),
+            "aftermath": self._aftermath(),
             **desk.view(),
+        }
+
+    def _aftermath(self) -> dict[str, Any] | None:
+        answer, now_ms = self._acknowledgement, self._clock()
+        if answer is None:
+            return None
+        return {
+            "still_live": aftermath.still_live(self._profile, answer, now_ms, revoked=self._revoked),
+            "signatures_live": not self._revoked and aftermath.signatures_live(answer, now_ms),
         }
 
     def _prepare(self, visit: _Visit, request: _Prepare) -> dict[str, Any]:
@@ -147,6 +160,8 @@ class Page:
             step = visit.desk.step(request.step)
             outcome = visit.desk.complete(request.step, prepared[1], signature)
         visit.prepared = None
+        if step.name == "revoke-agent":
+            self._revoked = True
         if self._dashboard:
             self._dashboard.expire()
         if step is self.disable_step and self._profile.kind == "delegated":
@@ -157,12 +172,15 @@ class Page:
         try:
             if step := venue_steps.revoke_agent(self._profile, self._clock):
                 desk.put(step)
+            else:
+                self._revoked = True
         except Fault as fault:
             desk.record(f"The API wallet cannot be revoked from here just now: {fault.message}")
 
     def _disabled(self, acknowledgement: DisableAcknowledgement) -> None:
         assert self._dashboard
-        self._dashboard.void_through_ms = acknowledgement.void_through_ms
+        self._acknowledgement, self._revoked = acknowledgement, False
+        self._dashboard.note_disable()
 
 
 def _hashed(secret: str) -> bytes:

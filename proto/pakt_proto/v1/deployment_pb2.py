@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18pakt/v1/deployment.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"A\n\nGovernance\x12\x0c\n\x04keys\x18\x01 \x03(\x0c\x12\x11\n\tthreshold\x18\x02 \x01(\r\x12\x12\n\ndelay_secs\x18\x03 \x01(\x04\"e\n\x10\x44\x65ploymentConfig\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x13\n\x0bwitness_key\x18\x02 \x01(\x0c\x12\'\n\ngovernance\x18\x03 \x01(\x0b\x32\x13.pakt.v1.Governance\"0\n\nDeployment\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\x0c\x12\x12\n\npublic_key\x18\x02 \x01(\x0c\"p\n\x0b\x41ttestation\x12\'\n\ndeployment\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Deployment\x12\r\n\x05quote\x18\x02 \x01(\x0c\x12\x12\n\ncollateral\x18\x03 \x01(\t\x12\x15\n\rrules_version\x18\x04 \x01(\r\"\x8b\x01\n\x0cKeyStatement\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12!\n\x07\x61\x63\x63ount\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x15\n\rencrypted_key\x18\x04 \x01(\x0c\x12\x15\n\rrecipient_key\x18\x05 \x01(\x0c\";\n\tKeyExport\x12\x15\n\rrecipient_key\x18\x01 \x01(\x0c\x12\x17\n\x0fowner_signature\x18\x02 \x01(\x0c\"n\n\x0fUpgradeApproval\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x18\n\x10\x66rom_measurement\x18\x02 \x01(\x0c\x12\x16\n\x0eto_measurement\x18\x03 \x01(\x0c\x12\x12\n\nsignatures\x18\x04 \x03(\x0c\"^\n\x07Upgrade\x12*\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x18.pakt.v1.UpgradeApproval\x12\x14\n\x0c\x61nnounced_ms\x18\x02 \x01(\x04\x12\x11\n\tusable_ms\x18\x03 \x01(\x04\"\x9b\x01\n\rWitnessStatus\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x11\n\tchallenge\x18\x02 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\"\n\x08upgrades\x18\x05 \x03(\x0b\x32\x10.pakt.v1.Upgrade\x12\x1c\n\x14retired_measurements\x18\x06 \x03(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x18pakt/v1/deployment.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"A\n\nGovernance\x12\x0c\n\x04keys\x18\x01 \x03(\x0c\x12\x11\n\tthreshold\x18\x02 \x01(\r\x12\x12\n\ndelay_secs\x18\x03 \x01(\x04\"e\n\x10\x44\x65ploymentConfig\x12\x13\n\x0b\x65nvironment\x18\x01 \x01(\t\x12\x13\n\x0bwitness_key\x18\x02 \x01(\x0c\x12\'\n\ngovernance\x18\x03 \x01(\x0b\x32\x13.pakt.v1.Governance\"0\n\nDeployment\x12\x0e\n\x06\x63onfig\x18\x01 \x01(\x0c\x12\x12\n\npublic_key\x18\x02 \x01(\x0c\"p\n\x0b\x41ttestation\x12\'\n\ndeployment\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Deployment\x12\r\n\x05quote\x18\x02 \x01(\x0c\x12\x12\n\ncollateral\x18\x03 \x01(\t\x12\x15\n\rrules_version\x18\x04 \x01(\r\"\xa0\x01\n\x0cKeyStatement\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12!\n\x07\x61\x63\x63ount\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x15\n\rencrypted_key\x18\x04 \x01(\x0c\x12\x15\n\rrecipient_key\x18\x05 \x01(\x0c\x12\x13\n\x0bmeasurement\x18\x06 \x01(\x0c\";\n\tKeyExport\x12\x15\n\rrecipient_key\x18\x01 \x01(\x0c\x12\x17\n\x0fowner_signature\x18\x02 \x01(\x0c\"n\n\x0fUpgradeApproval\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x18\n\x10\x66rom_measurement\x18\x02 \x01(\x0c\x12\x16\n\x0eto_measurement\x18\x03 \x01(\x0c\x12\x12\n\nsignatures\x18\x04 \x03(\x0c\"^\n\x07Upgrade\x12*\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x18.pakt.v1.UpgradeApproval\x12\x14\n\x0c\x61nnounced_ms\x18\x02 \x01(\x04\x12\x11\n\tusable_ms\x18\x03 \x01(\x04\"\x9b\x01\n\rWitnessStatus\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x11\n\tchallenge\x18\x02 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x03 \x01(\x04\x12\r\n\x05\x65poch\x18\x04 \x01(\x04\x12\"\n\x08upgrades\x18\x05 \x03(\x0b\x32\x10.pakt.v1.Upgrade\x12\x1c\n\x14retired_measurements\x18\x06 \x03(\x0c\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -41,13 +41,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_ATTESTATION']._serialized_start=279
   _globals['_ATTESTATION']._serialized_end=391
   _globals['_KEYSTATEMENT']._serialized_start=394
-  _globals['_KEYSTATEMENT']._serialized_end=533
-  _globals['_KEYEXPORT']._serialized_start=535
-  _globals['_KEYEXPORT']._serialized_end=594
-  _globals['_UPGRADEAPPROVAL']._serialized_start=596
-  _globals['_UPGRADEAPPROVAL']._serialized_end=706
-  _globals['_UPGRADE']._serialized_start=708
-  _globals['_UPGRADE']._serialized_end=802
-  _globals['_WITNESSSTATUS']._serialized_start=805
-  _globals['_WITNESSSTATUS']._serialized_end=960
+  _globals['_KEYSTATEMENT']._serialized_end=554
+  _globals['_KEYEXPORT']._serialized_start=556
+  _globals['_KEYEXPORT']._serialized_end=615
+  _globals['_UPGRADEAPPROVAL']._serialized_start=617
+  _globals['_UPGRADEAPPROVAL']._serialized_end=727
+  _globals['_UPGRADE']._serialized_start=729
+  _globals['_UPGRADE']._serialized_end=823
+  _globals['_WITNESSSTATUS']._serialized_start=826
+  _globals['_WITNESSSTATUS']._serialized_end=981
 # @@protoc_insertion_point(module_scope)

@@ -146,11 +146,14 @@ class KeyStatement(_message.Message):
     KEY_ADDRESS_FIELD_NUMBER: _builtins.int
     ENCRYPTED_KEY_FIELD_NUMBER: _builtins.int
     RECIPIENT_KEY_FIELD_NUMBER: _builtins.int
+    MEASUREMENT_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     key_address: _builtins.bytes
     encrypted_key: _builtins.bytes
     """Answers to a KeyExport: the key under HPKE, and whom it is for."""
     recipient_key: _builtins.bytes
+    measurement: _builtins.bytes
+    """Of the code that made it. Release 0.1.0's enclave states none."""
     @_builtins.property
     def account(self) -> _common_pb2.Account: ...
     def __init__(
@@ -161,10 +164,11 @@ class KeyStatement(_message.Message):
         key_address: _builtins.bytes = ...,
         encrypted_key: _builtins.bytes = ...,
         recipient_key: _builtins.bytes = ...,
+        measurement: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "deployment_id", b"deployment_id", "encrypted_key", b"encrypted_key", "key_address", b"key_address", "recipient_key", b"recipient_key"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "deployment_id", b"deployment_id", "encrypted_key", b"encrypted_key", "key_address", b"key_address", "measurement", b"measurement", "recipient_key", b"recipient_key"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -7,7 +7,7 @@ const POLL_MS = 500;
 const GONE = "The pakt command that served this page has stopped, so nothing here is up to date.";
 let session = sessionStorage.getItem("session");
 let state = null;
-const local = { disabling: false, busy: false, problem: "", lost: "" };
+const local = { disabling: false, busy: false, problem: "", lost: "", revokeWith: null };
 
 async function call(name, body = {}, secret = session) {
   const response = await fetch(`/api/${name}`, {
@@ -55,6 +55,7 @@ const actions = {
       const prepare = async (chain_id) => (await call("prepare", { step: step.id, chain_id })).typed_data;
       await call("sign", { step: step.id, signature: await sign(providerAt(index), step.signer, prepare) });
       local.disabling = false;
+      if (step.name === "disable") local.revokeWith = index;
       scrollTo(0, 0);
     }),
   decline: (step) =>
@@ -69,8 +70,17 @@ const actions = {
   },
 };
 
+// While released signatures live, the wallet that signed the disable is asked for the revocation at once.
+function revokeIfUrgent() {
+  if (local.revokeWith === null || local.busy || state?.step?.name !== "revoke-agent") return;
+  const index = local.revokeWith;
+  local.revokeWith = null;
+  if (state.aftermath?.signatures_live) actions.sign(state.step, index);
+}
+
 function render() {
-  draw("notices", views.notices, state?.outcomes ?? [], state?.ending ?? null, local.lost);
+  const stillLive = state?.dashboard?.status === "active" ? [] : (state?.aftermath?.still_live ?? []);
+  draw("notices", views.notices, state?.outcomes ?? [], stillLive, state?.ending ?? null, local.lost);
   if (!state) return;
   const { dashboard } = state;
   const step = local.lost ? null : local.disabling ? state.disable : state.step;
@@ -121,6 +131,7 @@ async function start() {
     // Looking makes the command read the venue, so a hidden tab does not.
     if (!document.hidden || !state?.dashboard) await refresh();
     render();
+    revokeIfUrgent();
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

@@ -36,9 +36,10 @@ export function badges(environment, network) {
 
 export const disableButton = (actions) => button("Disable", "danger", actions.disable);
 
-export function notices(outcomes, ending, lost) {
+export function notices(outcomes, stillLive, ending, lost) {
   return [
     ...outcomes.map((text) => notice("good", text)),
+    ...stillLive.map((text) => notice("warn", text)),
     ending === "" && el("section", "card centred", el("h1", "", "All done"), empty("Close this tab, and go back to the terminal.")),
     ending && notice("error", capital(ending)),
     lost && notice("error", capital(lost)),
@@ -91,7 +92,7 @@ const STATUSES = {
   loading: ["", "Loading", "Verifying the enclave…"],
   active: ["good", "Active", "Your agent trades within the limits below."],
   disabled: ["bad", "Disabled", "The witness has voided every Pakt signed before your disable."],
-  inactive: ["warn", "No active Pakt", "The host reports no Pakt in force. Disable to have the witness confirm it."],
+  inactive: ["warn", "No active Pakt", "The witness confirms that no Pakt is in force."],
   expired: ["warn", "Expired", "The Pakt's time is up."],
   unknown: ["warn", "Unknown", "The Pakt cannot be read, so it may be active. Disable does not need the host."],
 };
@@ -168,6 +169,8 @@ export function limits(feed, status) {
   });
 }
 
+const DECISION_TONES = { refused: "bad", witnessed: "warn" };
+
 export function timeline(feed) {
   const reported = (note) => {
     const text = [note.reason, note.result].filter(Boolean).join("\n");
@@ -177,7 +180,7 @@ export function timeline(feed) {
     el(
       "li",
       "",
-      pill(event.decision === "refused" ? "bad" : "good", capital(event.decision)),
+      pill(DECISION_TONES[event.decision] ?? "good", capital(event.decision)),
       el(
         "div",
         "",
