@@ -109,6 +109,8 @@ KINDS = {
     "liquidity_reserve": (21, {"min_bps": _uint(16, 0, 9999)}),
     "health_floor": (22, {"min_bps": _uint(32, 10_000)}),
     "equity_floor": (23, {"floor_usd_micro": _uint(64)}),
+    "daily_loss_cap": (24, {"max_usd_micro": _uint(64, 1)}),
+    "total_loss_cap": (25, {"max_usd_micro": _uint(64, 1)}),
     "allowed_sides": (
         30,
         {

@@ -7,6 +7,7 @@ import pytest
 from pakt.drafting import compile_draft, load_draft, review, source_of
 from pakt.drafting.names import WELL_KNOWN
 from pakt.drafting.registry import Registry
+from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
 from pakt_proto.faults import Fault
 from pakt_simulator.hyperliquid import Venue
 from tests.drafting.draft_kit import edited, ref
@@ -38,6 +39,8 @@ def test_every_field_converts_exactly(registry):
         max_position_size_usd=1100.1,
         max_total_exposure_usd="2000.000001",
         max_open_volume_per_day_usd=1e4,
+        max_daily_loss_usd=75.5,
+        max_total_loss_usd="300",
         min_equity_usd=0.29,
         min_distance_to_liquidation_pct=8.29,
         max_funding_rate_bps_against=0.57,
@@ -52,12 +55,21 @@ def test_every_field_converts_exactly(registry):
             open_size_cap={"max_usd_micro": 1_100_100_000},
             total_exposure_cap={"max_usd_micro": 2_000_000_001},
             daily_open_volume_cap={"max_usd_micro": 10_000_000_000},
+            daily_loss_cap={"max_usd_micro": 75_500_000},
+            total_loss_cap={"max_usd_micro": 300_000_000},
             equity_floor={"floor_usd_micro": 290_000},
             liquidation_distance={"min_bps": 829},
             funding_rate_cap={"max_micro_per_hour": 57},
             builder_fee={"address": BUILDER.lower(), "max_fee_tenths_bp": 5},
         )
     )
+
+
+@pytest.mark.parametrize(("exposure", "cap"), [(5000, 500_000_000), ("0.000001", 1), (10**12, 10**17)])
+def test_the_daily_loss_cap_defaults_to_a_tenth_of_the_exposure(registry, exposure, cap):
+    policy = compiled(registry, max_total_exposure_usd=exposure, max_daily_loss_usd=None)[0].policy()
+    assert policy.find(DailyLossCap).max_usd_micro == cap
+    assert policy.find(TotalLossCap) is None
 
 
 def test_zero_disables_the_liquidation_distance_but_is_a_real_funding_cap(registry):
@@ -83,6 +95,8 @@ def test_zero_disables_the_liquidation_distance_but_is_a_real_funding_cap(regist
         ({"max_position_size_usd": "NaN"}, "max_position_size_usd: must be a plain number"),
         ({"max_position_size_usd": 123456789012.345678}, "max_position_size_usd: has too many digits"),
         ({"min_distance_to_liquidation_pct": 5.001}, "min_distance_to_liquidation_pct: must have at most 2"),
+        ({"max_daily_loss_usd": 0}, "max_daily_loss_usd: must be from 0.000001"),
+        ({"max_total_loss_usd": "10%"}, "max_total_loss_usd: must be a plain number"),
         ({"require_stop_loss": "false"}, "require_stop_loss: "),
         ({"allowed_sides": ["buy"]}, "allowed_sides[0]: "),
         ({"allowed_sides": []}, "allowed_sides: "),
@@ -115,10 +129,27 @@ def test_the_review_warns_of_assets_that_cannot_be_traded(registry):
     summary = review(draft, registry=registry)["summary"]
     assert "xyz:TSLA (asset 110001)" in summary["allowed"][2]
     assert summary["warnings"][1:] == [
-        "No order can be signed in SIMISO (asset 188): it is isolated-only.",
-        "No order can be signed in asset 9000: it does not exist.",
-        "No order can be signed in asset 10001: it is a spot market.",
+        "No open can be signed in SIMISO (asset 188): it is isolated-only.",
+        "No open can be signed in asset 9000: it does not exist.",
+        "No open can be signed in asset 10001: it is a spot market.",
     ]
+
+
+@pytest.mark.parametrize("assets", [[ref(0), ref(6)], "any"])
+def test_the_review_warns_of_a_tick_wider_than_the_exit_band(assets):
+    venue = Venue()
+    venue.set_mark("SIM6", "0.005")  # A tick of 0.0001.
+
+    def warnings(name, **changes):
+        draft = edited(name, allowed_assets={"assets": assets}, **changes)
+        return review(draft, registry=Registry(venue.info))["summary"]["warnings"][1:]
+
+    assert warnings("balanced") == [
+        "The agent may be unable to close SIM6 (asset 6): one tick is 2% of its price, and an exit must stay"
+        " within 0.4%. Widen the exit_allowance, or leave that market out."
+    ]
+    assert warnings("perps-agent") == []
+    assert len(warnings("perps-agent", exit_allowance={"max_slippage_bps": 199})) == 1
 
 
 def every_market(registry, query="", limit=7):

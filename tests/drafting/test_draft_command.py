@@ -27,7 +27,7 @@ def test_a_saved_draft_gives_the_same_root_and_is_never_overwritten_or_rescaled(
     saved = tmp_path / "draft.json"
     bundle = json.loads(draft("cautious", "--deposit", 500, "--output", saved, "--json").stdout)
     assert list(bundle) == ["draft", "canonical_ssz", "pakt_root", "summary", "examples"]
-    assert bundle["summary"]["max_loss_usd_micro"] == 100_000_000
+    assert bundle["summary"]["max_loss_usd_micro"] == 106_140_000
     assert draft("balanced", "--output", saved).returncode == 2
     assert json.loads(draft(saved, "--deposit", 500, "--json").stdout) == bundle
 

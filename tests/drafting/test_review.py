@@ -77,8 +77,7 @@ def test_balanced_in_words():
     )
     assert "The collateral_movement limit of $50 has no effect on Hyperliquid." in summary["allowed"]
     assert "A price more than 0.4% below or 0.4% above the attested one." in summary["not_allowed"]
-    assert "($950 of $1,000)" in summary["max_loss"] and "can lose more" in summary["max_loss"]
-    assert summary["max_loss_usd_micro"] == 950_000_000
+    assert summary["max_loss"].startswith("By trading: in a day, up to $951.34 (equity_floor).")
     assert "placeholder keys" in summary["warnings"][0]
     assert review(edited(collateral_movement=None))["summary"]["not_allowed"] == summary["not_allowed"]
     assert summary["not_allowed"][0].startswith("Transfers, withdrawals and every other type of action")
@@ -89,7 +88,7 @@ def test_balanced_in_words():
 def test_missing_limits_are_spelt_out():
     draft = edited(equity_floor=None, trade_size_cap=None, rate_limit=None, leverage_cap=None)
     summary = review(draft, equity_usd="12.5")["summary"]
-    assert summary["max_loss"].startswith("You can lose everything in the account ($12.50)")
+    assert summary["max_loss"].startswith("By trading: in a day, up to $12.50 (the whole account)")
     assert {"Orders with no size cap.", "Actions with no rate limit."} <= set(summary["allowed"])
 
 
@@ -109,3 +108,11 @@ def test_valid_until():
 
 def test_a_cap_written_in_dollars_is_warned_of():
     assert "under $10" in checked(edited(trade_size_cap={"max_usd_micro": 100}))["summary"]["warnings"][1]
+
+
+def test_a_loss_cap_is_warned_of_only_if_no_order_could_fit_under_it():
+    def warnings(cap):
+        return review(edited("perps-agent", daily_loss_cap={"max_usd_micro": cap}))["summary"]["warnings"][1:]
+
+    assert warnings(5_000_000) == []
+    assert "daily_loss_cap is under what it could cost to leave a position of $10" in warnings(100)[0]

@@ -36,6 +36,8 @@ def stack(tmp_path):
         ({}, order(ioc(price="60240")), Decimal("0.027108") + FEE + Decimal("0.48")),
         ({}, order(ioc(buy=False)), FEE + Decimal("0.027108") + Decimal("0.24")),
         ({"exit_allowance": {"max_slippage_bps": 200, "max_actions": 5}}, BUY, 2 * FEE + Decimal("1.2")),
+        # A reduce-only leg beside an open may use the whole collar, however narrow the exit band.
+        ({"exit_allowance": {"max_slippage_bps": 10, "max_actions": 5}}, BUY, 2 * FEE + Decimal("0.24")),
         (TRIGGERS, BUY, 2 * FEE + 3),
         (TRIGGERS, open_with_stop(stop="50000"), 2 * FEE + 3),
         (STOPS, open_with_stop(stop="50000"), 2 * FEE + Decimal("12.5")),

@@ -8,7 +8,7 @@ from pydantic import Field, PlainValidator
 from pakt.drafting.templates import template
 from pakt.drafting.values import Address, Json, asset_ref, json_integer
 from pakt.inputs import BigInteger, Strict, validate
-from pakt_enclave.units import BPS, decimal
+from pakt_enclave.units import BPS, ceil_div, decimal
 from pakt_proto.faults import Code, Fault, invalid
 
 if TYPE_CHECKING:
@@ -58,6 +58,8 @@ class _Config(Strict):
     max_position_size_usd: _MicroDollars | None = None
     max_total_exposure_usd: _MicroDollars | None = None
     max_open_volume_per_day_usd: _MicroDollars | None = None
+    max_daily_loss_usd: _MicroDollars | None = None
+    max_total_loss_usd: _MicroDollars | None = None
     min_equity_usd: Annotated[int, _fixed_point(6, 0, 10**18)] | None = None
     require_stop_loss: bool | None = None
     min_distance_to_liquidation_pct: Annotated[int, _fixed_point(2, 0, BPS - 1)] | None = None
@@ -86,6 +88,9 @@ def config_to_draft(value: Json, registry: "Registry | None") -> Json:
     put("open_size_cap", "max_usd_micro", config.max_position_size_usd)
     put("total_exposure_cap", "max_usd_micro", config.max_total_exposure_usd)
     put("daily_open_volume_cap", "max_usd_micro", config.max_open_volume_per_day_usd)
+    tenth_of_exposure = ceil_div(int(entries["total_exposure_cap"]["max_usd_micro"]), 10)
+    put("daily_loss_cap", "max_usd_micro", config.max_daily_loss_usd or tenth_of_exposure)
+    put("total_loss_cap", "max_usd_micro", config.max_total_loss_usd)
     put("equity_floor", "floor_usd_micro", config.min_equity_usd or None)
     put("liquidation_distance", "min_bps", config.min_distance_to_liquidation_pct)
     put("funding_rate_cap", "max_micro_per_hour", config.max_funding_rate_bps_against)

@@ -9,23 +9,26 @@ from pakt.drafting.bitcoin import PLACEHOLDER_RECIPIENT
 from pakt.drafting.drafts import compile_draft
 from pakt.drafting.editing import Number, exact
 from pakt.drafting.examples import examples
+from pakt.drafting.loss import loss_summary
+from pakt.drafting.loss.costs import worst_costs
 from pakt.drafting.names import WELL_KNOWN, hinted
 from pakt.drafting.templates import template
-from pakt.drafting.values import Json, json_integer
+from pakt.drafting.values import Json
 from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label, chain_name
 from pakt_enclave.artifact.pakt import Pakt
-from pakt_enclave.constraints.base import Reader
-from pakt_enclave.constraints.ethereum import BitcoinRecipients, DailyGasCostCap, DailyTokensOutCap
-from pakt_enclave.constraints.invariants import EquityFloor
-from pakt_enclave.ethereum.rules import usdt
+from pakt_enclave.constraints.base import Lines, Reader
+from pakt_enclave.constraints.ethereum import BitcoinRecipients
+from pakt_enclave.constraints.guards import exit_band
+from pakt_enclave.constraints.invariants import Invariant
+from pakt_enclave.constraints.losses import LossCap
 from pakt_enclave.policy import Policy
-from pakt_enclave.units import MICRO, dollars
+from pakt_enclave.units import MICRO, dollars, percent
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.limits import NEVER
 
 if TYPE_CHECKING:
-    from pakt.drafting.registry import Registry
+    from pakt.drafting.registry import Perp, Registry
 
 _NEVER_SIGNED: dict[int, str] = {
     **dict.fromkeys(
@@ -39,6 +42,10 @@ _NEVER_SIGNED: dict[int, str] = {
         " and Gateway orders, under any Pakt",
     ),
 }
+_EACH_POOL = Lines(
+    not_allowed="Opening in one margin pool on the strength of another: floors and ratios apply to each pool,"
+    " and a standard account has one for each dex"
+)
 _VENUE_MINIMUM_ORDER = 10 * MICRO
 _LOOKS_LIKE_MILLISECONDS = range(10**12, 10**14)
 
@@ -52,7 +59,8 @@ def review(
 ) -> Json:
     """`names` maps asset ids to hints. A registry gives those, and warns of assets that cannot be traded."""
     pakt, artifact = compile_draft(draft)
-    if pakt.valid_until * 1000 <= wall_clock_ms():
+    now_ms = wall_clock_ms()
+    if pakt.valid_until * 1000 <= now_ms:
         raise invalid(
             f"valid_until: {pakt.valid_until} (Unix seconds) is in the past, so nothing could be signed"
         )
@@ -63,56 +71,31 @@ def review(
         warnings.append(f"This Pakt is for {chain_name(policy.chain)}, not {chain_name(registry.chain)}")
     elif registry and registry.chain == policy.chain:
         try:
-            hints, problems = _look_up(pakt, registry)
+            hints, problems = _look_up(policy, registry)
         except Fault as fault:
             problems = [f"The assets were not checked: {fault.message}"]
         warnings += problems
     reader = Reader(policy, partial(hinted, hints if names is None else names))
     lines = [constraint.review(reader) for constraint in pakt.constraints]
     lines += [kind.review_absent(reader) for kind in policy.absent_kinds()]
+    if any(isinstance(constraint, Invariant) for constraint in pakt.constraints):
+        lines.append(_EACH_POOL)
     equity = None if equity_usd is None else math.floor(exact(equity_usd, "equity_usd") * MICRO)
     return {
         "draft": draft,
         "canonical_ssz": artifact.canonical_ssz.hex(),
         "pakt_root": artifact.root.hex(),
         "summary": {
+            **loss_summary(policy, equity, now_ms),
             "allowed": [f"{line.allowed}." for line in lines if line.allowed],
             "not_allowed": [
                 f"{_NEVER_SIGNED[policy.chain]}.",
                 *(f"{line.not_allowed}." for line in lines if line.not_allowed),
             ],
-            **_max_loss(policy, equity),
             "warnings": [f"{warning}." for warning in warnings],
         },
         "examples": examples(policy),
     }
-
-
-def _max_loss(policy: Policy, equity: int | None) -> Json:
-    constraint = policy.find(EquityFloor)
-    floor = constraint.floor_usd_micro if constraint else 0
-    loss = None if equity is None else max(0, equity - floor)
-    if policy.chain in ETHEREUM:
-        daily, gas = policy.find(DailyTokensOutCap), dollars(policy.require(DailyGasCostCap).max_usd_micro)
-        pace = f"at up to {usdt(daily.max_tokens_micro)} a day" if daily else "with no daily cap"
-        sentence = (
-            f"The agent can sell all of the wallet's USDT {pace}, and spend its ether on up to {gas} of gas a day."
-            " If the attestor or Gateway lies or fails, what was sold is lost: Pakt guarantees neither the BTC"
-            " nor a refund."
-        )
-    elif floor:
-        figure = "" if equity is None or loss is None else f" ({dollars(loss)} of {dollars(equity)})"
-        sentence = (
-            f"You can lose everything above the equity floor of {dollars(floor)}{figure} before opens stop."
-            " The floor closes nothing: positions that are already open can lose more, up to the whole account."
-        )
-    else:
-        figure = "" if equity is None else f" ({dollars(equity)})"
-        sentence = (
-            f"You can lose everything in the account{figure}: there is no equity floor, so losses alone"
-            " never stop the agent."
-        )
-    return {"max_loss": sentence, "max_loss_usd_micro": None if loss is None else json_integer(loss)}
 
 
 def _key_warnings(pakt: Pakt) -> Iterator[str]:
@@ -140,23 +123,42 @@ def _limit_warnings(policy: Policy) -> Iterator[str]:
             yield "bitcoin_recipients holds the template's placeholder, which mainnet cannot pay: write in your own"
         yield "Approvals and orders have run only on a simulator, never against Ethereum or the live Gateway service"
     if policy.chain in HYPERLIQUID:
-        for kind in dict.fromkeys(
-            c.kind for c in policy.constraints if getattr(c, "max_usd_micro", NEVER) < _VENUE_MINIMUM_ORDER
-        ):
+        yield from dict.fromkeys(_small_cap_warnings(policy))
+
+
+def _small_cap_warnings(policy: Policy) -> Iterator[str]:
+    smallest = f"{dollars(_VENUE_MINIMUM_ORDER)}, the smallest order that Hyperliquid takes"
+    unit = "its unit is a millionth of a dollar"
+    for constraint in policy.constraints:
+        if isinstance(constraint, LossCap):
+            if constraint.max_usd_micro < _VENUE_MINIMUM_ORDER * worst_costs(policy).leaving:
+                yield f"{constraint.kind} is under what it could cost to leave a position of {smallest}; {unit}"
+        elif getattr(constraint, "max_usd_micro", NEVER) < _VENUE_MINIMUM_ORDER:
+            yield f"{constraint.kind} is under {smallest}; {unit}"
+
+
+def _look_up(policy: Policy, registry: "Registry") -> tuple[dict[AssetId, str], list[str]]:
+    named = policy.assets or {c.scope.id for c in policy.constraints if c.scope}
+    markets = [registry.market(asset) for asset in sorted(a for a in named if isinstance(a, int))]
+    names: dict[AssetId, str] = {m.asset: m.name for m in markets if m.name != asset_label(m.asset)}
+    problems = [
+        f"No open can be signed in {hinted(names, market.asset)}: it {market.unsupported}"
+        for market in markets
+        if market.unsupported
+    ]
+    if policy.assets is None:
+        # Every other dex would cost the request budget that trading needs.
+        markets = sorted({*markets, *registry.main_markets()})
+    return names, [*problems, *_tick_warnings(policy, markets)]
+
+
+def _tick_warnings(policy: Policy, markets: list["Perp"]) -> Iterator[str]:
+    for market in markets:
+        lowest, highest = exit_band(policy, market.asset)
+        band = min(MICRO - lowest, highest - MICRO)
+        if not market.unsupported and market.relative_tick_micro > band:
             yield (
-                f"{kind} is under {dollars(_VENUE_MINIMUM_ORDER)}, the smallest order that Hyperliquid takes;"
-                " its unit is a millionth of a dollar"
+                f"The agent may be unable to close {hinted({market.asset: market.name}, market.asset)}: one tick"
+                f" is {percent(market.relative_tick_micro, of=MICRO)} of its price, and an exit must stay within"
+                f" {percent(band, of=MICRO)}. Widen the exit_allowance, or leave that market out"
             )
-
-
-def _look_up(pakt: Pakt, registry: "Registry") -> tuple[dict[AssetId, str], list[str]]:
-    named = pakt.policy().assets or {c.scope.id for c in pakt.constraints if c.scope}
-    names: dict[AssetId, str] = {}
-    problems = []
-    for asset in sorted(asset for asset in named if isinstance(asset, int)):
-        market = registry.market(asset)
-        if market.name != asset_label(asset):
-            names[asset] = market.name
-        if market.unsupported:
-            problems.append(f"No order can be signed in {hinted(names, asset)}: it {market.unsupported}")
-    return names, problems

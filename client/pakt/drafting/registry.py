@@ -10,6 +10,8 @@ from pakt.drafting.values import Json, asset_ref
 from pakt_attestor.hyperliquid.fields import BadReply
 from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing, absent_market, dex_of
 from pakt_attestor.hyperliquid.transport import HttpTransport, Transport, TransportError
+from pakt_enclave.hyperliquid.market import price_tick
+from pakt_enclave.units import MICRO, ceil_div
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
@@ -34,6 +36,8 @@ class Perp(NamedTuple):
     max_leverage: int
     # Why the enclave signs nothing in it, such as "is delisted"; empty if it can be traded.
     unsupported: str
+    # One price step ÷ the mark, in millionths; zero without a mark.
+    relative_tick_micro: int = 0
 
 
 class Registry:
@@ -74,6 +78,9 @@ class Registry:
                 return _perp(listing, dex, asset)
         absent = absent_market(asset, 0)
         return Perp(asset, absent.name, "", 0, 0, absent.unsupported)
+
+    def main_markets(self) -> list[Perp]:
+        return list(self._perps(MAIN_DEX))
 
     def list_markets(self, query: str = "", *, cursor: int = 0, limit: int = 100) -> Json:
         """Perpetuals whose name holds `query`, by asset id. More may follow until `next_cursor` is null."""
@@ -140,7 +147,9 @@ def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
     except BadReply as error:
         return Perp(asset, f"asset {asset}", dex.name, 0, 0, f"has an unusable listing: {error}")
     leverage = market.tiers[0].max_leverage
-    return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported)
+    mark = market.mark_e8
+    tick = ceil_div(price_tick(mark, market.size_decimals) * MICRO, mark) if mark else 0
+    return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported, tick)
 
 
 def registry_of(profile: "Profile", clock: Clock) -> Registry | None:

@@ -13,9 +13,9 @@ _VERDICTS = {SIGNED: "signed", REFUSED: "refused", FAULT: "fault"}
 def render(bundle: Json, *, examples: bool = True) -> str:
     summary = bundle["summary"]
     sections = {
+        "MOST YOU CAN LOSE": [_wrap("  * ", line) for line in summary["max_loss"].splitlines()],
         "ALLOWED (within every other limit)": [_wrap("  + ", line) for line in summary["allowed"]],
         "NOT ALLOWED": [_wrap("  - ", line) for line in summary["not_allowed"]],
-        "MOST YOU CAN LOSE": [_wrap("  ", summary["max_loss"])],
         "EXAMPLES (made-up accounts and prices, judged by the enclave's evaluator)": [
             _example(example) for example in bundle["examples"] if examples
         ],

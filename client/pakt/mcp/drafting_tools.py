@@ -14,8 +14,9 @@ from pakt_proto.faults import invalid
 _CONFIG = (
     "A whole draft, as from list_pakt_templates, or an agent config: allowed_markets (required; such as"
     ' "BTC" or "xyz:TSLA"), allowed_sides, max_leverage, max_position_size_usd, max_total_exposure_usd,'
-    " max_open_volume_per_day_usd, min_equity_usd, require_stop_loss, min_distance_to_liquidation_pct,"
-    " max_funding_rate_bps_against, builder_code {address, fee_tenths_bp}, valid_until"
+    " max_open_volume_per_day_usd, max_daily_loss_usd, max_total_loss_usd, min_equity_usd, require_stop_loss,"
+    " min_distance_to_liquidation_pct, max_funding_rate_bps_against, builder_code {address, fee_tenths_bp},"
+    " valid_until"
 )
 
 

@@ -1,15 +1,20 @@
 """Loss caps: how far equity may be below its peak once everything is closed at the worst allowed prices."""
 
-from typing import Annotated
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import HYPERLIQUID, Uint
 from pakt_enclave.constraints.base import Bound, Lines, Reader
-from pakt_enclave.constraints.guards import exit_band
+from pakt_enclave.constraints.guards import collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee
 from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss, stops_of_position
+from pakt_enclave.constraints.samples import Example, Sample, whole_cents
 from pakt_enclave.hyperliquid.case import PerpCase
 from pakt_enclave.hyperliquid.projection import fees_on
 from pakt_enclave.units import BPS, CENT, MICRO, VALUE_PER_MICRO, ceil_div, dollars
+
+if TYPE_CHECKING:
+    from pakt_enclave.policy import Policy
 
 _CAVEAT = "A withdrawal counts as a loss, and a deposit forgives as much"
 
@@ -27,8 +32,15 @@ class LossCap(Bound[PerpCase]):
 
     def loss(self, actual: int) -> str:
         """Rounded up to a cent, unless that would show a breach where there is none."""
-        whole_cents = ceil_div(actual, CENT) * CENT
-        return dollars(actual if actual <= self.limit() < whole_cents else whole_cents)
+        rounded = ceil_div(actual, CENT) * CENT
+        return dollars(actual if actual <= self.limit() < rounded else rounded)
+
+    def examples(self, base: Sample) -> Iterable[Example]:
+        lost = whole_cents(self.limit() - base.cost_to_leave)
+        order = f"An open that could cost {dollars(base.cost_to_leave)} to close"
+        yield base.at_limit(f"{order}, after a loss of {dollars(lost)}", lost=lost, position=0)
+        more = max(0, lost + CENT)
+        yield base.past_limit(f"{order}, after a loss of {dollars(more)}", lost=more, position=0)
 
 
 class DailyLossCap(LossCap, number=24, kind="daily_loss_cap"):
@@ -116,18 +128,24 @@ def _parts_by_stop(case: PerpCase, asset: int) -> list[tuple[int, int]]:
 
 
 def _cost_to_leave(case: PerpCase, asset: int, size: int, stop_price: int, *, long: bool) -> int:
-    """By an exit or by a trigger, whichever may fill worse. Triggers count from the mark without a stop."""
-    market, policy = case.markets[asset], case.policy
+    market, builder = case.markets[asset], case.policy.find(BuilderFee)
     mark = market.mark
-    low_micro, high_micro = exit_band(policy, asset)
+    worst = worst_exit_price(case.policy, asset, mark, stop_price, long=long)
+    fees = fees_on(size * max(mark, worst), case.account, market, builder.max_fee_tenths_bp if builder else 0)
+    return size * abs(mark - worst) + fees
+
+
+def worst_exit_price(policy: "Policy", asset: int, mark: int, stop_price: int, *, long: bool) -> int:
+    """By an exit or by a trigger, whichever may fill worse. Triggers count from the mark without a stop."""
+    exit_low, exit_high = exit_band(policy, asset)
+    # A reduce-only leg that travels with an open is held to the collar, which may be the wider.
+    collar_low, collar_high = collar_band(policy, asset)
     triggers = policy.find(ProtectiveOrders)
     slippage_bps = triggers.max_slippage_bps if triggers else 0
     if long:
         trigger = min(mark, stop_price or mark)
-        worst = min(mark * low_micro // MICRO, trigger * (BPS - slippage_bps) // BPS)
-    else:
-        trigger = max(mark, stop_price)
-        worst = max(ceil_div(mark * high_micro, MICRO), ceil_div(trigger * (BPS + slippage_bps), BPS))
-    builder = policy.find(BuilderFee)
-    fees = fees_on(size * max(mark, worst), case.account, market, builder.max_fee_tenths_bp if builder else 0)
-    return size * abs(mark - worst) + fees
+        return min(mark * min(exit_low, collar_low) // MICRO, trigger * (BPS - slippage_bps) // BPS)
+    trigger = max(mark, stop_price)
+    return max(
+        ceil_div(mark * max(exit_high, collar_high), MICRO), ceil_div(trigger * (BPS + slippage_bps), BPS)
+    )

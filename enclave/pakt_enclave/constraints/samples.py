@@ -36,6 +36,10 @@ class Sample:
     recent_actions: int = 0
     recent_exits: int = 0
     recent_open_volume: int = 0
+    # How far equity has just fallen from its highest.
+    lost: int = 0
+    # What closing the base sample's order could cost, at the worst price that the Pakt allows.
+    cost_to_leave: int = 0
     # Against the order's side.
     funding_micro_per_hour: int = 0
     builder: tuple[bytes, int] | None = None

@@ -1,6 +1,9 @@
 """Samples as Hyperliquid evidence, usage and actions, on the market that `samples` describes."""
 
 import json
+import math
+from dataclasses import replace
+from fractions import Fraction
 
 from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene
 from pakt.drafting.values import Json
@@ -10,8 +13,10 @@ from pakt_enclave.case import Action
 from pakt_enclave.constraints.config import ExpiryConfig
 from pakt_enclave.constraints.guards import TradeSizeCap
 from pakt_enclave.constraints.invariants import EquityFloor
+from pakt_enclave.constraints.losses import worst_exit_price
 from pakt_enclave.constraints.perpetuals import (
     AllowedSides,
+    BuilderFee,
     DailyOpenVolumeCap,
     LeverageSettingCap,
     OpenSizeCap,
@@ -30,6 +35,7 @@ from pakt_proto.v1.proposal_pb2 import Intent
 
 # Prices are reckoned in ticks of a cent, so the $100 mark is BPS of them. A lot is worth a cent.
 _TICK_E8, _LOT_E8, _SIZE_DECIMALS = 10**6, 10**4, 4
+_MARK_E8 = BPS * _TICK_E8
 _LARGEST = 2**63 - 1
 _ORDER = 20 * MICRO
 _EXPOSURE = 3_000 * MICRO
@@ -49,7 +55,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
     exposure = min(
         [max(_EXPOSURE, 20 * floor.floor_usd_micro if floor else 0), 10**9 * MICRO, *exposure_caps]
     )
-    return Sample(
+    sample = Sample(
         asset=asset,
         action=Action.OPEN,
         is_buy=all("long" in rule.sides for rule in policy.applying_to(AllowedSides, asset)),
@@ -63,12 +69,23 @@ def base(policy: Policy, asset: AssetId) -> Sample:
         ),
         stop_distance_bps=10 if policy.find(RequireStopLoss) else None,
     )
+    return replace(sample, cost_to_leave=_cost_to_leave(policy, sample))
+
+
+def _cost_to_leave(policy: Policy, sample: Sample) -> int:
+    """The sample account pays the venue no fees, which leaves the builder's."""
+    assert isinstance(sample.asset, int)
+    stop_price = _stop_prices(sample)[0] * _TICK_E8 if sample.stop_distance_bps else 0
+    worst = worst_exit_price(policy, sample.asset, _MARK_E8, stop_price, long=sample.is_buy)
+    builder = policy.find(BuilderFee)
+    fee = Fraction(builder.max_fee_tenths_bp if builder else 0, 10 * BPS)
+    return math.ceil(sample.notional * (abs(_MARK_E8 - worst) + fee * max(_MARK_E8, worst)) / _MARK_E8)
 
 
 def scene(policy: Policy, sample: Sample) -> Scene | None:
     asset = sample.asset
     assert isinstance(asset, int)
-    amounts = (sample.notional, sample.position, sample.recent_open_volume, abs(sample.equity))
+    amounts = (sample.notional, sample.position, sample.recent_open_volume, sample.lost, abs(sample.equity))
     if not sample.notional or min(amounts) < 0 or max(amounts) > _LARGEST or _stop_prices(sample)[1] <= 0:
         return None
     action, expires_ms = _action(sample), NOW_MS + sample.lifetime_ms
@@ -122,7 +139,7 @@ def _market(sample: Sample) -> pb.Market:
     return pb.Market(
         time_ms=NOW_MS - sample.evidence_age_ms,
         name=asset_label(sample.asset),
-        mark_e8=BPS * _TICK_E8,
+        mark_e8=_MARK_E8,
         size_decimals=_SIZE_DECIMALS,
         tiers=[pb.MarginTier(max_leverage=MARKET_MAX_LEVERAGE)],
         funding_nano_per_hour=sample.funding_micro_per_hour * (1000 if sample.is_buy else -1000),
@@ -175,5 +192,9 @@ def _usage(policy: Policy, sample: Sample) -> Usage:
         windows.DAY_MS,
         NOW_MS,
         sample.recent_open_volume,
+    )
+    dexes = dexes_of(policy.assets)
+    usage.on_hyperliquid(policy.chain).equity.see(
+        None if dexes is None else tuple(sorted(dexes)), sample.equity + sample.lost, NOW_MS
     )
     return usage

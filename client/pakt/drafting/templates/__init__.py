@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 TEMPLATES = {
-    "cautious": "BTC and ETH, $75 an order, $300 in all, no borrowing; opens stop under $800 of equity",
-    "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; opens stop under $50 of equity",
-    "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity, stops allowed; opens stop under $25",
-    "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; no equity floor",
+    "cautious": "BTC and ETH, $75 an order, $300 in all, no borrowing; daily loss cap $20, equity floor $800",
+    "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; no loss cap, equity floor $50",
+    "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity; daily loss cap $500, equity floor $25",
+    "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; daily loss cap $100",
     "usdt-gateway": "USDT on Ethereum for BTC, $100 an order, 500 USDT a day; write in your Bitcoin address",
 }
 TEMPLATE_DEPOSIT_USD = 1_000

@@ -1,0 +1,22 @@
+"""The most that an owner can lose under a Pakt. docs/drafting.md, "Loss figures", gives the method."""
+
+from pakt.drafting.loss import ethereum, hyperliquid
+from pakt.drafting.loss.figures import rounded_up
+from pakt.drafting.values import Json, json_integer
+from pakt_enclave.artifact.fields import ETHEREUM
+from pakt_enclave.policy import Policy
+
+
+def loss_summary(policy: Policy, equity: int | None, now_ms: int) -> Json:
+    """The review's first keys. `equity` is in micro-dollars."""
+    venue = ethereum if policy.chain in ETHEREUM else hyperliquid
+    loss = venue.worst_loss(policy, equity, now_ms)
+    amounts = {
+        "max_daily_loss_usd_micro": loss.by_trading.day,
+        "max_loss_usd_micro": loss.by_trading.in_all,
+        "further_daily_loss_usd_micro": loss.beyond.day,
+        "further_loss_usd_micro": loss.beyond.in_all,
+    }
+    return {"max_loss": "\n".join(loss.lines)} | {
+        key: None if amount is None else json_integer(rounded_up(amount)) for key, amount in amounts.items()
+    }

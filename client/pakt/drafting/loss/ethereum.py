@@ -1,0 +1,44 @@
+"""What selling a wallet's USDT can lose, with USDT at $1. The equity is its USDT, without its ether."""
+
+from fractions import Fraction
+
+from pakt.drafting.loss.figures import Figures, Loss, days_left, least, shown, times
+from pakt_enclave.constraints.ethereum import DailyGasCostCap, DailyTokensOutCap
+from pakt_enclave.constraints.guards import EffectiveRateCollar
+from pakt_enclave.policy import Policy
+from pakt_enclave.units import MICRO, percent
+from pakt_proto.ethereum import USDT
+
+
+def worst_loss(policy: Policy, equity: int | None, now_ms: int) -> Loss:
+    lowest_rate = max(collar.min_rate_micro for collar in policy.applying_to(EffectiveRateCollar, USDT))
+    received = Fraction(lowest_rate, MICRO)
+    daily_cap, days = policy.find(DailyTokensOutCap), days_left(policy, now_ms)
+    sold_a_day = least(equity, daily_cap.max_tokens_micro if daily_cap else None)
+    sold = Figures(sold_a_day, least(equity, times(sold_a_day, days)))
+    daily_gas = policy.require(DailyGasCostCap).max_usd_micro
+    gas = Figures(daily_gas, times(daily_gas, days))
+
+    by_trading, phrases = [], []
+    for tokens, gas_cost in zip(sold, gas, strict=True):
+        discount = times(tokens, 1 - received)
+        on_orders = f"{percent(MICRO - lowest_rate, of=MICRO)} of the wallet's USDT"
+        if discount is not None:
+            on_orders = f"{shown(discount)} on orders"
+        on_gas = "all of its ether on gas" if gas_cost is None else f"{shown(gas_cost)} on gas"
+        if discount is None or gas_cost is None:
+            by_trading.append(None)
+            phrases.append(f"{on_orders} and {on_gas}")
+        else:
+            by_trading.append(discount + gas_cost)
+            phrases.append(f"{shown(discount + gas_cost)} ({on_orders}, {on_gas})")
+
+    beyond = Figures(times(sold.day, received), times(sold.in_all, received))
+    day, in_all = ("the rest of the wallet's USDT" if amount is None else shown(amount) for amount in beyond)
+    lines = [
+        f"By trading: in a day, up to {phrases[0]}. In all, up to {phrases[1]}."
+        " That is every order at the worst allowed rate, and gas at its cap, while prices stand still.",
+        f"Beyond that: in a day, up to {day}. In all, up to {in_all}. If the attestor or Gateway lies or"
+        " fails, what was sold is lost: Pakt guarantees neither the BTC nor a refund. BTC can also fall.",
+    ]
+    return Loss(Figures(*by_trading), beyond, lines)
