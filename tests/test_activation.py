@@ -236,6 +236,8 @@ def test_the_released_enclave_signs_and_obeys_a_disable_against_this_witness(
         old = through(connection, trader)
         with pytest.raises(Fault, match="this enclave is too old to activate on"):
             old.activate(balanced())
+        refused = pakt(sandbox, profile, "activate", "balanced", "--typed-data", tmp_path / "requests")
+        assert "too old to activate on" in refused.stderr and not (tmp_path / "requests").exists()
         activate_with_the_released_command()
         old.submit(signed(ask(old, order(ioc(size="0.0005")))))
         assert "every activation signed up to" in trader.disable().notice

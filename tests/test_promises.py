@@ -280,7 +280,7 @@ def test_promise_6_keys_stay_inside(sandbox):
         owner.create_account(sandbox.connection.account(trader.profile.owner, kind="wallet"))
 
 
-def test_promise_3_no_activation_is_dated_where_a_disable_could_not_reach_it(sandbox):
+def test_promise_3_the_sdk_dates_no_activation_in_the_future(sandbox):
     trader = sandbox.add_trader("balanced")
     artifact = drafting.compile_draft(trader.with_own_keys(sandbox.draft("balanced")))[1]
     fast = Connection(trader.profile, sandbox.clock)

@@ -67,6 +67,14 @@ class VerifiedEnclave:
         retired = self.witness.retired_measurements
         return [each for each in self.witness.upgrades if each.approval.from_measurement not in retired]
 
+    def require_activatable(self) -> None:
+        if not self.takes_tokens:
+            raise Fault(
+                Code.EXECUTION_NOT_INTEGRATED,
+                "this enclave is too old to activate on: it runs release 0.1.0, which shows a wallet no limits. "
+                "Its provider must upgrade it. The Pakt in force, and disabling it, still work",
+            )
+
     def open_key_statement(self, account: Account, signed: Signed) -> KeyStatement:
         statement = open_statement(KeyStatement, self.key, domains.KEY_STATEMENT, signed)
         if statement.deployment_id != self.deployment_id or statement.account != account:

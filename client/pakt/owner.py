@@ -87,12 +87,7 @@ def activation_of(
     from pakt_enclave.limits_text import limits_text
 
     connection, enclave = account.connection, account.connection.enclave
-    if not enclave.takes_tokens:
-        raise Fault(
-            Code.EXECUTION_NOT_INTEGRATED,
-            "this enclave is too old to activate on: it runs release 0.1.0, whose activation shows a wallet no "
-            "limits. Its provider must upgrade it. The Pakt in force, and disabling it, still work",
-        )
+    enclave.require_activatable()
     # The enclave would refuse the date, and a host could keep the activation until it came.
     connection.require_clock_not_ahead()
     token = connection.host.GetActivationToken(rpc.GetActivationTokenRequest(account=account.name)).token

@@ -43,6 +43,7 @@ PROVIDER = """window.ethereum = {request: async (call) => {
   return reply.result;
 }}"""
 CHAIN_ID = 8453
+LOSS_CAP = "Daily loss cap: max $125.50"
 expect.set_options(timeout=30_000)
 
 
@@ -111,7 +112,7 @@ def sign(tab, title):
 
 def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, tmp_path):
     owner, out, draft = new_owner(sandbox), tmp_path / "me.json", tmp_path / "draft.json"
-    draft.write_text(json.dumps(balanced(WITH_BUILDER)))
+    draft.write_text(json.dumps(balanced(WITH_BUILDER, daily_loss_cap={"max_usd_micro": 125_500_000})))
     wallet = Wallet(owner.key)
     with running(sandbox, saved(sandbox.pins, tmp_path), "onboard", "--out", out, "--pakt", draft) as command:
         link = await_line(command, r"http://\S+")[0]
@@ -119,7 +120,14 @@ def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, t
         tab.get_by_role("button", name="Connect your wallet").click()
         heading(tab, "Activate this Pakt")
         root = await_line(command, r"Pakt root: (\w+)")[1]
-        for shown in (root, "SIMULATED", "Only the holder of", "Not allowed", owner.address.lower()):
+        for shown in (
+            root,
+            "SIMULATED",
+            "Only the holder of",
+            "Not allowed",
+            owner.address.lower(),
+            LOSS_CAP,
+        ):
             expect(tab.locator("#request")).to_contain_text(shown)
         shoot(tab, "activate")
 
@@ -143,6 +151,7 @@ def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, t
         assert result(command)["pakt_root"] == root
 
     assert len(wallet.signed) == 3 and f"0x{root}" in wallet.signed[0]["message"].values()
+    assert LOSS_CAP in wallet.signed[0]["message"]["limits"]
     assert sandbox.venue.info({"type": "maxBuilderFee", "user": owner.address, "builder": BUILDER}) == 50
     with connect(out, sandbox.clock) as connection:
         trader = Trader(sandbox, Profile.load(out), connection.account(), b"", bytes.fromhex(root))

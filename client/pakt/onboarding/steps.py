@@ -64,12 +64,14 @@ def activation(
     from pakt import drafting
     from pakt.onboarding.pakts import active_pakt
     from pakt_enclave.artifact import ssz
+    from pakt_enclave.limits_text import limits_text
 
     pakt, root = ssz.decode(canonical_ssz)
     summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]
     connection = account.connection
     # A connection may be days old, and an upgrade announced since.
     enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
+    enclave.require_activatable()
     facts = {
         "Pakt root": root.hex(),
         "Who may propose": who_may_propose(proposer),
@@ -92,6 +94,7 @@ def activation(
             Section("Most you can lose", "plain", [summary["max_loss"]]),
             Section("Allowed", "allowed", summary["allowed"]),
             Section("Not allowed", "forbidden", summary["not_allowed"]),
+            Section("Your wallet will show these limits", "plain", limits_text(pakt, proposer or b"")),
         ],
     )
 
