@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
@@ -22,16 +23,19 @@ def _programs():
 
 
 class PostgresServer:
-    def __init__(self, directory, programs):
+    def __init__(self, directory, programs, primary=None):
         self._directory = directory
         self._programs = programs
-        self._password = uuid.uuid4().hex
+        self._password = primary._password if primary else uuid.uuid4().hex
         # PostgreSQL refuses to run as root.
         self._user = "nobody" if os.geteuid() == 0 else None
         if self._user:
             shutil.chown(directory, self._user)
         with socket.create_server(("127.0.0.1", 0)) as probe:
             self.port = probe.getsockname()[1]
+        if primary:
+            self._run("pg_basebackup", "-d", primary.url(), "-R", "--checkpoint=fast", "--no-sync")
+            return
         (directory / "password").write_text(self._password)
         (directory / "password").chmod(0o644)  # the directory is private
         self._run(
@@ -61,14 +65,35 @@ class PostgresServer:
         self.stop()
         self.start()
 
+    def promote(self):
+        self._run("pg_ctl", "-w", "promote")
+
+    @contextmanager
+    def frozen(self):
+        """Connections stay open, and nothing answers on them."""
+        postmaster = int((self._directory / "data/postmaster.pid").read_text().split()[0])
+        os.kill(postmaster, signal.SIGSTOP)
+        children = Path(f"/proc/{postmaster}/task/{postmaster}/children").read_text().split()
+        try:
+            for child in children:
+                os.kill(int(child), signal.SIGSTOP)
+            yield
+        finally:
+            for process in (*children, postmaster):
+                os.kill(int(process), signal.SIGCONT)
+
+    def run(self, statement):
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            cursor = connection.execute(statement)
+            return cursor.fetchall() if cursor.description else []
+
     def url(self, database="postgres"):
         return f"postgresql://pakt:{self._password}@127.0.0.1:{self.port}/{database}"
 
     def new_url(self):
         """An empty place for a store. A schema is far quicker to make than a database."""
         name = f"s{uuid.uuid4().hex}"
-        with psycopg.connect(self.url(), autocommit=True) as connection:
-            connection.execute(f"CREATE SCHEMA {name}")
+        self.run(f"CREATE SCHEMA {name}")
         return f"{self.url()}?options=-csearch_path%3D{name}"
 
     def _run(self, program, *arguments):
@@ -84,11 +109,11 @@ class PostgresServer:
 
 
 @contextmanager
-def running_postgres():
+def running_postgres(standby_of=None):
     """Skips the test if the server is not installed."""
     programs = _programs()
     with tempfile.TemporaryDirectory(prefix="pakt-postgres-") as directory:
-        server = PostgresServer(Path(directory), programs)
+        server = PostgresServer(Path(directory), programs, standby_of)
         try:
             server.start()
             yield server

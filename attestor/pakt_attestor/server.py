@@ -14,11 +14,13 @@ from pakt_attestor import access
 from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
-from pakt_attestor.witness import WitnessService, open_store
+from pakt_attestor.witness import Store, WitnessService, open_store
+from pakt_attestor.witness.store import holds_store
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
 from pakt_proto.files import write_secret
 from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.marks import KeptMarks
 from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
 from pakt_proto.rpc.listening import Listening
@@ -46,6 +48,14 @@ class Settings:
     # By default each kind of fact has its own.
     fact_lifetime_ms: int | None = None
     state_source_id: int = 1
+
+    @property
+    def default_store(self) -> Path:
+        return self.directory / "witness.db"
+
+    @property
+    def key_files(self) -> tuple[Path, Path]:
+        return self.directory / "attestor.key", self.directory / "witness.key"
 
 
 class Attestor(NamedTuple):
@@ -77,14 +87,10 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         )
         stack.callback(ethereum.close)
         settings.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        default_store = settings.directory / "witness.db"
-        store = stack.enter_context(closing(open_store(settings.store, clock))) if settings.store else None
+        store = stack.enter_context(closing(_open_store(settings, clock)))
         # A new key would be of no use to the deployments that pinned the lost one.
-        is_new = not default_store.exists() and not (store and store.has_deployments())
-        attestor_key, witness_key = (
-            load_key(settings.directory / name, create=is_new) for name in ("attestor.key", "witness.key")
-        )
-        store = store or stack.enter_context(closing(open_store(default_store, clock)))
+        is_new = not store.deployments() and not (settings.store and settings.default_store.exists())
+        attestor_key, witness_key = (load_key(path, create=is_new) for path in settings.key_files)
         evidence = EvidenceService(
             attestor_key,
             state_source_id=settings.state_source_id,
@@ -92,7 +98,8 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
             plan_order=ethereum.plan_order,
         )
         stack.callback(evidence.close)
-        witness = WitnessService(witness_key, store, clock)
+        marks = stack.enter_context(closing(KeptMarks(settings.directory / "witness.marks")))
+        witness = WitnessService(witness_key, store, clock, marks)
         served = {services.ATTESTOR: evidence, services.WITNESS: witness}
         server = Server(
             settings.listening, served, max_request_bytes=MAX_FRAME_BYTES, rules=access.rules(witness)
@@ -100,9 +107,24 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         if server.metrics:
             _instrument(server.metrics, source)
         # A venue's outage leaves it ready: the witness must go on serving disables and retries.
-        server.start(store.check)
+        server.start(
+            {"the witness's store": store.check, "a write to the witness's store": witness.marker.renew}
+        )
         stack.callback(server.stop)
         yield Attestor(server, attestor_key.public_key.format(), witness_key.public_key.format())
+
+
+def _open_store(settings: Settings, clock: Clock) -> Store:
+    """A first start makes the store before the keys, so keys without a store mean that it was lost."""
+    location = settings.store or settings.default_store
+    if any(path.exists() for path in settings.key_files) and not holds_store(location):
+        name = "its database" if "://" in str(location) else location
+        raise invalid(
+            f"{settings.directory} has its keys, but {name} holds no witness store. Name the right one with "
+            "--store, or restore a backup with `pakt store restore FILE STORE`. If there is none, "
+            "`pakt store init STORE` starts an empty one. After either command, every owner must activate again"
+        )
+    return open_store(location, clock)
 
 
 def _instrument(metrics: "Metrics", source: HyperliquidSource) -> None:

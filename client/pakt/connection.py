@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from pakt.account import Account
+from pakt.marks import show_marks
 from pakt.profile import Kind, Profile, account_name
 from pakt.results import Result
 from pakt_attestation.enclave import VerifiedEnclave, attest
@@ -33,6 +34,8 @@ class Connection:
         self._pins = profile.pins
         self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
         try:
+            # First, so that the attestation already has any new epoch.
+            show_marks(profile)
             self.enclave = self._attest()
         except Fault:
             self.close()

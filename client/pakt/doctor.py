@@ -43,6 +43,7 @@ def examine(profile: Profile, clock: Clock) -> list[Check]:
     with closing(_Examination(profile, clock)) as exam:
         checks = [
             _run("attestation", exam.attestation),
+            _run("host", exam.host),
             _run("witness", exam.witness),
             _run("clock", exam.clock),
         ]
@@ -94,6 +95,13 @@ class _Examination:
         kind = "A SIMULATED enclave" if enclave.environment == "simulated" else "An SGX enclave"
         return "ok", f"{kind} runs the pinned code, MRENCLAVE {enclave.quote.mrenclave.hex()}."
 
+    def host(self) -> Finding:
+        with closing(
+            Remote(services.PAKT, self._profile.host_endpoint, peer="host", timeout_secs=10)
+        ) as host:
+            host.require_ready()
+        return "ok", "It is ready, and so are its enclave, attestor and witness."
+
     def witness(self) -> Finding:
         profile = self._profile
         if profile.witness_endpoint is None:
@@ -105,6 +113,7 @@ class _Examination:
         with closing(
             Remote(services.WITNESS, profile.witness_endpoint, peer="witness", timeout_secs=10)
         ) as witness:
+            witness.require_ready()
             before_ms = self._clock()
             signed = witness.GetStatus(request).status
         key = parse_public_key(profile.witness_key, "witness_key")
@@ -114,7 +123,7 @@ class _Examination:
         self._times_ms = status.time_ms, before_ms, self._clock()
         if profile.owner and not profile.deployment_id:
             return "failed", f"A disable needs the profile's deployment_id: add {deployment_id.hex()}."
-        return "ok", "It answers directly, so a disable does not need the host."
+        return "ok", "It is ready and answers directly, so a disable does not need the host."
 
     def clock(self) -> Finding:
         if self._times_ms is None:

@@ -9,6 +9,7 @@ from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt.account import Account
+from pakt.marks import keep_marks
 from pakt.profile import Profile
 from pakt.results import Result
 from pakt_proto import domains, identity, typed_data
@@ -160,6 +161,7 @@ def submit_disable(profile: Profile, request: Disable) -> DisableAcknowledgement
         raise Fault(Code.VERIFICATION_FAILED, "not disabled: the acknowledgement answers another request")
     if answer.later_activation_in_force:
         raise invalid(answer.notice)
+    keep_marks(profile, answer.marks)
     return answer
 
 

@@ -39,6 +39,10 @@ class Home:
         return self.directory / "sealed-offer.json"
 
     @property
+    def marks_file(self) -> Path:
+        return self.directory / "witness.marks"
+
+    @property
     def platform_directory(self) -> Path:
         """Stands in for the CPU of a simulated machine."""
         return self.directory / "simulated-platform"

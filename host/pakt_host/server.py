@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from pakt_host.access import HostAccess
 from pakt_host.home import Home
+from pakt_host.marked_witness import MarkedWitness
 from pakt_host.service import PaktService
 from pakt_host.supervisor import Supervisor
 from pakt_host.upstream import Upstream
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_REQUEST_BYTES
+from pakt_proto.marks import KeptMarks
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Endpoint
 from pakt_proto.rpc.listening import Listening
@@ -48,10 +50,12 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
     with ExitStack() as stack:
         attestor = Upstream(services.ATTESTOR, settings.attestors, peer="attestor", timeout_secs=12)
         stack.callback(attestor.close)
-        witness = Upstream(services.WITNESS, settings.witnesses, peer="witness", timeout_secs=10)
-        stack.callback(witness.close)
+        witnesses = Upstream(services.WITNESS, settings.witnesses, peer="witness", timeout_secs=10)
+        stack.callback(witnesses.close)
         home = Home(settings.directory, settings.enclave_build, settings.gramine)
         enclave = stack.enter_context(closing(Supervisor(*home.load())))
+        marks = stack.enter_context(closing(KeptMarks(home.marks_file)))
+        witness = MarkedWitness(witnesses, marks)
         deployment = enclave.opened.deployment
         service = PaktService(enclave, deployment, attestor, witness, clock)
         access = HostAccess(service, witness, DeploymentConfig.FromString(deployment.config).environment)
@@ -66,14 +70,23 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
 
             instrument(server.metrics, enclave)
 
-        def check_ready() -> None:
+        def check_enclave() -> None:
             if not enclave.ready:
                 raise Fault(Code.UNAVAILABLE, "the enclave is stopped, starting or stuck")
-            # The first registers the deployment and reads the database. The others need our credentials.
+
+        def check_calls() -> None:
+            # The first registers the deployment and renews the marks. The others need our credentials.
             service.witness_status()
+            marks.make_durable()
             witness.ReadAccounts(ReadAccountsRequest(deployment_id=service.deployment_id))
             attestor.GetEvidence(GetEvidenceRequest())
 
-        server.start(check_ready)
+        server.start(
+            {
+                "the enclave": check_enclave,
+                "the witness's health check": witnesses.require_ready,
+                "the witness or the attestor": check_calls,
+            }
+        )
         stack.callback(server.stop)
         yield Host(server, service.deployment_id)

@@ -42,6 +42,21 @@ class Upstream:
         setattr(self, name, call)
         return call
 
+    def require_ready(self) -> None:
+        """Moves on to an address that is ready, and raises if none is."""
+        start, faults = self._current, []
+        for offset in range(len(self._remotes)):
+            index = (start + offset) % len(self._remotes)
+            try:
+                self._remotes[index].require_ready()
+            except Fault as fault:
+                faults.append(fault)
+                continue
+            if faults:
+                self._current = index
+            return
+        raise faults[0]
+
     def close(self) -> None:
         for remote in self._remotes:
             remote.close()

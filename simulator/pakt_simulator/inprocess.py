@@ -15,10 +15,12 @@ from pakt_attestor.witness import WitnessService, open_store
 from pakt_enclave.enclave import Enclave
 from pakt_enclave.limits_text import limits_text
 from pakt_enclave.platform.simulated import SimulatedPlatform
+from pakt_host.marked_witness import MarkedWitness
 from pakt_host.service import PaktService
 from pakt_host.supervisor import unwrap
 from pakt_proto import identity, typed_data
 from pakt_proto.clock import wall_clock_ms
+from pakt_proto.marks import KeptMarks
 from pakt_proto.signing import address_of, sign_digest
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import (
@@ -93,7 +95,8 @@ class Stack:
         self.enclave = enclave or LocalEnclave(self.platform)
         config = DeploymentConfig(witness_key=witness_key.public_key.format())
         self.opened = self.enclave.call(EnclaveRequest(create_deployment=config)).opened
-        self.host = PaktService(self.enclave, self.opened.deployment, self.attestor, self.witness, self.clock)
+        witness = MarkedWitness(self.witness, KeptMarks())
+        self.host = PaktService(self.enclave, self.opened.deployment, self.attestor, witness, self.clock)
 
     def clock(self) -> int:
         return self.now_ms

@@ -51,9 +51,6 @@ def fill_every_table(world):
     world.deployment.announce(b"x" * 32, OLD)
     world.clock.now += DELAY_MS
     world.account.step()
-    with world.stores[0].write(world.deployment.id) as scope:
-        # A store's first epoch has no salt of its own.
-        scope.sql.run("INSERT INTO epoch_salts VALUES (?, ?)", scope.epoch, bytes(range(32)))
     assert [table for table, rows in contents(world.location).items() if not rows] == []
 
 

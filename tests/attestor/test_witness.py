@@ -246,7 +246,9 @@ def test_an_old_disable_cannot_void_a_later_activation(world):
     disable = account.signed_disable(NEVER)
     first = account.disable(disable)
     world.clock.now += 100_000
-    assert account.disable(disable) == first
+    again = account.disable(disable)
+    del first.marks[:], again.marks[:]
+    assert again == first
     account.activate()
     r, s, v = disable.owner_signature[:32], disable.owner_signature[32:64], disable.owner_signature[64]
     high_s = (GROUP_ORDER_INT - int.from_bytes(s, "big")).to_bytes(32, "big")

@@ -17,6 +17,7 @@ from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.proposal_pb2 import Intent
 from pakt_proto.v1.receipt_pb2 import Receipt
 from tests.kit import USD, minimal
+from tests.operations.operations_kit import epoch_of
 from tests.trading.actions import ioc, order
 
 PATIENCE_SECS = 90
@@ -146,6 +147,8 @@ class Load:
             time.sleep(0.005)
 
     def audit(self):
+        first_epoch = self.sandbox.connection.enclave.witness.epoch
+        assert epoch_of(self.sandbox) == first_epoch, "a crash was taken for a rollback"
         for agent in self.agents:
             self._audit_record(agent)
             self._audit_replay(agent)

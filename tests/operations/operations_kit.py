@@ -122,6 +122,26 @@ def is_ready(endpoint):
         return health.Check(health_pb2.HealthCheckRequest()).status == health_pb2.HealthCheckResponse.SERVING
 
 
+def unready_cause(endpoint):
+    """As the health check gives it; empty while it is ready."""
+    with closing(Remote(_HEALTH, endpoint, peer="service", timeout_secs=20)) as service:
+        try:
+            service.require_ready()
+        except Fault as fault:
+            return fault.message
+    return ""
+
+
+def errors_logged(party):
+    lines = [json.loads(line) for line in party.log.read_text().splitlines() if line.startswith("{")]
+    return [line["message"] for line in lines if line["level"] == "error"]
+
+
+def epoch_of(sandbox):
+    with Connection(sandbox.pins, sandbox.clock) as connection:
+        return connection.enclave.witness.epoch
+
+
 def scrape(party):
     """By name and label values."""
     text = urllib3.request("GET", f"http://{party.ready['metrics_address']}/metrics").data.decode()

@@ -14,7 +14,7 @@ from pakt import Fault
 from pakt_proto.rpc.client import Endpoint
 from pakt_simulator.sandbox import Sandbox
 from tests.kit import USD, minimal
-from tests.operations.operations_kit import BUY, connect, eventually, is_ready, seen_through
+from tests.operations.operations_kit import BUY, connect, epoch_of, eventually, is_ready, seen_through
 from tests.postgres import running_postgres
 from tests.trading.actions import ask, signed
 
@@ -33,11 +33,13 @@ def cluster(tmp_path_factory):
         # The first host knows only the first witness. The second prefers the other, and fails over.
         both = f"{witnesses[1].address},{witnesses[0].address}"
         hosts = [sandbox.host, sandbox.start_host("host-2", flags=["--attestor", both])]
+        epoch = sandbox.connection.enclave.witness.epoch
         with connect(sandbox, hosts[1].address) as second:
             connections = [sandbox.connection, second]
             yield SimpleNamespace(
                 sandbox=sandbox, postgres=postgres, witnesses=witnesses, hosts=hosts, connections=connections
             )
+        assert epoch_of(sandbox) == epoch, "a crash was taken for a rollback"
 
 
 def answer(accounts, root, intent):

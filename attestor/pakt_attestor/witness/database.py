@@ -6,6 +6,7 @@ Statements are written once, in the SQL that SQLite and PostgreSQL share. `?` is
 
 import logging
 import queue
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -15,6 +16,8 @@ from pakt_proto.faults import Code, Fault
 
 Row = tuple[Any, ...]
 WAIT_SECS = 10
+# A small write can still fit where a commit did not, so one success does not show that there is room.
+_FULL_DISK_SECS = 10
 
 _log = logging.getLogger(__name__)
 
@@ -84,10 +87,19 @@ class Database(ABC):
     # Apart, so that no read waits for a writer's fsync.
     readers: Pool
     writers: Pool
+    _full_until = 0.0
 
     @abstractmethod
     def prepare_to_serve(self) -> None:
         """Makes sure that commits will be durable."""
+
+    @abstractmethod
+    def check_commits(self, sql: Connection) -> None:
+        """Raises if it can tell, without writing, that commits would fail or hang."""
+
+    @abstractmethod
+    def is_full(self, error: Exception) -> bool:
+        """Whether this error means a full disk."""
 
     @abstractmethod
     def describe(self, error: Exception) -> str:
@@ -132,11 +144,17 @@ class Database(ABC):
         finally:
             pool.give_back(connection)
 
+    def require_room(self) -> None:
+        if time.monotonic() < self._full_until:
+            raise Fault(Code.UNAVAILABLE, "the disk of the witness's store is full")
+
     def close(self) -> None:
         self.readers.close()
         self.writers.close()
 
     def _fault(self, error: Exception, *, fate_unknown: bool) -> Fault:
+        if self.is_full(error):
+            self._full_until = time.monotonic() + _FULL_DISK_SECS
         cause = self.describe(error)
         if fate_unknown:
             fault = Fault(Code.RECOVERY_REQUIRED, f"the witness's store failed while committing: {cause}")

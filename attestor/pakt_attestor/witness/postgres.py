@@ -12,7 +12,7 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from pakt_attestor.witness.database import WAIT_SECS, Connection, Database, Lock, Pool, Row
-from pakt_proto.faults import invalid
+from pakt_proto.faults import Code, Fault, invalid
 
 _CONNECTIONS = 8
 # The two-number form of advisory locks has its own key space, so no deployment's key collides with it.
@@ -113,6 +113,17 @@ class Postgres(Database):
         with self.transaction() as connection:
             if connection.run("SELECT current_setting('fsync')") != [("on",)]:
                 raise invalid(f"{self.name} runs with fsync off, so a crash could forget released answers")
+
+    def check_commits(self, sql: Connection) -> None:
+        # A role sees what its own sessions wait for. The state of replication takes a privilege.
+        if sql.run(
+            """SELECT 1 FROM pg_stat_activity
+            WHERE wait_event = 'SyncRep' AND query_start < now() - interval '1 second' LIMIT 1"""
+        ):
+            raise Fault(Code.UNAVAILABLE, "commits wait for a synchronous standby that does not answer")
+
+    def is_full(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.errors.DiskFull)
 
     def describe(self, error: Exception) -> str:
         assert isinstance(error, psycopg.Error)

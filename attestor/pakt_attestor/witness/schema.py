@@ -65,6 +65,7 @@ MIGRATIONS: list[list[str]] = [
             deployment {bytes} NOT NULL, account_id {bytes} NOT NULL, number BIGINT NOT NULL,
             recipient_key {bytes} NOT NULL, event {bytes} NOT NULL,
             PRIMARY KEY (account_id, deployment, number))""",
+        "CREATE TABLE writers (id {bytes} PRIMARY KEY, writes BIGINT NOT NULL) {compact}",
     ],
 ]
 

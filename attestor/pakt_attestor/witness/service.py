@@ -1,13 +1,15 @@
 """The witness's RPCs: who may ask for what, and what the witness signs."""
 
-from functools import lru_cache
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import lru_cache, wraps
+from typing import Any, NamedTuple, TypeVar, cast
 
 from coincurve import PrivateKey
 
 from pakt_attestor.witness import commits, disabling, heads, records, upgrades
 from pakt_attestor.witness.accounts import Account, read_accounts
 from pakt_attestor.witness.early_disables import EarlyDisables
+from pakt_attestor.witness.marker import Marker
 from pakt_attestor.witness.store import Store
 from pakt_attestor.witness.tokens import Tokens
 from pakt_proto import domains, identity, typed_data
@@ -16,6 +18,7 @@ from pakt_proto.commits import CommitBatch, decode_commits
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.governance import require_quorum
 from pakt_proto.limits import MAX_LOOKUPS
+from pakt_proto.marks import KeptMarks
 from pakt_proto.sealing import BrokenSeal, Sealer, commit_sealer
 from pakt_proto.signing import parse_public_key, require_signer, sign_statement
 from pakt_proto.v1 import witness_service_pb2 as rpc
@@ -26,16 +29,31 @@ from pakt_proto.wire import decode
 _MAX_CONFIG_BYTES = 4096
 _MAX_CHALLENGE_BYTES = 64
 
+_Rpc = TypeVar("_Rpc", bound=Callable[..., Any])
+
 
 class _Registered(NamedTuple):
     config: DeploymentConfig
     sealer: Sealer
 
 
+def _marked(answer: _Rpc) -> _Rpc:
+    """Every RPC checks the caller's marks, and returns the latest."""
+
+    @wraps(answer)
+    def marked(self: "WitnessService", request: Any) -> Any:
+        return self.marker.serve(lambda: answer(self, request), request.marks)
+
+    return cast(_Rpc, marked)
+
+
 class WitnessService:
     """Safe to call from many threads, and to run in many processes over one store."""
 
-    def __init__(self, key: PrivateKey, store: Store, clock: Clock = wall_clock_ms) -> None:
+    def __init__(
+        self, key: PrivateKey, store: Store, clock: Clock = wall_clock_ms, marks: KeptMarks | None = None
+    ) -> None:
+        self.marker = Marker(key, store, marks or KeptMarks())
         self._key = key
         self._store = store
         self._clock = clock
@@ -44,6 +62,7 @@ class WitnessService:
         # An id is the hash of its deployment, so an entry is never stale.
         self._registered = lru_cache(maxsize=1024)(self._load)
 
+    @_marked
     def RegisterDeployment(self, request: rpc.RegisterDeploymentRequest) -> rpc.RegisterDeploymentResponse:
         deployment = Deployment(config=request.deployment.config, public_key=request.deployment.public_key)
         if len(deployment.config) > _MAX_CONFIG_BYTES:
@@ -52,26 +71,31 @@ class WitnessService:
         epoch = self._store.register(identity.deployment_id(deployment), deployment.SerializeToString())
         return rpc.RegisterDeploymentResponse(epoch=epoch)
 
+    @_marked
     def OpenCommits(self, request: rpc.OpenCommitsRequest) -> rpc.OpenCommitsResponse:
         return commits.open_batch(
             self._store, request.deployment_id, self.unseal(request), self._clock, self._early, self._tokens
         )
 
+    @_marked
     def ReadAccounts(self, request: rpc.ReadAccountsRequest) -> rpc.ReadAccountsResponse:
         if len(request.lookups) > MAX_LOOKUPS:
             raise invalid(f"{len(request.lookups)} lookups are over the limit of {MAX_LOOKUPS}")
         with self._store.read(request.deployment_id) as scope:
             return records.look_up(scope, request.lookups, self._early, self._tokens)
 
+    @_marked
     def DisableAccount(self, request: rpc.DisableAccountRequest) -> rpc.DisableAccountResponse:
         disable = request.disable
         account_id, digest = self._verified(disable)
         with self._store.write(disable.deployment_id) as scope:
             acknowledgement = disabling.disable(scope, account_id, digest, disable, self._clock, self._early)
+        acknowledgement.marks.extend(self.marker.latest())
         return rpc.DisableAccountResponse(
             acknowledgement=sign_statement(self._key, domains.DISABLED, acknowledgement)
         )
 
+    @_marked
     def ReadReceipts(self, request: rpc.ReadReceiptsRequest) -> rpc.ReadReceiptsResponse:
         selection = request.selection
         account_id = require_length(selection.account_id, 32, "selection.account_id")
@@ -92,12 +116,14 @@ class WitnessService:
         page.head.CopyFrom(sign_statement(self._key, domains.CHAIN_HEAD, head))
         return rpc.ReadReceiptsResponse(page=page)
 
+    @_marked
     def Annotate(self, request: rpc.AnnotateRequest) -> rpc.AnnotateResponse:
         account_id = require_length(request.account_id, 32, "account_id")
         with self._store.write(request.deployment_id) as scope:
             records.annotate(scope, account_id, request.receipt_id, request.annotation, self._clock())
         return rpc.AnnotateResponse()
 
+    @_marked
     def GetStatus(self, request: rpc.GetStatusRequest) -> rpc.GetStatusResponse:
         _require_short(request.challenge)
         now = self._clock()
@@ -112,6 +138,7 @@ class WitnessService:
             )
         return rpc.GetStatusResponse(status=sign_statement(self._key, domains.WITNESS_STATUS, status))
 
+    @_marked
     def AnnounceUpgrade(self, request: rpc.AnnounceUpgradeRequest) -> rpc.AnnounceUpgradeResponse:
         approval, deployment = request.approval, request.approval.deployment_id
         governance = self._registered(deployment).config.governance

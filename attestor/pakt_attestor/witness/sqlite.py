@@ -1,5 +1,6 @@
 """The store in one SQLite file. It has a single writer, so every lock is the whole store's."""
 
+import shutil
 import sqlite3
 import time
 from collections.abc import Generator, Iterable, Sequence
@@ -17,6 +18,8 @@ MEMORY = ":memory:"
 Access = Literal["create", "write", "read"]
 
 _READERS = 8
+# The log is reused, so commits go on for a while on a full disk. This is what one checkpoint may need.
+_SPARE_BYTES = 4 << 20
 _WORDS = {"bytes": "BLOB", "serial": "INTEGER PRIMARY KEY", "compact": "WITHOUT ROWID", "for_update": ""}
 
 
@@ -90,6 +93,7 @@ class Sqlite(Database):
             self.readers = self.writers = Pool(lambda: _Connection("file::memory:", 64), 1)
             return
         path = Path(location).absolute()
+        self._directory = path.parent
         if access == "create" and not path.exists():
             if not path.parent.is_dir():
                 raise invalid(f"{path.parent} is not a directory")
@@ -121,6 +125,15 @@ class Sqlite(Database):
             # A witness killed before its fsync leaves a commit that can be read but is not yet durable.
             connection.run("PRAGMA wal_checkpoint(PASSIVE)")
             connection.begin(None)
+
+    def check_commits(self, sql: Connection) -> None:
+        if self.name != MEMORY and (free := shutil.disk_usage(self._directory).free) < _SPARE_BYTES:
+            raise Fault(
+                Code.UNAVAILABLE, f"the disk of the witness's store is full: {free >> 20} MiB are left"
+            )
+
+    def is_full(self, error: Exception) -> bool:
+        return _code(error) == sqlite3.SQLITE_FULL
 
     def describe(self, error: Exception) -> str:
         return str(error)

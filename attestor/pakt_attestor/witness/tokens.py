@@ -17,7 +17,7 @@ class Tokens:
 
     def current(self, scope: Scope, account_id: bytes, account: Account) -> bytes:
         """The caller has applied the early disables to the account."""
-        # A store's first epoch has no salt.
+        # An epoch that release 0.1.0 began has no salt.
         salts = scope.sql.run("SELECT salt FROM epoch_salts WHERE epoch = ?", scope.epoch)
         salt = salts[0][0] if salts else bytes(32)
         counts = (scope.epoch, account.activation_sequence, account.disable_count)

@@ -45,7 +45,7 @@ def restore(path: Path, location: str | Path, clock: Clock = wall_clock_ms) -> S
         except BaseException:
             database.close()
             raise
-    return Store(database)
+    return Store(database, clock)
 
 
 def move(origin: str | Path, destination: str | Path) -> int:

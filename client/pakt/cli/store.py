@@ -1,4 +1,4 @@
-"""`pakt store`: back up, restore, move or archive the witness's store."""
+"""`pakt store`: start, back up, restore, move or archive the witness's store."""
 
 import argparse
 import json
@@ -22,6 +22,12 @@ def natural(text: str) -> int:
 
 def configure(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
+
+    init = actions.add_parser(
+        "init", help="start an empty store for keys that exist already; every owner must sign again"
+    )
+    init.add_argument("store", metavar="NEW_STORE", help=_LOCATION)
+    init.set_defaults(action=_init)
 
     backup = actions.add_parser("backup", help="copy a store to a new file, while it serves")
     backup.add_argument("store", metavar="STORE", help=_LOCATION)
@@ -51,6 +57,17 @@ def run(args: argparse.Namespace) -> int:
     document, text = args.action(args)
     print(json.dumps(document) if args.json else text)
     return DONE
+
+
+def _init(args: argparse.Namespace) -> Report:
+    from pakt_attestor.witness.store import init_store
+
+    with closing(init_store(args.store, args.clock)) as store:
+        epoch = store.epoch()
+    return {"epoch": epoch}, (
+        f"Started an empty store, in the new epoch {epoch}. Every owner must activate again.\n"
+        "All that an earlier store held is forgotten: see docs/witness.md for how long owners should wait."
+    )
 
 
 def _backup(args: argparse.Namespace) -> Report:

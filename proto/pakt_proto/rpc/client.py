@@ -8,11 +8,15 @@ import grpc
 from google.protobuf.descriptor import ServiceDescriptor
 from google.protobuf.message_factory import GetMessageClass
 
-from pakt_proto.faults import Code, invalid
+from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.rpc.addresses import is_loopback
 from pakt_proto.rpc.errors import fault_of
+from pakt_proto.wire import decode
 
+NOT_READY_TRAILER = "pakt-not-ready"
+
+_HEALTH_TIMEOUT_SECS = 2
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_FRAME_BYTES),
     ("grpc.enable_http_proxy", 0),
@@ -92,6 +96,19 @@ class Remote:
 
         setattr(self, name, call)
         return call
+
+    def require_ready(self) -> None:
+        """Raises with the cause that the peer's health check gives."""
+        from grpc_health.v1.health_pb2 import HealthCheckResponse  # Few callers need it.
+
+        check: Any = self._channel.unary_unary("/grpc.health.v1.Health/Check")
+        try:
+            reply, call = check.with_call(b"", timeout=_HEALTH_TIMEOUT_SECS, metadata=self._metadata)
+        except grpc.RpcError as error:
+            raise fault_of(error, self._peer, self._unreachable) from None
+        if decode(HealthCheckResponse, reply).status != HealthCheckResponse.SERVING:
+            cause = dict(call.trailing_metadata() or ()).get(NOT_READY_TRAILER, "its log says why")
+            raise Fault(Code.UNAVAILABLE, f"the {self._peer} is not ready: {cause}")
 
     def close(self) -> None:
         self._channel.close()

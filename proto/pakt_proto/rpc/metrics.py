@@ -1,4 +1,4 @@
-"""Prometheus metrics. Every label comes from a fixed list, never from a caller."""
+"""Prometheus metrics. No label comes from a caller."""
 
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any

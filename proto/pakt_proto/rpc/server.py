@@ -16,10 +16,12 @@ from google.protobuf.message_factory import GetMessageClass
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
-from pakt_proto.faults import Code, Fault
+from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.rpc.addresses import split
+from pakt_proto.rpc.client import NOT_READY_TRAILER
 from pakt_proto.rpc.errors import abort
 from pakt_proto.rpc.listening import Listening
+from pakt_proto.rpc.readiness import Checks, Readiness
 from pakt_proto.rpc.rules import Public, Rules
 from pakt_proto.wire import decode
 
@@ -34,8 +36,7 @@ _OPEN_CALLS = 256
 _GUARDED_CALLS = 1024
 _GRACE_SECS = 25
 _TEND_INTERVAL_SECS = 0.25
-_READINESS_INTERVAL_SECS = 1.0
-_FIRST_CHECK_SECS = 2.0
+_WATCH_INTERVAL_SECS = 0.2
 _Health = health_pb2.HealthCheckResponse
 
 
@@ -53,7 +54,8 @@ class Server:
         self._listening = listening = Listening(listening) if isinstance(listening, str) else listening
         self._names = ["", *(service.full_name for service in services)]
         self._stopping = threading.Event()
-        self._ready = False
+        # Why it is not ready; empty while it is.
+        self._problem = "starting"
         self._guard: Guard | None = None
         self.metrics: Metrics | None = None
         if listening.access_file:
@@ -64,7 +66,13 @@ class Server:
             from pakt_proto.rpc import metrics
 
             self.metrics = metrics.Metrics()
-            self.metrics.sample("pakt_ready", "1 while everything that it needs answers", lambda: self._ready)
+            self.metrics.sample("pakt_ready", "1 while it can do its job", lambda: not self._problem)
+            self.metrics.sample(
+                "pakt_not_ready",
+                "Why pakt_ready is 0",
+                lambda: {problem: 1} if (problem := self._problem) else {},
+                "cause",
+            )
 
         calls = _GUARDED_CALLS if self._guard else _OPEN_CALLS
         options = [
@@ -80,12 +88,11 @@ class Server:
                 for method in service.methods
             }
             self._add(service.full_name, methods, rules or {})
-        self._health = health.HealthServicer()
-        self._set_ready(False)
+        self._health = _ExplainingHealth(self._explain)
+        self._set_problem(self._problem)
         if self._guard:
             # Health's Watch and reflection are streams, which a stranger could hold open.
-            check = {"Check": (health_pb2.HealthCheckRequest, self._check_health)}
-            self._add(health.SERVICE_NAME, check, {"Check": Public(source_rate=50)})
+            self._add_guarded_health(self._guard)
         else:
             health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
             reflection.enable_server_reflection(
@@ -97,23 +104,23 @@ class Server:
         if listening.mtls_listen:
             self.addresses["mtls_address"] = self._bind(listening.mtls_listen, mutual=True)
 
-    def start(self, check_ready: Callable[[], object] = lambda: None) -> None:
-        """It is not ready until `check_ready` has returned, nor whenever that raises."""
+    def start(self, checks: Checks | None = None) -> None:
+        """It is not ready until every check has returned, nor while one raises or hangs."""
         if self.metrics:
             self.addresses["metrics_address"] = self.metrics.start(self._listening)
         self._server.start()
         if self._guard:
             threading.Thread(target=self._tend, args=(self._guard,), name="guard", daemon=True).start()
-        checked = threading.Event()
-        threading.Thread(
-            target=self._watch, args=(check_ready, checked), name="readiness", daemon=True
-        ).start()
-        checked.wait(_FIRST_CHECK_SECS)
+        readiness = Readiness(checks or {}, self._stopping)
+        readiness.wait_for_first_results()
+        self._report(readiness)
+        threading.Thread(target=self._watch, args=(readiness,), name="readiness", daemon=True).start()
 
     def stop(self) -> None:
         """Takes no new calls, and lets those under way finish."""
         self._health.enter_graceful_shutdown()
-        self._names, self._ready = [], False
+        self._names = []
+        self._problem = "stopping"
         self._server.stop(_GRACE_SECS).wait()
         self._stopping.set()
         if self.metrics:
@@ -135,6 +142,23 @@ class Server:
                 )
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
 
+    def _add_guarded_health(self, guard: Guard) -> None:
+        parse = partial(decode, health_pb2.HealthCheckRequest)
+        check = guard.protect("Check", Public(source_rate=50), parse, self._check_health)
+
+        def explained(request: Any, context: grpc.ServicerContext) -> Any:
+            response = check(request, context)
+            self._explain(context)
+            return response
+
+        record = self.metrics.recorder("Check") if self.metrics else None
+        handlers: dict[str, Any] = {
+            "Check": grpc.stream_unary_rpc_method_handler(_answering("Check", explained, record))
+        }
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(health.SERVICE_NAME, handlers)]
+        )
+
     def _bind(self, address: str, *, mutual: bool) -> str:
         listening, (host, _) = self._listening, split(address)
         try:
@@ -154,12 +178,18 @@ class Server:
     def _check_health(self, request: health_pb2.HealthCheckRequest) -> health_pb2.HealthCheckResponse:
         if self._names and request.service not in self._names:
             raise Fault(Code.NOT_FOUND, "no such service")
-        return _Health(status=_Health.SERVING if self._ready else _Health.NOT_SERVING)
+        return _Health(status=_Health.NOT_SERVING if self._problem else _Health.SERVING)
 
-    def _set_ready(self, ready: bool) -> None:
-        self._ready = ready and bool(self._names)
+    def _explain(self, context: grpc.ServicerContext) -> None:
+        """The standard health reply has no room for a cause."""
+        if problem := self._problem:
+            text = problem.encode("ascii", "backslashreplace").decode()
+            context.set_trailing_metadata(((NOT_READY_TRAILER, text),))
+
+    def _set_problem(self, problem: str) -> None:
+        self._problem = problem
         for name in self._names:
-            self._health.set(name, _Health.SERVING if ready else _Health.NOT_SERVING)
+            self._health.set(name, _Health.NOT_SERVING if problem else _Health.SERVING)
 
     def _tend(self, guard: Guard) -> None:
         while not self._stopping.wait(_TEND_INTERVAL_SECS):
@@ -168,20 +198,33 @@ class Server:
             except Exception:  # revocations must go on being read
                 _log.exception("tending access failed")
 
-    def _watch(self, check_ready: Callable[[], object], checked: threading.Event) -> None:
-        last = ""
-        while not self._stopping.is_set():
-            try:
-                check_ready()
-                problem = self._guard.problem if self._guard else ""
-            except Exception as error:
-                problem = error.message if isinstance(error, Fault) else type(error).__name__
-            if problem != last and self._names:
-                _log.warning("not ready: %s", problem) if problem else _log.info("ready")
-            self._set_ready(not problem)
-            checked.set()
-            last = problem
-            self._stopping.wait(_READINESS_INTERVAL_SECS)
+    def _watch(self, readiness: Readiness) -> None:
+        while not self._stopping.wait(_WATCH_INTERVAL_SECS):
+            self._report(readiness)
+
+    def _report(self, readiness: Readiness) -> None:
+        problems = readiness.problems()
+        if self._guard and self._guard.problem:
+            problems.append(self._guard.problem)
+        problem = printable("; ".join(problems))
+        if problem == self._problem or not self._names:
+            return
+        if problem:
+            _log.warning("not ready: %s", problem)
+        else:
+            _log.info("ready")
+        self._set_problem(problem)
+
+
+class _ExplainingHealth(health.HealthServicer):
+    def __init__(self, explain: Callable[[grpc.ServicerContext], None]) -> None:
+        super().__init__()
+        self._explain = explain
+
+    def Check(self, request: Any, context: Any) -> Any:
+        response = super().Check(request, context)
+        self._explain(context)
+        return response
 
 
 def _open(parse: Callable[[bytes], Any], serve: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:

@@ -23,19 +23,20 @@ _sym_db = _symbol_database.Default()
 
 
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
+from pakt_proto.v1 import mark_pb2 as pakt_dot_v1_dot_mark__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/consent.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"\xce\x01\n\nActivation\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x15\n\rcanonical_ssz\x18\x02 \x01(\x0c\x12\x11\n\tpakt_root\x18\x03 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x04 \x01(\x0c\x12\x10\n\x08proposer\x18\x05 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x06 \x01(\x04\x12\x17\n\x0fowner_signature\x18\x07 \x01(\x0c\x12\x0e\n\x06limits\x18\x08 \x03(\t\x12\r\n\x05token\x18\t \x01(\x0c\"r\n\x07\x44isable\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12!\n\x07\x61\x63\x63ount\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x14\n\x0csigned_at_ms\x18\x03 \x01(\x04\x12\x17\n\x0fowner_signature\x18\x04 \x01(\x0c\"\xc7\x01\n\x16\x44isableAcknowledgement\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x03 \x01(\x04\x12\x17\n\x0fvoid_through_ms\x18\x04 \x01(\x04\x12 \n\x18signatures_live_until_ms\x18\x05 \x01(\x04\x12\x0e\n\x06notice\x18\x06 \x01(\t\x12!\n\x19later_activation_in_force\x18\x07 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/consent.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x12pakt/v1/mark.proto\"\xce\x01\n\nActivation\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x15\n\rcanonical_ssz\x18\x02 \x01(\x0c\x12\x11\n\tpakt_root\x18\x03 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x04 \x01(\x0c\x12\x10\n\x08proposer\x18\x05 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x06 \x01(\x04\x12\x17\n\x0fowner_signature\x18\x07 \x01(\x0c\x12\x0e\n\x06limits\x18\x08 \x03(\t\x12\r\n\x05token\x18\t \x01(\x0c\"r\n\x07\x44isable\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12!\n\x07\x61\x63\x63ount\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x14\n\x0csigned_at_ms\x18\x03 \x01(\x04\x12\x17\n\x0fowner_signature\x18\x04 \x01(\x0c\"\xe5\x01\n\x16\x44isableAcknowledgement\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x03 \x01(\x04\x12\x17\n\x0fvoid_through_ms\x18\x04 \x01(\x04\x12 \n\x18signatures_live_until_ms\x18\x05 \x01(\x04\x12\x0e\n\x06notice\x18\x06 \x01(\t\x12!\n\x19later_activation_in_force\x18\x07 \x01(\x08\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Markb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.consent_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_ACTIVATION']._serialized_start=57
-  _globals['_ACTIVATION']._serialized_end=263
-  _globals['_DISABLE']._serialized_start=265
-  _globals['_DISABLE']._serialized_end=379
-  _globals['_DISABLEACKNOWLEDGEMENT']._serialized_start=382
-  _globals['_DISABLEACKNOWLEDGEMENT']._serialized_end=581
+  _globals['_ACTIVATION']._serialized_start=77
+  _globals['_ACTIVATION']._serialized_end=283
+  _globals['_DISABLE']._serialized_start=285
+  _globals['_DISABLE']._serialized_end=399
+  _globals['_DISABLEACKNOWLEDGEMENT']._serialized_start=402
+  _globals['_DISABLEACKNOWLEDGEMENT']._serialized_end=631
 # @@protoc_insertion_point(module_scope)

@@ -8,6 +8,7 @@ from google.protobuf import descriptor as _descriptor
 from google.protobuf import message as _message
 from google.protobuf.internal import containers as _containers
 from pakt_proto.v1 import common_pb2 as _common_pb2
+from pakt_proto.v1 import mark_pb2 as _mark_pb2
 import builtins as _builtins
 import sys
 import typing as _typing
@@ -116,6 +117,7 @@ class DisableAcknowledgement(_message.Message):
     SIGNATURES_LIVE_UNTIL_MS_FIELD_NUMBER: _builtins.int
     NOTICE_FIELD_NUMBER: _builtins.int
     LATER_ACTIVATION_IN_FORCE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     account_id: _builtins.bytes
     signed_at_ms: _builtins.int
@@ -127,6 +129,10 @@ class DisableAcknowledgement(_message.Message):
     notice: _builtins.str
     later_activation_in_force: _builtins.bool
     """This disable was used before, and the owner has activated a Pakt since."""
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]:
+        """They cover this disable. Signed with the rest, so that a host cannot strip them."""
+
     def __init__(
         self,
         *,
@@ -137,10 +143,11 @@ class DisableAcknowledgement(_message.Message):
         signatures_live_until_ms: _builtins.int = ...,
         notice: _builtins.str = ...,
         later_activation_in_force: _builtins.bool = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "later_activation_in_force", b"later_activation_in_force", "notice", b"notice", "signatures_live_until_ms", b"signatures_live_until_ms", "signed_at_ms", b"signed_at_ms", "void_through_ms", b"void_through_ms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "deployment_id", b"deployment_id", "later_activation_in_force", b"later_activation_in_force", "marks", b"marks", "notice", b"notice", "signatures_live_until_ms", b"signatures_live_until_ms", "signed_at_ms", b"signed_at_ms", "void_through_ms", b"void_through_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from pakt_proto.v1 import common_pb2 as _common_pb2
 from pakt_proto.v1 import consent_pb2 as _consent_pb2
 from pakt_proto.v1 import deployment_pb2 as _deployment_pb2
+from pakt_proto.v1 import mark_pb2 as _mark_pb2
 from pakt_proto.v1 import receipt_pb2 as _receipt_pb2
 import builtins as _builtins
 import sys
@@ -27,16 +28,20 @@ class RegisterDeploymentRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DEPLOYMENT_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def deployment(self) -> _deployment_pb2.Deployment: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         deployment: _deployment_pb2.Deployment | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment", b"deployment", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -47,15 +52,19 @@ class RegisterDeploymentResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     EPOCH_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         epoch: _builtins.int = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -67,17 +76,21 @@ class OpenCommitsRequest(_message.Message):
 
     DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
     SEALED_COMMITS_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     sealed_commits: _builtins.bytes
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         deployment_id: _builtins.bytes = ...,
         sealed_commits: _builtins.bytes = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "sealed_commits", b"sealed_commits"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "marks", b"marks", "sealed_commits", b"sealed_commits"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -124,6 +137,7 @@ class OpenCommitsResponse(_message.Message):
     RESULTS_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
     KEY_STATEMENT_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     key_statement: _builtins.bytes
     """If the batch held a key export: an encoded Signed, whose payload is a KeyStatement."""
@@ -131,16 +145,19 @@ class OpenCommitsResponse(_message.Message):
     def results(self) -> _containers.RepeatedCompositeFieldContainer[Global___CommitResult]:
         """One per commit, in order."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         results: _abc.Iterable[Global___CommitResult] | None = ...,
         epoch: _builtins.int = ...,
         key_statement: _builtins.bytes = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "key_statement", b"key_statement", "results", b"results"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["epoch", b"epoch", "key_statement", b"key_statement", "marks", b"marks", "results", b"results"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -181,20 +198,24 @@ class ReadAccountsRequest(_message.Message):
 
     DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
     LOOKUPS_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     @_builtins.property
     def lookups(self) -> _containers.RepeatedCompositeFieldContainer[Global___AccountLookup]:
         """At most 1,024."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         deployment_id: _builtins.bytes = ...,
         lookups: _abc.Iterable[Global___AccountLookup] | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "lookups", b"lookups"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "lookups", b"lookups", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -248,20 +269,24 @@ class ReadAccountsResponse(_message.Message):
 
     ACCOUNTS_FIELD_NUMBER: _builtins.int
     EPOCH_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     epoch: _builtins.int
     @_builtins.property
     def accounts(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredAccount]:
         """One per lookup, in order."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         accounts: _abc.Iterable[Global___StoredAccount] | None = ...,
         epoch: _builtins.int = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "epoch", b"epoch"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "epoch", b"epoch", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -272,16 +297,20 @@ class DisableAccountRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     DISABLE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def disable(self) -> _consent_pb2.Disable: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         disable: _consent_pb2.Disable | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["disable", b"disable"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["disable", b"disable"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["disable", b"disable", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -292,18 +321,22 @@ class DisableAccountResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     ACKNOWLEDGEMENT_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def acknowledgement(self) -> _common_pb2.Signed:
         """A DisableAcknowledgement."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         acknowledgement: _common_pb2.Signed | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["acknowledgement", b"acknowledgement"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledgement", b"acknowledgement"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["acknowledgement", b"acknowledgement", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -315,18 +348,22 @@ class ReadReceiptsRequest(_message.Message):
 
     DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
     SELECTION_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     @_builtins.property
     def selection(self) -> _receipt_pb2.ReceiptSelection: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         deployment_id: _builtins.bytes = ...,
         selection: _receipt_pb2.ReceiptSelection | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["selection", b"selection"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "selection", b"selection"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "marks", b"marks", "selection", b"selection"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -337,16 +374,20 @@ class ReadReceiptsResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     PAGE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def page(self) -> _receipt_pb2.ReceiptPage: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         page: _receipt_pb2.ReceiptPage | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["page", b"page"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["marks", b"marks", "page", b"page"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -360,11 +401,14 @@ class AnnotateRequest(_message.Message):
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     RECEIPT_ID_FIELD_NUMBER: _builtins.int
     ANNOTATION_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     account_id: _builtins.bytes
     receipt_id: _builtins.str
     @_builtins.property
     def annotation(self) -> _receipt_pb2.Annotation: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
@@ -372,10 +416,11 @@ class AnnotateRequest(_message.Message):
         account_id: _builtins.bytes = ...,
         receipt_id: _builtins.str = ...,
         annotation: _receipt_pb2.Annotation | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["annotation", b"annotation"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "annotation", b"annotation", "deployment_id", b"deployment_id", "receipt_id", b"receipt_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "annotation", b"annotation", "deployment_id", b"deployment_id", "marks", b"marks", "receipt_id", b"receipt_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -385,12 +430,17 @@ Global___AnnotateRequest: _TypeAlias = AnnotateRequest  # noqa: Y015
 class AnnotateResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
+    MARKS_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
+        *,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -402,18 +452,22 @@ class GetStatusRequest(_message.Message):
 
     DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
     CHALLENGE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     deployment_id: _builtins.bytes
     challenge: _builtins.bytes
     """At most 64 bytes."""
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         deployment_id: _builtins.bytes = ...,
         challenge: _builtins.bytes = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "deployment_id", b"deployment_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["challenge", b"challenge", "deployment_id", b"deployment_id", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -424,18 +478,22 @@ class GetStatusResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     STATUS_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def status(self) -> _common_pb2.Signed:
         """A WitnessStatus."""
 
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         status: _common_pb2.Signed | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["status", b"status"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["marks", b"marks", "status", b"status"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -446,16 +504,20 @@ class AnnounceUpgradeRequest(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     APPROVAL_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def approval(self) -> _deployment_pb2.UpgradeApproval: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         approval: _deployment_pb2.UpgradeApproval | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["approval", b"approval", "marks", b"marks"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -466,16 +528,20 @@ class AnnounceUpgradeResponse(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     UPGRADE_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def upgrade(self) -> _deployment_pb2.Upgrade: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
     def __init__(
         self,
         *,
         upgrade: _deployment_pb2.Upgrade | None = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["upgrade", b"upgrade"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["upgrade", b"upgrade"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["marks", b"marks", "upgrade", b"upgrade"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -26,7 +26,8 @@ if _version_not_supported:
 
 
 class WitnessServiceStub:
-    """Missing associated documentation comment in .proto file."""
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto.
+    """
 
     def __init__(self, channel):
         """Constructor.
@@ -77,7 +78,8 @@ class WitnessServiceStub:
 
 
 class WitnessServiceServicer:
-    """Missing associated documentation comment in .proto file."""
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto.
+    """
 
     def RegisterDeployment(self, request, context):
         """Idempotent. The deployment must name this witness's key.
@@ -183,7 +185,8 @@ def add_WitnessServiceServicer_to_server(servicer, server):
 
  # This class is part of an EXPERIMENTAL API.
 class WitnessService:
-    """Missing associated documentation comment in .proto file."""
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto.
+    """
 
     @staticmethod
     def RegisterDeployment(request,

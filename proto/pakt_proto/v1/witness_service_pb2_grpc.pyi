@@ -27,6 +27,8 @@ GRPC_GENERATED_VERSION: str
 GRPC_VERSION: str
 
 class WitnessServiceStub:
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto."""
+
     @_typing.overload
     def __new__(cls, channel: _grpc.Channel) -> _Self: ...
     @_typing.overload
@@ -46,6 +48,8 @@ class WitnessServiceStub:
 
 @_typing.type_check_only
 class WitnessServiceAsyncStub(WitnessServiceStub):
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto."""
+
     def __init__(self, channel: _aio.Channel) -> None: ...
     RegisterDeployment: _aio.UnaryUnaryMultiCallable[_witness_service_pb2.RegisterDeploymentRequest, _witness_service_pb2.RegisterDeploymentResponse]  # type: ignore[assignment]
     """Idempotent. The deployment must name this witness's key."""
@@ -61,6 +65,8 @@ class WitnessServiceAsyncStub(WitnessServiceStub):
     AnnounceUpgrade: _aio.UnaryUnaryMultiCallable[_witness_service_pb2.AnnounceUpgradeRequest, _witness_service_pb2.AnnounceUpgradeResponse]  # type: ignore[assignment]
 
 class WitnessServiceServicer(metaclass=_abc_1.ABCMeta):
+    """Each request may show up to 8 marks from earlier replies, and each reply has the latest. See mark.proto."""
+
     @_abc_1.abstractmethod
     def RegisterDeployment(
         self,
