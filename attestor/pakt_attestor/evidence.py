@@ -25,7 +25,7 @@ from pakt_proto.v1.attestor_service_pb2 import (
     GetEvidenceResponse,
 )
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
-from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult
+from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult, Sample
 from pakt_proto.wire import decode
 
 _log = logging.getLogger(__name__)
@@ -86,6 +86,16 @@ class Source(Protocol):
         """Starts no request after the call's deadline."""
 
 
+class _SampleSource:
+    kinds = ("sample",)
+    _answer = Answer(Sample(), reuse_ms=0)
+
+    def cached(self, query: Any, need: EvidenceNeed, call: Call) -> Answer:
+        return self._answer
+
+    read = cached
+
+
 class Recent(Generic[K, V]):
     """Makes a value for each key, and keeps those used last."""
 
@@ -134,6 +144,7 @@ class EvidenceService:
     ) -> None:
         self._key = key
         self._state_source_id = state_source_id
+        sources = [*sources, _SampleSource()]
         self._sources = {kind: source for source in sources for kind in source.kinds}
         self._plan_order = plan_order
         self._timeout_secs = timeout_secs

@@ -39,6 +39,7 @@ class HostAccess:
             "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
             "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
             "CreateAccount": by_name(lambda request: request.account),
+            "GetSampleEvidence": Scoped("host", None),
             "GetActivationToken": by_name(lambda request: request.account),
             "ActivatePakt": by_name(
                 lambda request: request.activation.account,

@@ -14,11 +14,13 @@ from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
 from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
 from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step, StepResult
+from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceQuery, Sample
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.v1.receipt_pb2 import Receipt, ReceiptPage, ReceiptSelection
 from pakt_proto.wire import decode
@@ -62,6 +64,13 @@ class PaktService:
             key_address=KeyStatement.FromString(statement.payload).key_address,
             key_statement=statement,
         )
+
+    def GetSampleEvidence(self, request: rpc.GetSampleEvidenceRequest) -> rpc.GetSampleEvidenceResponse:
+        need = EvidenceNeed(query=EvidenceQuery(sample=Sample()).SerializeToString())
+        [result] = self._attestor.GetEvidence(GetEvidenceRequest(needs=[need])).results
+        if result.HasField("fault"):
+            raise Fault(Code.EVIDENCE_UNAVAILABLE, f"the attestor gave no sample: {result.fault.message}")
+        return rpc.GetSampleEvidenceResponse(evidence=result.signed)
 
     def GetActivationToken(self, request: rpc.GetActivationTokenRequest) -> rpc.GetActivationTokenResponse:
         account_id = identity.account_id(self.deployment_id, request.account)

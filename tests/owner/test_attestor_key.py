@@ -1,7 +1,9 @@
 """A profile whose attestor_key is a valid key, but not the attestor's."""
 
+import pytest
 from coincurve import PrivateKey
 
+from pakt.onboarding.pakts import active_pakt
 from tests.owner.owner_kit import pakt, saved, small_buy
 
 STRANGER = PrivateKey().public_key.format()
@@ -20,3 +22,27 @@ def test_receipts_and_doctor_fail_and_name_the_key_that_the_pakt_uses(sandbox, t
     replaced = saved(trader.profile, tmp_path, attestor_key=STRANGER, former_attestor_keys=[real])
     assert pakt(sandbox, replaced, "receipts", "verify", export).returncode == 0
     assert pakt(sandbox, replaced, "doctor").returncode == 1
+
+
+@pytest.mark.parametrize(
+    ("pins", "cause"),
+    [({"attestor_key": STRANGER}, STRANGER.hex()), ({"state_source_id": 2}, "state source 1")],
+)
+def test_nothing_is_activated_or_saved_under_pins_that_the_evidence_does_not_answer_to(
+    sandbox, tmp_path, pins, cause
+):
+    trader, out = sandbox.add_trader(), tmp_path / "me.json"
+    wrong = saved(trader.profile, tmp_path, **pins)
+    for command in (("activate", "cautious"), ("onboard", "--out", out)):
+        done = pakt(sandbox, wrong, *command, "--yes")
+        assert done.returncode == 1 and cause in done.stderr
+    assert active_pakt(trader.account).root == trader.root and not out.exists()
+
+
+def test_the_check_needs_no_venue(sandbox, tmp_path):
+    profile = saved(sandbox.add_trader().profile, tmp_path)
+    sandbox.venue.set_outage("all")
+    try:
+        assert pakt(sandbox, profile, "activate", "cautious", "--deposit", 1000, "--yes").returncode == 0
+    finally:
+        sandbox.venue.set_outage(None)

@@ -7,6 +7,7 @@ from coincurve import PrivateKey
 
 from pakt import backup, drafting, owner
 from pakt.account import Account
+from pakt.attestor_check import require_attestor
 from pakt.connection import Connection
 from pakt.onboarding import pakts, steps, venue_steps
 from pakt.onboarding.terminal import say
@@ -29,6 +30,8 @@ def create(
     profile: Profile, connection: Connection, wallet: Wallet, out: Path, copy: Backup | None
 ) -> Profile:
     """The pins, addresses and credentials carry over. The proposer key is new: the provider never had it."""
+    # Before the pins are saved, since a second run would carry on with them.
+    require_attestor(connection, {profile.attestor_key}, profile.state_source_id)
     profile = profile.changed(
         deployment_id=connection.deployment_id,
         owner=profile.owner or wallet.address(),

@@ -7,6 +7,7 @@ from coincurve import PrivateKey
 
 from pakt import drafting
 from pakt.account import Account
+from pakt.attestor_check import require_attestor
 from pakt.drafting.editing import Number, exact
 from pakt.drafting.registry import registry_of
 from pakt.drafting.values import Json
@@ -92,6 +93,7 @@ def candidate(
         draft = drafting.scaled(draft, deposit_usd=deposit_usd)
     pakt, artifact = drafting.compile_draft(drafting.with_keys_of(draft, profile))
     require_suitable(profile, pakt)
+    require_attestor(account.connection, {profile.attestor_key}, profile.state_source_id)
     rekeyed = source.origin == "draft" and drafting.compile_draft(draft)[1].root != artifact.root
     step = steps.activation(
         profile,

@@ -20,30 +20,51 @@ else:
 DESCRIPTOR: _descriptor.FileDescriptor
 
 @_typing.final
+class Sample(_message.Message):
+    """Evidence of nothing, which needs no venue. It shows which key and state source the attestor signs as."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Sample: _TypeAlias = Sample  # noqa: Y015
+
+@_typing.final
 class EvidenceQuery(_message.Message):
     DESCRIPTOR: _descriptor.Descriptor
 
     HYPERLIQUID_MARKET_FIELD_NUMBER: _builtins.int
     HYPERLIQUID_ACCOUNT_FIELD_NUMBER: _builtins.int
     ETHEREUM_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
     @_builtins.property
     def hyperliquid_market(self) -> _hyperliquid_pb2.MarketQuery: ...
     @_builtins.property
     def hyperliquid_account(self) -> _hyperliquid_pb2.AccountQuery: ...
     @_builtins.property
     def ethereum(self) -> _ethereum_pb2.EthereumQuery: ...
+    @_builtins.property
+    def sample(self) -> Global___Sample: ...
     def __init__(
         self,
         *,
         hyperliquid_market: _hyperliquid_pb2.MarketQuery | None = ...,
         hyperliquid_account: _hyperliquid_pb2.AccountQuery | None = ...,
         ethereum: _ethereum_pb2.EthereumQuery | None = ...,
+        sample: Global___Sample | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "kind", b"kind"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "kind", b"kind", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "kind", b"kind"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "kind", b"kind", "sample", b"sample"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hyperliquid_market", "hyperliquid_account", "ethereum"]  # noqa: Y015
+    _WhichOneofReturnType_kind: _TypeAlias = _typing.Literal["hyperliquid_market", "hyperliquid_account", "ethereum", "sample"]  # noqa: Y015
     _WhichOneofArgType_kind: _TypeAlias = _typing.Literal["kind", b"kind"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_kind) -> _WhichOneofReturnType_kind | None: ...
 
@@ -60,6 +81,7 @@ class Evidence(_message.Message):
     HYPERLIQUID_MARKET_FIELD_NUMBER: _builtins.int
     HYPERLIQUID_ACCOUNT_FIELD_NUMBER: _builtins.int
     ETHEREUM_FIELD_NUMBER: _builtins.int
+    SAMPLE_FIELD_NUMBER: _builtins.int
     query: _builtins.bytes
     """The encoded EvidenceQuery that this answers, byte for byte: it names network and account."""
     state_source_id: _builtins.int
@@ -69,6 +91,8 @@ class Evidence(_message.Message):
     def hyperliquid_account(self) -> _hyperliquid_pb2.HyperliquidAccount: ...
     @_builtins.property
     def ethereum(self) -> _ethereum_pb2.EthereumFacts: ...
+    @_builtins.property
+    def sample(self) -> Global___Sample: ...
     def __init__(
         self,
         *,
@@ -77,12 +101,13 @@ class Evidence(_message.Message):
         hyperliquid_market: _hyperliquid_pb2.Market | None = ...,
         hyperliquid_account: _hyperliquid_pb2.HyperliquidAccount | None = ...,
         ethereum: _ethereum_pb2.EthereumFacts | None = ...,
+        sample: Global___Sample | None = ...,
     ) -> None: ...
-    _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market"]  # noqa: Y015
+    _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "query", b"query", "state_source_id", b"state_source_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "query", b"query", "sample", b"sample", "state_source_id", b"state_source_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
-    _WhichOneofReturnType_facts: _TypeAlias = _typing.Literal["hyperliquid_market", "hyperliquid_account", "ethereum"]  # noqa: Y015
+    _WhichOneofReturnType_facts: _TypeAlias = _typing.Literal["hyperliquid_market", "hyperliquid_account", "ethereum", "sample"]  # noqa: Y015
     _WhichOneofArgType_facts: _TypeAlias = _typing.Literal["facts", b"facts"]  # noqa: Y015
     def WhichOneof(self, oneof_group: _WhichOneofArgType_facts) -> _WhichOneofReturnType_facts | None: ...
 

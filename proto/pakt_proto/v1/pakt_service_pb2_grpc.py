@@ -46,6 +46,11 @@ class PaktServiceStub:
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.SerializeToString,
                 response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.FromString,
                 _registered_method=True)
+        self.GetSampleEvidence = channel.unary_unary(
+                '/pakt.v1.PaktService/GetSampleEvidence',
+                request_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceRequest.SerializeToString,
+                response_deserializer=pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceResponse.FromString,
+                _registered_method=True)
         self.GetActivationToken = channel.unary_unary(
                 '/pakt.v1.PaktService/GetActivationToken',
                 request_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetActivationTokenRequest.SerializeToString,
@@ -121,6 +126,13 @@ class PaktServiceServicer:
 
     def CreateAccount(self, request, context):
         """Idempotent: an account's key follows from its name. Also serves key exports.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetSampleEvidence(self, request, context):
+        """Lets a client check a Pakt's attestor key before the owner signs.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -216,6 +228,11 @@ def add_PaktServiceServicer_to_server(servicer, server):
                     servicer.CreateAccount,
                     request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.FromString,
                     response_serializer=pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.SerializeToString,
+            ),
+            'GetSampleEvidence': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetSampleEvidence,
+                    request_deserializer=pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceRequest.FromString,
+                    response_serializer=pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceResponse.SerializeToString,
             ),
             'GetActivationToken': grpc.unary_unary_rpc_method_handler(
                     servicer.GetActivationToken,
@@ -334,6 +351,33 @@ class PaktService:
             '/pakt.v1.PaktService/CreateAccount',
             pakt_dot_v1_dot_pakt__service__pb2.CreateAccountRequest.SerializeToString,
             pakt_dot_v1_dot_pakt__service__pb2.CreateAccountResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetSampleEvidence(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/pakt.v1.PaktService/GetSampleEvidence',
+            pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceRequest.SerializeToString,
+            pakt_dot_v1_dot_pakt__service__pb2.GetSampleEvidenceResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -38,6 +38,8 @@ class PaktServiceStub:
     GetAttestation: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetAttestationRequest, _pakt_service_pb2.GetAttestationResponse]
     CreateAccount: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.CreateAccountRequest, _pakt_service_pb2.CreateAccountResponse]
     """Idempotent: an account's key follows from its name. Also serves key exports."""
+    GetSampleEvidence: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetSampleEvidenceRequest, _pakt_service_pb2.GetSampleEvidenceResponse]
+    """Lets a client check a Pakt's attestor key before the owner signs."""
     GetActivationToken: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.GetActivationTokenRequest, _pakt_service_pb2.GetActivationTokenResponse]
     """The witness's token, which changes at each activation, disable and new epoch."""
     ActivatePakt: _grpc.UnaryUnaryMultiCallable[_pakt_service_pb2.ActivatePaktRequest, _pakt_service_pb2.ActivatePaktResponse]
@@ -67,6 +69,8 @@ class PaktServiceAsyncStub(PaktServiceStub):
     GetAttestation: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetAttestationRequest, _pakt_service_pb2.GetAttestationResponse]  # type: ignore[assignment]
     CreateAccount: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.CreateAccountRequest, _pakt_service_pb2.CreateAccountResponse]  # type: ignore[assignment]
     """Idempotent: an account's key follows from its name. Also serves key exports."""
+    GetSampleEvidence: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetSampleEvidenceRequest, _pakt_service_pb2.GetSampleEvidenceResponse]  # type: ignore[assignment]
+    """Lets a client check a Pakt's attestor key before the owner signs."""
     GetActivationToken: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.GetActivationTokenRequest, _pakt_service_pb2.GetActivationTokenResponse]  # type: ignore[assignment]
     """The witness's token, which changes at each activation, disable and new epoch."""
     ActivatePakt: _aio.UnaryUnaryMultiCallable[_pakt_service_pb2.ActivatePaktRequest, _pakt_service_pb2.ActivatePaktResponse]  # type: ignore[assignment]
@@ -105,6 +109,14 @@ class PaktServiceServicer(metaclass=_abc_1.ABCMeta):
         context: _ServicerContext,
     ) -> _typing.Union[_pakt_service_pb2.CreateAccountResponse, _abc.Awaitable[_pakt_service_pb2.CreateAccountResponse]]:
         """Idempotent: an account's key follows from its name. Also serves key exports."""
+
+    @_abc_1.abstractmethod
+    def GetSampleEvidence(
+        self,
+        request: _pakt_service_pb2.GetSampleEvidenceRequest,
+        context: _ServicerContext,
+    ) -> _typing.Union[_pakt_service_pb2.GetSampleEvidenceResponse, _abc.Awaitable[_pakt_service_pb2.GetSampleEvidenceResponse]]:
+        """Lets a client check a Pakt's attestor key before the owner signs."""
 
     @_abc_1.abstractmethod
     def GetActivationToken(
