@@ -75,9 +75,13 @@ def prepare_activation(
     account: Account, canonical_ssz: bytes, proposer: bytes | None
 ) -> tuple[Activation, TypedData]:
     """The unsigned activation, and what the owner signs for it. Without a proposer the host can trade too."""
+    from pakt.attestor_check import require_attestor
+    from pakt_attestation.attestor import attestor_keys_of
     from pakt_enclave.artifact import ssz
 
     pakt, root = ssz.decode(canonical_ssz)
+    policy = pakt.policy()
+    require_attestor(account.connection, attestor_keys_of(policy), policy.state_source.state_source_id)
     return activation_of(account, pakt, (canonical_ssz, root), proposer)
 
 

@@ -3,7 +3,9 @@
 import pytest
 from coincurve import PrivateKey
 
+from pakt import drafting, owner
 from pakt.onboarding.pakts import active_pakt
+from pakt_proto.faults import Fault
 from tests.owner.owner_kit import pakt, saved, small_buy
 
 STRANGER = PrivateKey().public_key.format()
@@ -46,3 +48,10 @@ def test_the_check_needs_no_venue(sandbox, tmp_path):
         assert pakt(sandbox, profile, "activate", "cautious", "--deposit", 1000, "--yes").returncode == 0
     finally:
         sandbox.venue.set_outage(None)
+
+
+def test_the_sdk_refuses_a_pakt_that_names_another_key(sandbox):
+    trader = sandbox.add_trader(None)
+    draft = drafting.with_keys_of(sandbox.draft("balanced"), trader.profile.changed(attestor_key=STRANGER))
+    with pytest.raises(Fault, match=f"verification_failed.*{STRANGER.hex()}"):
+        owner.activate(trader.account, drafting.compile_draft(draft)[1].canonical_ssz, None, trader.sign)
