@@ -56,10 +56,17 @@ class Prepared(NamedTuple):
 
 
 def prepare_approval(account: Account, amount: int, gas: Gas = _USUAL_GAS) -> Prepared:
-    """`amount` is in millionths of a USDT; zero resets the allowance."""
+    """`amount` is in millionths of a USDT; zero resets the allowance.
+
+    Each call makes a new request, which is decided afresh. Proposing the same one again replays its answer.
+    """
     Uint(64).validate(amount, "amount")
     context, _ = _context(account)
-    approval = {"amount": amount, **_terms(context, gas, _APPROVAL_GAS)}
+    approval = {
+        "amount": amount,
+        **_terms(context, gas, _APPROVAL_GAS),
+        "prepared_at_ms": account.next_nonce(),
+    }
     return Prepared(context.pakt_root, {"kind": "prepared_erc20_approval", "approval": approval})
 
 

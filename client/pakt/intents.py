@@ -109,6 +109,8 @@ class _Terms(Strict):
 
 class _Approval(_Terms):
     amount: Natural = Field(description="In millionths of a USDT; 0 resets the allowance")
+    # Nothing else in an approval changes with time, and the same request always gets the same answer.
+    prepared_at_ms: Natural = 0
 
 
 class PreparedErc20Approval(IntentModel):
@@ -116,7 +118,11 @@ class PreparedErc20Approval(IntentModel):
     approval: _Approval
 
     def to_message(self) -> Intent:
-        approval = ApprovalMessage(amount=self.approval.amount, terms=self.approval.terms())
+        approval = ApprovalMessage(
+            amount=self.approval.amount,
+            terms=self.approval.terms(),
+            prepared_at_ms=self.approval.prepared_at_ms,
+        )
         requests.from_approval(approval, USDT, ALLOWANCE_HOLDER)
         return Intent(prepared_erc20_approval=approval)
 

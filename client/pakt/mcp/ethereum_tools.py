@@ -25,7 +25,8 @@ def register(server: ToolServer, session: Session) -> None:
         """Under an Ethereum Pakt: the `request` for propose_execution that lets Gateway orders spend USDT.
 
         If an allowance remains (see get_execution_context), spend it or approve 0 first. Broadcast the
-        signed transaction yourself, and wait until it is mined before you prepare the next.
+        signed transaction yourself, and wait until it is mined before you prepare the next. After a
+        refusal, prepare it again: the same request always gets the same answer.
         """
         gas = gateway.Gas(gas_limit, max_fee_per_gas, max_priority_fee_per_gas)
         return {"request": gateway.prepare_approval(session.account, amount, gas).request()}

@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/ethereum.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"o\n\x10TransactionTerms\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x11\n\tgas_limit\x18\x02 \x01(\x04\x12\x17\n\x0fmax_fee_per_gas\x18\x03 \x01(\x04\x12 \n\x18max_priority_fee_per_gas\x18\x04 \x01(\x04\"Q\n\x15PreparedErc20Approval\x12\x0e\n\x06\x61mount\x18\x01 \x01(\x04\x12(\n\x05terms\x18\x02 \x01(\x0b\x32\x19.pakt.v1.TransactionTerms\"\x8a\x01\n\x14PreparedGatewayOrder\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12(\n\x05terms\x18\x06 \x01(\x0b\x32\x19.pakt.v1.TransactionTerms\"L\n\x11GatewayOrderTerms\x12\x0e\n\x06\x61mount\x18\x01 \x01(\x04\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x14\n\x0cslippage_bps\x18\x03 \x01(\r\"K\n\x13PlannedGatewayOrder\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\x10\n\x08\x63\x61lldata\x18\x02 \x01(\x0c\x12\x10\n\x08\x65vidence\x18\x03 \x01(\x0c\"}\n\rEthereumQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x0e\n\x06wallet\x18\x02 \x01(\x0c\x12+\n\tallowance\x18\x03 \x01(\x0b\x32\x18.pakt.v1.TokenAndSpender\x12\x10\n\x08order_id\x18\x04 \x01(\t\"1\n\x0fTokenAndSpender\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0f\n\x07spender\x18\x02 \x01(\x0c\"$\n\x11\x45thereumFreshness\x12\x0f\n\x07time_ms\x18\x01 \x01(\x04\"\\\n\rEthereumFacts\x12\'\n\x06wallet\x18\x01 \x01(\x0b\x32\x17.pakt.v1.EthereumWallet\x12\"\n\x04plan\x18\x02 \x01(\x0b\x32\x14.pakt.v1.GatewayPlan\"\xf8\x02\n\x0e\x45thereumWallet\x12\x14\n\x0c\x62lock_number\x18\x01 \x01(\x04\x12\x12\n\nblock_hash\x18\x02 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x03 \x01(\x04\x12\r\n\x05nonce\x18\x04 \x01(\x04\x12\x17\n\x0f\x66inalized_nonce\x18\x05 \x01(\x04\x12\x10\n\x08has_code\x18\x06 \x01(\x08\x12\x10\n\x08\x62\x61se_fee\x18\x07 \x01(\x0c\x12\x15\n\rether_balance\x18\x08 \x01(\x0c\x12\x15\n\rtoken_balance\x18\t \x01(\x0c\x12\x11\n\tallowance\x18\n \x01(\x0c\x12#\n\x07\x62tc_usd\x18\x0b \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12#\n\x07\x65th_usd\x18\x0c \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12$\n\x08usdt_usd\x18\r \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12\x15\n\rday_old_nonce\x18\x0e \x01(\x04\x12\x17\n\x0f\x64\x61y_old_time_ms\x18\x0f \x01(\x04\"2\n\tPriceFeed\x12\x11\n\tanswer_e8\x18\x01 \x01(\x03\x12\x12\n\nupdated_ms\x18\x02 \x01(\x04\"\x98\x02\n\x0bGatewayPlan\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\x0c\x12\x15\n\rcalldata_hash\x18\x03 \x01(\x0c\x12\x0e\n\x06sender\x18\x04 \x01(\x0c\x12\x16\n\x0erefund_address\x18\x05 \x01(\x0c\x12\x11\n\trecipient\x18\x06 \x01(\t\x12\r\n\x05token\x18\x07 \x01(\x0c\x12\x0e\n\x06\x61mount\x18\x08 \x01(\x04\x12\x13\n\x0boutput_sats\x18\t \x01(\x04\x12\x14\n\x0cslippage_bps\x18\n \x01(\r\x12\x12\n\naffiliates\x18\x0b \x03(\t\x12\x15\n\raffiliate_fee\x18\x0c \x01(\x04\x12\x0f\n\x07time_ms\x18\r \x01(\x04\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x0e \x01(\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/ethereum.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"o\n\x10TransactionTerms\x12\r\n\x05nonce\x18\x01 \x01(\x04\x12\x11\n\tgas_limit\x18\x02 \x01(\x04\x12\x17\n\x0fmax_fee_per_gas\x18\x03 \x01(\x04\x12 \n\x18max_priority_fee_per_gas\x18\x04 \x01(\x04\"i\n\x15PreparedErc20Approval\x12\x0e\n\x06\x61mount\x18\x01 \x01(\x04\x12(\n\x05terms\x18\x02 \x01(\x0b\x32\x19.pakt.v1.TransactionTerms\x12\x16\n\x0eprepared_at_ms\x18\x03 \x01(\x04\"\x8a\x01\n\x14PreparedGatewayOrder\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\t\x12\x0c\n\x04\x64\x61ta\x18\x03 \x01(\t\x12\r\n\x05value\x18\x04 \x01(\t\x12\r\n\x05\x63hain\x18\x05 \x01(\t\x12(\n\x05terms\x18\x06 \x01(\x0b\x32\x19.pakt.v1.TransactionTerms\"L\n\x11GatewayOrderTerms\x12\x0e\n\x06\x61mount\x18\x01 \x01(\x04\x12\x11\n\trecipient\x18\x02 \x01(\t\x12\x14\n\x0cslippage_bps\x18\x03 \x01(\r\"K\n\x13PlannedGatewayOrder\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\x10\n\x08\x63\x61lldata\x18\x02 \x01(\x0c\x12\x10\n\x08\x65vidence\x18\x03 \x01(\x0c\"}\n\rEthereumQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x0e\n\x06wallet\x18\x02 \x01(\x0c\x12+\n\tallowance\x18\x03 \x01(\x0b\x32\x18.pakt.v1.TokenAndSpender\x12\x10\n\x08order_id\x18\x04 \x01(\t\"1\n\x0fTokenAndSpender\x12\r\n\x05token\x18\x01 \x01(\x0c\x12\x0f\n\x07spender\x18\x02 \x01(\x0c\"$\n\x11\x45thereumFreshness\x12\x0f\n\x07time_ms\x18\x01 \x01(\x04\"\\\n\rEthereumFacts\x12\'\n\x06wallet\x18\x01 \x01(\x0b\x32\x17.pakt.v1.EthereumWallet\x12\"\n\x04plan\x18\x02 \x01(\x0b\x32\x14.pakt.v1.GatewayPlan\"\xf8\x02\n\x0e\x45thereumWallet\x12\x14\n\x0c\x62lock_number\x18\x01 \x01(\x04\x12\x12\n\nblock_hash\x18\x02 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x03 \x01(\x04\x12\r\n\x05nonce\x18\x04 \x01(\x04\x12\x17\n\x0f\x66inalized_nonce\x18\x05 \x01(\x04\x12\x10\n\x08has_code\x18\x06 \x01(\x08\x12\x10\n\x08\x62\x61se_fee\x18\x07 \x01(\x0c\x12\x15\n\rether_balance\x18\x08 \x01(\x0c\x12\x15\n\rtoken_balance\x18\t \x01(\x0c\x12\x11\n\tallowance\x18\n \x01(\x0c\x12#\n\x07\x62tc_usd\x18\x0b \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12#\n\x07\x65th_usd\x18\x0c \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12$\n\x08usdt_usd\x18\r \x01(\x0b\x32\x12.pakt.v1.PriceFeed\x12\x15\n\rday_old_nonce\x18\x0e \x01(\x04\x12\x17\n\x0f\x64\x61y_old_time_ms\x18\x0f \x01(\x04\"2\n\tPriceFeed\x12\x11\n\tanswer_e8\x18\x01 \x01(\x03\x12\x12\n\nupdated_ms\x18\x02 \x01(\x04\"\x98\x02\n\x0bGatewayPlan\x12\x10\n\x08order_id\x18\x01 \x01(\t\x12\n\n\x02to\x18\x02 \x01(\x0c\x12\x15\n\rcalldata_hash\x18\x03 \x01(\x0c\x12\x0e\n\x06sender\x18\x04 \x01(\x0c\x12\x16\n\x0erefund_address\x18\x05 \x01(\x0c\x12\x11\n\trecipient\x18\x06 \x01(\t\x12\r\n\x05token\x18\x07 \x01(\x0c\x12\x0e\n\x06\x61mount\x18\x08 \x01(\x04\x12\x13\n\x0boutput_sats\x18\t \x01(\x04\x12\x14\n\x0cslippage_bps\x18\n \x01(\r\x12\x12\n\naffiliates\x18\x0b \x03(\t\x12\x15\n\raffiliate_fee\x18\x0c \x01(\x04\x12\x0f\n\x07time_ms\x18\r \x01(\x04\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x0e \x01(\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,25 +35,25 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_TRANSACTIONTERMS']._serialized_start=57
   _globals['_TRANSACTIONTERMS']._serialized_end=168
   _globals['_PREPAREDERC20APPROVAL']._serialized_start=170
-  _globals['_PREPAREDERC20APPROVAL']._serialized_end=251
-  _globals['_PREPAREDGATEWAYORDER']._serialized_start=254
-  _globals['_PREPAREDGATEWAYORDER']._serialized_end=392
-  _globals['_GATEWAYORDERTERMS']._serialized_start=394
-  _globals['_GATEWAYORDERTERMS']._serialized_end=470
-  _globals['_PLANNEDGATEWAYORDER']._serialized_start=472
-  _globals['_PLANNEDGATEWAYORDER']._serialized_end=547
-  _globals['_ETHEREUMQUERY']._serialized_start=549
-  _globals['_ETHEREUMQUERY']._serialized_end=674
-  _globals['_TOKENANDSPENDER']._serialized_start=676
-  _globals['_TOKENANDSPENDER']._serialized_end=725
-  _globals['_ETHEREUMFRESHNESS']._serialized_start=727
-  _globals['_ETHEREUMFRESHNESS']._serialized_end=763
-  _globals['_ETHEREUMFACTS']._serialized_start=765
-  _globals['_ETHEREUMFACTS']._serialized_end=857
-  _globals['_ETHEREUMWALLET']._serialized_start=860
-  _globals['_ETHEREUMWALLET']._serialized_end=1236
-  _globals['_PRICEFEED']._serialized_start=1238
-  _globals['_PRICEFEED']._serialized_end=1288
-  _globals['_GATEWAYPLAN']._serialized_start=1291
-  _globals['_GATEWAYPLAN']._serialized_end=1571
+  _globals['_PREPAREDERC20APPROVAL']._serialized_end=275
+  _globals['_PREPAREDGATEWAYORDER']._serialized_start=278
+  _globals['_PREPAREDGATEWAYORDER']._serialized_end=416
+  _globals['_GATEWAYORDERTERMS']._serialized_start=418
+  _globals['_GATEWAYORDERTERMS']._serialized_end=494
+  _globals['_PLANNEDGATEWAYORDER']._serialized_start=496
+  _globals['_PLANNEDGATEWAYORDER']._serialized_end=571
+  _globals['_ETHEREUMQUERY']._serialized_start=573
+  _globals['_ETHEREUMQUERY']._serialized_end=698
+  _globals['_TOKENANDSPENDER']._serialized_start=700
+  _globals['_TOKENANDSPENDER']._serialized_end=749
+  _globals['_ETHEREUMFRESHNESS']._serialized_start=751
+  _globals['_ETHEREUMFRESHNESS']._serialized_end=787
+  _globals['_ETHEREUMFACTS']._serialized_start=789
+  _globals['_ETHEREUMFACTS']._serialized_end=881
+  _globals['_ETHEREUMWALLET']._serialized_start=884
+  _globals['_ETHEREUMWALLET']._serialized_end=1260
+  _globals['_PRICEFEED']._serialized_start=1262
+  _globals['_PRICEFEED']._serialized_end=1312
+  _globals['_GATEWAYPLAN']._serialized_start=1315
+  _globals['_GATEWAYPLAN']._serialized_end=1595
 # @@protoc_insertion_point(module_scope)

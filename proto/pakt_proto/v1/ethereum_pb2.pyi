@@ -60,8 +60,11 @@ class PreparedErc20Approval(_message.Message):
 
     AMOUNT_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    PREPARED_AT_MS_FIELD_NUMBER: _builtins.int
     amount: _builtins.int
     """Zero resets the allowance."""
+    prepared_at_ms: _builtins.int
+    """Neither judged nor part of the transaction. It tells a new request from a retry, whose answer is replayed."""
     @_builtins.property
     def terms(self) -> Global___TransactionTerms: ...
     def __init__(
@@ -69,10 +72,11 @@ class PreparedErc20Approval(_message.Message):
         *,
         amount: _builtins.int = ...,
         terms: Global___TransactionTerms | None = ...,
+        prepared_at_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "terms", b"terms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["amount", b"amount", "prepared_at_ms", b"prepared_at_ms", "terms", b"terms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
