@@ -7,6 +7,7 @@ import jsonschema
 import pytest
 
 from pakt import gateway
+from pakt.mcp.proposal_schema import proposal_schema
 from pakt.mcp.server import tools_for
 from pakt.mcp.session import Session
 from pakt_proto.faults import Fault
@@ -14,6 +15,7 @@ from pakt_simulator.sandbox import Sandbox
 from tests.drafting.draft_kit import BITCOIN_ADDRESSES, edited
 from tests.ethereum.wallet_kit import FINALITY_SECS
 from tests.kit import SHARED, USD, needs_shared, run_pakt
+from tests.perps.perps_kit import Desk, production_stack
 
 
 @pytest.fixture(scope="module")
@@ -115,9 +117,32 @@ def test_the_mcp_tools(sandbox):
 
 @needs_shared
 def test_requests_follow_the_published_schema(sandbox):
-    schema = json.loads((SHARED / "examples/propose_execution.schema.json").read_text())
-    for prepare in (gateway.prepare_approval, gateway.prepare_order):
-        jsonschema.validate(prepare(sandbox.trader.account, 50 * USD).request(), schema)
+    agreed = json.loads((SHARED / "examples/propose_execution.schema.json").read_text())
+    account = sandbox.trader.account
+    approval = gateway.prepare_approval(account, 50 * USD).request()
+    jsonschema.validate(approval, proposal_schema())
+    del approval["intent"]["approval"]["prepared_at_ms"]
+    for request in (approval, gateway.prepare_order(account, 50 * USD).request()):
+        jsonschema.validate(request, agreed)
+        jsonschema.validate(request, proposal_schema())
+
+
+@pytest.mark.parametrize("gas", [gateway.Gas(), gateway.Gas(70_000, 10**9, 10**8)])
+def test_a_refused_approval_is_decided_afresh_when_asked_again_and_replayed_when_retried(tmp_path, gas):
+    draft = edited("usdt-gateway", rate_limit={"max_actions": 1})
+    desk = Desk(production_stack(tmp_path), draft)
+
+    def propose(prepared):
+        return desk.account.propose(prepared.pakt_root, prepared.intent)
+
+    assert propose(gateway.prepare_approval(desk.account, 10 * USD, gas)).signed
+    first = gateway.prepare_approval(desk.account, 20 * USD, gas)
+    refused = propose(first)
+    assert refused.violated == ["rate_limit"]
+    desk.wait(3600)
+    again = gateway.prepare_approval(desk.account, 20 * USD, gas)
+    approved = propose(again)
+    assert approved.signed and (propose(first), propose(again)) == (refused, approved)
 
 
 def test_a_host_cannot_swap_the_order_for_another_that_the_pakt_allows(sandbox, monkeypatch):

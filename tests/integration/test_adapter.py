@@ -6,13 +6,16 @@ from decimal import Decimal
 import pytest
 from eth_account import Account
 from hyperliquid.exchange import Exchange
+from hyperliquid.info import Info
 from hyperliquid.utils.error import ServerError
 from hyperliquid.utils.types import Cloid
 
 from pakt import Fault
 from pakt.hyperliquid_adapter import PaktExchange, Refused
+from pakt_simulator.controls import add_traders
 from pakt_simulator.sandbox import Sandbox
 from tests.kit import balanced
+from tests.perps.perps_kit import triggers_of
 
 IOC = {"limit": {"tif": "Ioc"}}
 
@@ -173,6 +176,164 @@ def test_it_follows_the_owner_from_one_pakt_to_the_next(sandbox, switch):
     trader.disable()
     with pytest.raises(Fault, match="pakt_not_active"):
         exchange.market_close("BTC")
+
+
+@pytest.fixture(scope="module")
+def _production(tmp_path_factory):
+    with Sandbox(tmp_path_factory.mktemp("production"), metered=True, fact_lifetime_ms=None) as running:
+        yield running
+
+
+@pytest.fixture
+def production(_production):
+    """With production's cache and weight budget, of which the last minute has used none."""
+    _production.venue.reset()
+    _production.clock.advance(62)
+    return _production
+
+
+def adapter(sandbox, trader, **options):
+    return PaktExchange(trader.profile, clock=sandbox.clock, **{"sleep": sandbox.clock.advance} | options)
+
+
+def bracket(exchange):
+    def trigger(kind, price, limit):
+        order_type = {"trigger": {"triggerPx": price, "isMarket": True, "tpsl": kind}}
+        return parent | {"is_buy": False, "limit_px": limit, "order_type": order_type, "reduce_only": True}
+
+    parent = {
+        "coin": "ETH",
+        "is_buy": True,
+        "sz": 0.04,
+        "limit_px": 3003,
+        "order_type": IOC,
+        "reduce_only": False,
+    }
+    return exchange.bulk_orders(
+        [parent, trigger("sl", 2900, 2850), trigger("tp", 3300, 3250)], grouping="normalTpsl"
+    )
+
+
+@pytest.fixture
+def bracketing(production):
+    trader = production.add_trader("perps-agent")
+    production.venue.set_leverage(trader.user, "ETH", 3)
+    with adapter(production, trader) as exchange:
+        yield production.venue, trader.user, exchange
+
+
+BOTH_TRIGGERS = [("Stop Market", 2900), ("Take Profit Market", 3300)]
+
+
+@pytest.mark.parametrize(("fill", "failures", "size"), [("0.5", 0, "0.02"), (1, 2, "0.04")])
+def test_a_bracket_gets_its_triggers_back_at_the_bots_own_prices(bracketing, fill, failures, size):
+    venue, user, exchange = bracketing
+    venue.queue_fills([fill])
+    venue.fail_next_triggers(failures)
+    first, *others = bracket(exchange)["response"]["data"]["statuses"]
+    assert (first["filled"]["totalSz"], others) == (size, ["waitingForTrigger"] * 2)
+    assert triggers_of(venue, user) == BOTH_TRIGGERS
+    assert sorted(float(order["limitPx"]) for order in venue.open_orders(user)) == [2850, 3250]
+
+
+def test_a_bracket_whose_stop_cannot_be_placed_is_closed_and_is_not_ok(bracketing):
+    venue, user, exchange = bracketing
+    venue.queue_fills(["0.5"])
+    venue.fail_next_triggers(9)
+    reply = bracket(exchange)
+    assert reply["status"] == "err" and "so the position was closed" in reply["response"]
+    assert venue.position(user, "ETH") == 0
+
+
+@pytest.mark.parametrize("mishap", ["the reply is lost", "the host submits first"])
+def test_a_bracket_is_repaired_though_no_reply_shows_its_fill(bracketing, monkeypatch, mishap):
+    venue, user, exchange = bracketing
+    post = exchange.post
+
+    def post_after_the_fill(*request):
+        post(*request)
+        if mishap == "the reply is lost":
+            raise ServerError(502, "")
+        return post(*request)
+
+    monkeypatch.setattr(exchange, "post", post_after_the_fill)
+    venue.queue_fills(["0.5"])
+    if mishap == "the reply is lost":
+        with pytest.raises(ServerError):
+            bracket(exchange)
+    else:
+        assert bracket(exchange)["response"].startswith("Opened 0.02 of 0.04 ETH long")
+    assert triggers_of(venue, user) == BOTH_TRIGGERS
+
+
+@pytest.mark.parametrize(
+    ("fills", "options", "left"),
+    [
+        (["0.5", 0], {}, "0"),
+        ([0, 0, 0], {}, "0.04"),
+        (["0.5", 0, 0], {}, "0.02"),
+        ([0], {"px": 3000}, "0.04"),
+    ],
+)
+def test_a_close_is_ok_only_if_it_all_filled(bracketing, fills, options, left):
+    venue, user, exchange = bracketing
+    venue.set_position(user, "ETH", "0.04")
+    venue.queue_fills(fills)
+    reply = exchange.market_close("ETH", **options)
+    assert venue.position(user, "ETH") == Decimal(left)
+    if Decimal(left):
+        assert reply["status"] == "err" and " of 0.04 ETH" in reply["response"]
+    else:
+        assert reply["response"]["data"]["statuses"][0]["filled"]["totalSz"] == "0.04"
+
+
+def test_sixty_bots_close_while_the_market_slides(production):
+    venue, info = production.venue, Info(production.venue_server.url, skip_ws=True)
+    listings = {"meta": info.meta(), "spot_meta": info.spot_meta()}
+    info.session.close()
+
+    def slide(seconds):
+        production.clock.advance(seconds)
+        venue.set_mark("BTC", round(venue.mark("BTC") * (1 - Decimal("0.002") * Decimal(seconds)), 1))
+
+    for trader in add_traders(production, 60):
+        venue.set_position(trader.user, "BTC", "0.001")
+        with adapter(production, trader, sleep=slide, **listings) as exchange:
+            slide(0.5)
+            assert (exchange.market_close("BTC")["status"], venue.position(trader.user, "BTC")) == ("ok", 0)
+
+
+def test_an_open_is_a_fault_while_the_hosts_mark_is_not_the_venues(production):
+    trader = production.add_trader()
+    # Time stands still for the host's cache.
+    with adapter(production, trader, sleep=lambda _: None) as exchange:
+        stale = exchange.account.context([0], marks_only=True)
+        exchange.account.context = lambda *_, **__: stale
+        production.venue.set_mark("BTC", 62_000)
+        for open_ in (
+            lambda: exchange.market_open("BTC", False, 0.001),
+            lambda: exchange.order("BTC", False, 0.001, 60_000, IOC),
+        ):
+            with pytest.raises(Fault, match="the host's mark of BTC is 60000 and the venue's is 62000"):
+                open_()
+    assert production.venue.position(trader.user, "BTC") == 0
+
+
+def test_a_market_that_turns_isolated_only_can_still_be_left(bracketing):
+    venue, user, exchange = bracketing
+    venue.set_position(user, "ETH", "0.04")
+    venue.set_isolated_only("ETH")
+    with pytest.raises(Fault, match="ETH is isolated-only"):
+        exchange.market_open("ETH", True, 0.01)
+    assert (exchange.market_close("ETH")["status"], venue.position(user, "ETH")) == ("ok", 0)
+
+
+def test_a_close_that_no_allowed_price_can_fill_says_why(production):
+    trader = production.add_trader(balanced(allowed_assets={"assets": "any"}))
+    production.venue.set_mark("SIM2", "0.00505")
+    production.venue.set_position(trader.user, "SIM2", 4000)
+    with adapter(production, trader) as exchange, pytest.raises(Refused, match="wider than the Pakt's band"):
+        exchange.market_close("SIM2")
 
 
 def test_the_venues_errors_are_the_sdks(sandbox, switch):

@@ -16,11 +16,18 @@ from pakt.perps import HyperliquidVenue, Perps
 from pakt.perps.hyperliquid.api import Api
 from pakt_attestor.hyperliquid.transport import TransportError
 from pakt_proto.receipts import ReceiptOpener
+from pakt_proto.signing import address_of
 from pakt_proto.v1 import common_pb2
+from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
-from pakt_simulator.inprocess import Agent
+from pakt_simulator.inprocess import Agent, Stack
 
 ACCOUNT_READS = ["clearinghouseState", "frontendOpenOrders", "activeAssetData", "spotClearinghouseState"]
+
+
+def production_stack(directory):
+    """With the attestor's real lifetimes and weight budget."""
+    return Stack(directory, fact_lifetime_ms=None, weight_per_minute=1200)
 
 
 class Tools:
@@ -87,6 +94,8 @@ class DirectConnection(Connection):
         self.host, self.clock, self.deployment_id = stack.host, stack.clock, stack.host.deployment_id
         self.receipt_opener = ReceiptOpener(PublicKey(stack.opened.deployment.public_key))
         self.enclave = SimpleNamespace(environment="simulated")
+        config = DeploymentConfig.FromString(stack.opened.deployment.config)
+        self.profile = SimpleNamespace(mrenclave=[stack.platform.measurement], witness_key=config.witness_key)
 
 
 class Desk:
@@ -98,7 +107,12 @@ class Desk:
         draft = pakt or drafting.source_of({"allowed_markets": ["BTC", "ETH"], **config}, registry).draft
         agent = Agent(stack, draft, deposit)
         self.user, owner = agent.user, bytes.fromhex(agent.user[2:])
-        name = common_pb2.Account(owner=owner, kind=common_pb2.ACCOUNT_KIND_DELEGATED)
+        kind = (
+            common_pb2.ACCOUNT_KIND_WALLET
+            if owner == agent.key_address
+            else common_pb2.ACCOUNT_KIND_DELEGATED
+        )
+        name = common_pb2.Account(owner=address_of(agent.owner_key.public_key), kind=kind)
         self.account = Account(DirectConnection(stack), name, agent._proposer.secret)
         self.perps = Perps(
             self.account, HyperliquidVenue(self.api, owner, clock=stack.clock), sleep=self.wait
@@ -118,6 +132,10 @@ class Desk:
 
     def triggers(self):
         return triggers_of(self.venue, self.user)
+
+
+def steps(report):
+    return [(step.event, step.status) for step in report.steps]
 
 
 def triggers_of(venue, user, dex=""):

@@ -49,30 +49,38 @@ def setting(part, **fields):
     return edit
 
 
+def unavailable(*_):
+    raise Fault(Code.UNAVAILABLE, "down")
+
+
 def assert_caught(desk, action):
     with pytest.raises(Fault) as caught:
         action()
     assert (caught.value.code, desk.held()) == (Code.VERIFICATION_FAILED, 0)
 
 
-def test_a_low_mark_beside_a_true_band_does_not_enlarge_a_short(desk):
-    lie(desk, a_tenth_of("mark"))
-    assert_caught(desk, lambda: desk.open("short", 20, stop=62_000))
-
-
+@pytest.mark.parametrize("false", [("mark",), PRICES])
 @pytest.mark.parametrize(("side", "stop"), [("long", 58_000), ("short", 62_000)])
-def test_a_low_mark_with_its_own_band_is_refused_by_the_collar(desk, side, stop):
-    lie(desk, a_tenth_of(*PRICES))
-    report = desk.open(side, 20, stop=stop)
-    assert "effective_rate_collar" in [each.kind for each in report.violations] and desk.held() == 0
+def test_a_low_mark_opens_nothing(desk, false, side, stop):
+    lie(desk, a_tenth_of(*false))
+    with pytest.raises(Fault, match="the host's mark of BTC is 6000 and the venue's is 60000"):
+        desk.open(side, 20, stop=stop)
+    assert desk.held() == 0
 
 
-def test_a_mark_that_is_false_only_at_first_does_not_enlarge_a_partial_close(desk):
+def test_a_low_mark_does_not_enlarge_a_partial_close(desk):
     desk.open()
     held = desk.held()
+    lie(desk, a_tenth_of(*PRICES))
+    assert (desk.close(30).status, desk.held()) == ("filled", held - Decimal("0.0005"))
+
+
+def test_a_mark_that_is_false_only_while_the_venues_is_unread_does_not_enlarge_a_partial_close(desk):
+    desk.open()
+    held = desk.held()
+    desk.perps.venue.mid = desk.perps.venue.market = desk.perps.venue.positions = unavailable
     lie(desk, a_tenth_of(*PRICES), times=1)
-    report = desk.close(20)
-    assert (desk.held(), report.status) == (held, "refused")
+    assert (desk.close(20).ok, desk.held()) == (False, held)
 
 
 @pytest.mark.parametrize("mark", ["0", "NaN", "", "1e999999"])

@@ -4,16 +4,18 @@ import random
 from collections import Counter
 from decimal import Decimal
 
-from pakt_simulator.inprocess import Stack
-from tests.perps.perps_kit import Desk
+from tests.perps.perps_kit import Desk, production_stack
 
 EXPOSURE_CAP = 1000
 
 
 def test_a_thousand_actions_at_one_a_minute(tmp_path):
     """The agent keeps near its exposure cap, so an open that was counted twice would be refused."""
-    stack, rng = Stack(tmp_path, fact_lifetime_ms=None), random.Random(4)
-    desk = Desk(stack, max_total_exposure_usd=EXPOSURE_CAP, max_open_volume_per_day_usd=10**6)
+    stack, rng = production_stack(tmp_path), random.Random(4)
+    # The fees of so much trading would reach the default loss cap.
+    desk = Desk(
+        stack, max_total_exposure_usd=EXPOSURE_CAP, max_open_volume_per_day_usd=10**6, max_daily_loss_usd=500
+    )
     perps, venue, coins = desk.perps, stack.venue, ("BTC", "ETH")
     outcomes, near_cap = Counter(), 0
     for _ in range(1000):

@@ -56,17 +56,22 @@ def test_hints_and_instructions(tools):
 
 
 @needs_shared
-def test_propose_execution_publishes_the_agreed_schema_widened_in_two_places(tools):
+def test_propose_execution_publishes_the_agreed_schema_only_widened(tools):
     def unordered(text):
         return json.loads(text, object_hook=lambda o: o | {"required": set(o.get("required", ()))})
 
-    agreed = unordered((SHARED / "examples/propose_execution.schema.json").read_bytes())
+    def without_64_bit_bounds(text):
+        return json.dumps(json.loads(text)).replace(f'"maximum": {2**64 - 1}, ', "")
+
+    agreed = unordered(
+        without_64_bit_bounds((SHARED / "examples/propose_execution.schema.json").read_bytes())
+    )
     published = unordered(json.dumps(tools.listed()["propose_execution"].input_schema))
     added = published["properties"]["intent"]["oneOf"].pop(0)
     assert added["properties"]["kind"]["const"] == "hyperliquid_action" and "kind" in added["required"]
-    agreed["properties"]["intent"]["oneOf"][0]["properties"]["approval"]["properties"]["amount"][
-        "minimum"
-    ] = 0
+    approval = agreed["properties"]["intent"]["oneOf"][0]["properties"]["approval"]["properties"]
+    approval["amount"]["minimum"] = 0
+    approval["prepared_at_ms"] = approval["nonce"] | {"default": 0}
     assert published == agreed
 
 
@@ -122,6 +127,45 @@ def test_drafting(sandbox, tools):
     assert tools.call("draft_pakt", draft=bundle["draft"])["pakt_root"] == bundle["pakt_root"]
 
 
+def numbers_in(value):
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from numbers_in(item)
+    elif type(value) in (int, float):
+        yield value
+
+
+def test_no_schema_or_result_holds_a_number_that_javascript_would_round(sandbox, tools):
+    draft = drafting.with_keys_of(sandbox.draft("balanced"), sandbox.trader.profile) | {
+        "valid_until": 2**64 - 1
+    }
+    bundle = tools.call("draft_pakt", draft=draft)
+    published = [tool.input_schema for tool in tools.listed().values()]
+    results = [bundle, tools.call("list_pakt_templates"), tools.call("get_execution_context")]
+    assert max(map(abs, numbers_in([published, results]))) < 2**53
+    assert tools.call("draft_pakt", draft=bundle["draft"])["pakt_root"] == bundle["pakt_root"]
+
+
+def test_bent_arguments_mean_what_straight_ones_do(sandbox, tools):
+    config = {"allowed_markets": ["BTC"], "max_leverage": 2}
+    root = tools.call("draft_pakt", draft=config)["pakt_root"]
+    for bent in (json.dumps(config), config | {"max_leverage": 2.0}):
+        assert tools.call("draft_pakt", draft=bent)["pakt_root"] == root
+    assert tools.call("prepare_pakt_activation", draft=json.dumps(config))["status"] == "AWAITING_OWNER"
+    for assets in ("[1]", ["1"], [1.0]):
+        assert [each["name"] for each in tools.call("get_execution_context", assets=assets)["markets"]] == [
+            "ETH"
+        ]
+
+    request = buy(sandbox)
+    straight = tools.call("check_execution", **request)
+    order = request["intent"]["order"]
+    order |= {"nonce": str(order["nonce"]), "expires_after_ms": float(order["expires_after_ms"])}
+    order["legs"][0] |= {"asset": "0", "is_buy": "true", "limit_px": 60_000.0, "sz": 0.001}
+    for intent in (request["intent"], json.dumps(request["intent"])):
+        assert tools.call("check_execution", pakt_root=request["pakt_root"], intent=intent) == straight
+
+
 def test_listing_markets(tools):
     first = tools.call("list_hyperliquid_perp_markets", query="xyz:", limit=2)
     rest = tools.call("list_hyperliquid_perp_markets", query="xyz:", cursor=first["next_cursor"])
@@ -141,6 +185,16 @@ def test_listing_markets(tools):
         ("perps_open_position", OPEN | {"size_usd": 5}, "minimum of $10"),
         ("perps_open_position", OPEN | {"stop_loss_price": 0}, "stop_loss_price: must be more than 0"),
         ("perps_open_position", OPEN | {"side": "buy"}, "side"),
+        *(
+            ("perps_open_position", OPEN | {"leverage": unclear}, "leverage")
+            for unclear in (2.5, "2.5", True, "true", "3x", "", "0", "[3]", 1e300, "9" * 5000)
+        ),
+        ("perps_get_funding_history", {"market": "BTC", "hours": "169"}, "hours"),
+        ("prepare_erc20_approval", {"amount": 2**64}, "amount"),
+        ("prepare_erc20_approval", {"amount": str(2**64)}, "amount"),
+        ("prepare_erc20_approval", {"amount": float(2**60)}, "amount"),
+        ("draft_pakt", {"draft": '{"allowed_markets": ["BTC"]'}, "not valid JSON"),
+        ("draft_pakt", {"draft": '{"max_leverage": 1, "max_leverage": 9}'}, "twice"),
         ("perps_open_position", OPEN | {"reason": " "}, "reason"),
         ("perps_open_position", OPEN | {"reason": "é" * 1001}, "2000 bytes"),
         ("perps_open_position", OPEN | {"market": "BTCC"}, "did you mean BTC?"),

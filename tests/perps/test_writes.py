@@ -7,7 +7,7 @@ import pytest
 from pakt import Code, Fault
 from pakt_simulator.inprocess import Stack
 from tests.kit import balanced
-from tests.perps.perps_kit import ACCOUNT_READS, Desk, lose_reply
+from tests.perps.perps_kit import ACCOUNT_READS, Desk, lose_reply, steps
 
 FULL, HALF = Decimal("0.00332"), Decimal("0.00166")
 STOP = ("Stop Market", 58_000)
@@ -24,10 +24,6 @@ def desk(stack):
     desk = Desk(stack)
     stack.venue.set_leverage(desk.user, "BTC", 3)
     return desk
-
-
-def steps(report):
-    return [(step.event, step.status) for step in report.steps]
 
 
 def test_no_fill(desk):

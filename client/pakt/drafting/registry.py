@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
@@ -108,11 +109,7 @@ class Registry:
         }
 
     def _dexes(self) -> list[Dex]:
-        def parse(reply: Any) -> list[Dex]:
-            listed = DexList(reply)
-            return [listed[number] for number in range(listed.count)]
-
-        return self._read({"type": "perpDexs"}, parse)
+        return self._read({"type": "perpDexs"}, readable_dexes)
 
     def _listing(self, dex: Dex) -> Listing:
         return self._read({"type": "metaAndAssetCtxs", "dex": dex.name}, partial(Listing, dex.number))
@@ -135,6 +132,15 @@ class Registry:
                 ) from None
         value: T = kept[1]
         return value
+
+
+def readable_dexes(reply: Any) -> list[Dex]:
+    """From perpDexs. An odd entry is left out, so that it spoils no other."""
+    listed, dexes = DexList(reply), []
+    for number in range(listed.count):
+        with suppress(BadReply):
+            dexes.append(listed[number])
+    return dexes
 
 
 def _first_asset(dex: Dex) -> int:

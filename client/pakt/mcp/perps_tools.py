@@ -26,13 +26,15 @@ def register(server: ToolServer, session: Session) -> None:
     def perps_get_position(market: MarketName | None = None) -> Json:
         """Live positions, all or in one market: size, entry, PnL, margin, leverage, liquidation price and stops.
 
-        An empty list means flat. `triggers` and `covered_by_stop` are null if open orders could not be read.
+        An empty list without notes means flat. `triggers` and `covered_by_stop` are null if open orders could not be read.
         """
-        return {"positions": to_json(session.perps.get_position(market))}
+        positions = session.perps.get_position(market)
+        notes = {"notes": list(positions.notes)} if positions.notes else {}
+        return {"positions": to_json(positions), **notes}
 
     @server.tool(READS)
     def perps_get_account() -> Json:
-        """Live equity, available margin and exposure, in all and for each margin pool."""
+        """Live equity, available margin and exposure, in all and for each margin pool, and each loss cap's headroom."""
         return {**to_json(session.perps.get_account())}
 
     @server.tool(READS)
@@ -56,7 +58,7 @@ def register(server: ToolServer, session: Session) -> None:
         """Opens or adds to a position with an immediate-or-cancel order, which may fill in part.
 
         Close an opposite position first. Most Pakts require stop_loss_price. If that stop cannot be
-        put in place after a fill, the whole position is closed.
+        put in place after a fill, the whole position is closed. A farther stop uses more of `loss_caps`.
         """
         return _answer(
             session.perps.open_position(

@@ -34,13 +34,14 @@ Work in this order:
 (perps_get_account). get_execution_context shows each limit and how much of it is used.
 2. Check the distance to liquidation, and the funding that you would pay (perps_get_funding_history).
 3. Open with a stop (perps_open_position with stop_loss_price), and give your reason: the owner reads it. \
-Close an opposite position first.
+Close an opposite position first. A loss cap (`loss_caps`) counts what the stop would lose, so a far stop \
+leaves less room.
 4. Read `status`, `filled_size` and `protection` in the result. An order may fill in part or not at all.
 5. Stops only tighten (perps_adjust_stop_loss). Leave with perps_close_position.
 
 A refusal names the rule, the limit and the actual value. Never route round a refusal: do not split the \
 order, use another tool or market to get the same exposure, or ask again and again. Trade within the limit, \
-wait for retry_after_ms, or tell the owner.
+wait for retry_after_ms, or tell the owner. An error may give retry_after_ms too.
 
 If a status is "unknown", the venue may have acted: read the position before you do anything else. \
 If protection is "none" or "unconfirmed", deal with that first.

@@ -17,6 +17,7 @@ from mcp_types import CallToolResult, TextContent, Tool, ToolAnnotations
 from pydantic import create_model
 
 from pakt.inputs import Strict, validate
+from pakt.mcp import portable
 from pakt_proto.faults import Code, Fault, invalid
 
 Json = dict[str, Any]
@@ -75,7 +76,9 @@ class ToolServer:
             tool = Tool(
                 name=handler.__name__,
                 description=inspect.getdoc(handler),
-                input_schema={key: value for key, value in published.items() if key != "title"},
+                input_schema=portable.schema(
+                    {key: value for key, value in published.items() if key != "title"}
+                ),
                 annotations=annotations,
             )
             self._entries[tool.name] = _Entry(tool, arguments, handler)
@@ -109,6 +112,7 @@ class ToolServer:
                 raise invalid(f"there is no tool named {name}")
             entry = self._entries[name]
             is_write = not (entry.tool.annotations and entry.tool.annotations.read_only_hint)
+            arguments = portable.straightened(arguments, entry.tool.input_schema)
             with self._writing() if is_write else nullcontext():
                 return _result(entry.handler(**dict(validate(entry.arguments, arguments))))
         except Failure as failure:
@@ -122,11 +126,13 @@ class ToolServer:
 
 
 def _fault(fault: Fault) -> CallToolResult:
-    return _result(
-        {"error": {"code": fault.code, "message": fault.message, "retry": fault.retry}}, is_error=True
-    )
+    error: Json = {"code": fault.code, "message": fault.message, "retry": fault.retry}
+    if fault.retry_after_ms:
+        error["retry_after_ms"] = fault.retry_after_ms
+    return _result({"error": error}, is_error=True)
 
 
 def _result(body: Json, *, is_error: bool = False) -> CallToolResult:
+    body = portable.result(body)
     content = TextContent(type="text", text=json.dumps(body, ensure_ascii=False, separators=(",", ":")))
     return CallToolResult(content=[content], structured_content=body, is_error=is_error)

@@ -1,7 +1,16 @@
 """Reading and trading perpetuals within a Pakt: `Perps(connection.account())`."""
 
 from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.perps.records import AccountSummary, FundingRate, Market, Position, Report, Trigger, to_json
+from pakt.perps.records import (
+    AccountSummary,
+    FundingRate,
+    LossCap,
+    Market,
+    Position,
+    Report,
+    Trigger,
+    to_json,
+)
 from pakt.perps.tools import Perps
 from pakt.perps.venue import PerpVenue
 
@@ -9,6 +18,7 @@ __all__ = [
     "AccountSummary",
     "FundingRate",
     "HyperliquidVenue",
+    "LossCap",
     "Market",
     "PerpVenue",
     "Perps",

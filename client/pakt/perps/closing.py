@@ -74,4 +74,5 @@ def _report(ticket: Ticket, executions: list[Execution], wanted: Decimal | None)
         ticket.fail_with(last, f"{closed} Closing the rest")
     else:
         ticket.succeed("partly_filled", f"{closed} That is less than was asked. {last.detail}".strip())
+        report.retry_after_ms = last.retry_after_ms
     return filled

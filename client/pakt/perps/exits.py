@@ -1,15 +1,16 @@
 """Reduce-only orders, sent until a position is closed or no more can be done."""
 
 import os
+from collections.abc import Callable
 from decimal import Decimal
+from functools import partial
 
+from pakt.perps import repricing
 from pakt.perps.records import Execution, Side
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order
 
 _MAX_ORDERS, _MAX_SHORTFALLS = 10, 3
-# The mark moved between pricing and deciding.
-_PRICE_RULES = {"effective_rate_collar", "exit_allowance"}
 
 
 def reduce(
@@ -21,33 +22,47 @@ def reduce(
     whole: bool,
     builder: tuple[bytes, int] | None = None,
 ) -> list[Execution]:
-    """Stops at an unknown outcome, since another order could close more than was asked."""
+    is_buy, sized_at = side == "short", ticket.terms.mark
+
+    def send(left: Decimal) -> Execution:
+        terms = ticket.terms
+        # The size came from dollars at the first mark, which nobody may have confirmed.
+        if not whole and terms.is_far_above(sized_at):
+            return Execution("not_executed", detail="The mark is far above the one that gave the size.")
+        price = terms.limit_price(is_buy=is_buy, is_exit=True)
+        order = Order(
+            ticket.instrument, is_buy, terms.exit_size(left), price, True, os.urandom(16), builder=builder
+        )
+        return ticket.execute(event, order)
+
+    return until_closed(ticket, event, size, send, whole=whole)
+
+
+def until_closed(
+    ticket: Ticket, event: str, size: Decimal, send: Callable[[Decimal], Execution], *, whole: bool
+) -> list[Execution]:
+    """`send` is given the size that is left, and prices its order from `ticket.terms`.
+
+    Stops at an unknown outcome, since another order could close more than was asked.
+    """
     executions: list[Execution] = []
-    shortfalls, is_buy, sized_at = 0, side == "short", ticket.terms.mark
+    shortfalls = 0
     while size > 0 and len(executions) < _MAX_ORDERS and shortfalls < _MAX_SHORTFALLS:
         if executions:
             ticket.reprice()
-            # The size came from dollars at the first mark, which the enclave may never have confirmed.
-            if not whole and ticket.terms.is_far_above(sized_at):
+            if not whole and size * ticket.terms.mark < ticket.venue.minimum_order_usd:
                 break
-        price = ticket.terms.limit_price(is_buy=is_buy, is_exit=True)
-        if executions and not whole and size * price < ticket.venue.minimum_order_usd:
-            break
-        part = ticket.terms.exit_size(size)
-        order = Order(ticket.instrument, is_buy, part, price, True, os.urandom(16), builder=builder)
-        execution = ticket.execute(event, order)
+        execution = repricing.send_at_market(ticket, event, partial(send, size), is_exit=True)
         executions.append(execution)
         size -= execution.filled_size
-        shortfalls += execution.fate != "filled"
-        if not _worth_another(execution):
+        if execution.fate in ("partly_filled", "not_filled"):
+            shortfalls += 1
+        elif execution.fate != "filled":
+            break
+        # Each try uses up one of the Pakt's exits.
+        if execution.fate == "not_filled" and ticket.terms.coarse_ticks(is_exit=True):
             break
     return executions
-
-
-def _worth_another(execution: Execution) -> bool:
-    if execution.fate == "refused":
-        return not execution.retry_after_ms and {each.kind for each in execution.violations} <= _PRICE_RULES
-    return execution.fate in ("filled", "partly_filled", "not_filled")
 
 
 def total(fills: list[Execution]) -> tuple[Decimal, Decimal | None]:

@@ -40,19 +40,32 @@ def _guards(position: Position | None, price: Decimal, size: Decimal) -> bool:
     return covers(tight, min(size, position.size))
 
 
-def ensure_stop(ticket: Ticket, side: Side, price: Decimal, size: Decimal, held: Decimal) -> None:
+def _replaces_looser(position: Position | None, price: Decimal) -> bool:
+    """Only a whole-position stop does, since a sized one vanishes with its take-profit."""
+    if position is None:
+        return False
+    whole = [stop for stop in position.triggers or () if stop.size is None]
+    return _guards(with_triggers(position, whole), price, position.size)
+
+
+def _looser_stops(position: Position, price: Decimal) -> list[Trigger]:
+    sign, stops = direction(position.side), stops_of(position.triggers or (), position.side)
+    return [stop for stop in stops if sign * stop.trigger_price < sign * price]
+
+
+def ensure_stop(ticket: Ticket, side: Side, stop: TriggerOrder, size: Decimal, held: Decimal) -> None:
     """Call after `observe`. If no stop covers the position and none can be placed, closes it.
 
-    `size` must be stopped at `price`. `held` is the size to close if the position cannot be read.
+    `size` must be stopped at that stop's price. `held` is the size to close if the position cannot be read.
     """
-    report = ticket.report
+    report, price = ticket.report, stop.trigger_price
 
     def is_safe() -> bool:
         return report.protection == "flat" or _guards(report.position, price, size)
 
     if is_safe():
         return
-    placed = place(ticket, "stop_placed", side, ticket.terms.trigger(side, price, is_stop=True))
+    placed = place(ticket, "stop_placed", side, stop)
     accepted = placed.fate == "accepted"
     observe(ticket, lambda now: not accepted or not now or _guards(now, price, size))
     if is_safe():
@@ -85,11 +98,12 @@ def stretch_stop(ticket: Ticket) -> None:
     if position is None or position.covered_by_stop:
         return
     price = tightest_stop(position)
-    if price and ticket.terms.requires_stop:
-        ensure_stop(ticket, position.side, price, Decimal(0), position.size)
-    elif price and ticket.terms.allows_stops:
+    stop = ticket.terms.trigger(position.side, price, is_stop=True) if price else None
+    if stop and ticket.terms.requires_stop:
+        ensure_stop(ticket, position.side, stop, Decimal(0), position.size)
+    elif stop and ticket.terms.allows_stops:
         # Neither the agent nor the Pakt asked for this stop, so failing to place it closes nothing.
-        place(ticket, "stop_placed", position.side, ticket.terms.trigger(position.side, price, is_stop=True))
+        place(ticket, "stop_placed", position.side, stop)
         observe(ticket, lambda _: True)
     if report.ok and report.protection == "none":
         report.notes.append("No stop covers the position.")
@@ -109,14 +123,15 @@ def adjust_stop(ticket: Ticket, price: Decimal) -> None:
         message = f"A stop at {text(price)} is beyond liquidation, at {text(liquidation)}."
         return ticket.refuse("stop_before_liquidation", text(liquidation), text(price), message)
 
-    if _guards(position, price, position.size):
+    is_alone = _guards(position, price, position.size) and not _looser_stops(position, price)
+    if is_alone or _replaces_looser(position, price):
         ticket.succeed("unchanged", f"The stop is already at {text(price)}.")
     else:
         placed = place(ticket, "stop_adjusted", side, trigger)
         if placed.fate != "accepted":
             return ticket.fail_with(placed, "No stop was cancelled. The new stop")
         ticket.succeed("adjusted", f"The stop is now at {text(price)}.")
-        observe(ticket, lambda now: not now or _guards(now, price, now.size))
+        observe(ticket, lambda now: not now or _replaces_looser(now, price))
     return _retire_looser(ticket, price)
 
 
@@ -125,16 +140,15 @@ def _retire_looser(ticket: Ticket, price: Decimal) -> None:
     report, position = ticket.report, ticket.report.position
     if report.protection == "flat":
         report.notes.append("The position has closed since.")
-    elif position is None or not _guards(position, price, position.size):
+    elif position and not _looser_stops(position, price) and _guards(position, price, position.size):
+        return
+    elif position is None or not _replaces_looser(position, price):
         report.notes.append("The new stop could not be read back, so no earlier stop was cancelled.")
-    else:
-        sign = direction(position.side)
-        stops = stops_of(position.triggers or (), position.side)
-        looser = [stop for stop in stops if sign * stop.trigger_price < sign * price]
-        if looser and (cancelled := _cancel(ticket, "stop_replaced", looser)).fate != "accepted":
-            report.notes.append(
-                f"An earlier, looser stop may still be live, which does no harm. {cancelled.detail}"
-            )
+    elif (cancelled := _cancel(ticket, "stop_replaced", _looser_stops(position, price))).fate != "accepted":
+        report.notes.append(
+            f"An earlier, looser stop may still be live, which does no harm. {cancelled.detail}"
+        )
+        report.retry_after_ms = cancelled.retry_after_ms
 
 
 def cancel_stops(ticket: Ticket) -> None:

@@ -1,5 +1,6 @@
 """What the perpetuals tools read and report, in no venue's own terms."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any, Literal
@@ -48,7 +49,7 @@ class Market:
     open_interest_usd: Decimal
     max_leverage: int
     size_decimals: int
-    # Why the enclave signs nothing in it.
+    # Why the enclave signs no open in it.
     unsupported: str | None
 
 
@@ -87,6 +88,25 @@ class Position:
     covered_by_stop: bool | None = None
 
 
+class Positions(list[Position]):
+    """`notes` names each position that is left out because its row could not be read."""
+
+    def __init__(self, positions: Iterable[Position] = (), notes: Iterable[str] = ()) -> None:
+        super().__init__(positions)
+        self.notes = tuple(notes)
+
+
+@dataclass(frozen=True, slots=True)
+class LossCap:
+    """The host's word. `used_usd` includes what it would cost to leave every position at its worst."""
+
+    kind: str
+    limit_usd: Decimal
+    used_usd: Decimal
+    remaining_usd: Decimal
+    message: str
+
+
 @dataclass(frozen=True, slots=True)
 class MarginPool:
     """Collateral that backs some markets and no others."""
@@ -109,6 +129,8 @@ class AccountSummary:
     pools: tuple[MarginPool, ...]
     # What the figures leave out.
     notes: tuple[str, ...]
+    # None if they could not be read.
+    loss_caps: tuple[LossCap, ...] | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -165,8 +187,11 @@ class Report:
     protection: Literal["covered", "flat", "none", "unconfirmed"] | None = None
     # As last read; None if flat or unread.
     position: Position | None = None
-    # Why the status is "refused", and how long until the same request may pass if waiting would help.
+    # After an open; None if they could not be read.
+    loss_caps: tuple[LossCap, ...] | None = None
+    # Why the status is "refused".
     violations: list[Violation] = field(default_factory=list)
+    # How long until the same request may do what this one did not, if waiting would help.
     retry_after_ms: int | None = None
     steps: list[Step] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)

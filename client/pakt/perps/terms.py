@@ -1,17 +1,19 @@
 """Prices and sizes that fit the venue's steps and the Pakt's bands.
 
-The mark is the host's word. Every limit price stays close to it, so the enclave's collar checks it too.
+Orders are priced from the venue's mark and the owner's signed Pakt, so the host's word cannot worsen one.
 """
 
 import re
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
+from functools import cached_property
 
 from pakt.account import DEFAULT_LIFETIME_MS, Account
-from pakt.perps.records import Instrument, Side
+from pakt.perps import marks
+from pakt.perps.records import Instrument, Side, text
 from pakt.perps.stops import direction
 from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt.signed_pakt import decoded
-from pakt_enclave.constraints.guards import TradeSizeCap
+from pakt_enclave.constraints.guards import TradeSizeCap, collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
 from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
 from pakt_enclave.units import BPS, MICRO
@@ -19,6 +21,8 @@ from pakt_proto.faults import Code, Fault, invalid
 
 # The rest of a band is left for the mark to move before the enclave decides.
 _SHARE_OF_BAND = Decimal("0.8")
+# The least share of its slippage that an order keeps when it is narrowed to fit the host's older mark.
+_LEAST_SHARE_OF_SLIP = Decimal("0.25")
 # However wide the Pakt's bands are.
 _OPEN_SLIPPAGE, _EXIT_SLIPPAGE, _TRIGGER_SLIPPAGE_BPS = Decimal("0.01"), Decimal("0.05"), 1000
 _HUGE_USD = Decimal(1_000_000)
@@ -26,16 +30,17 @@ _PRICE = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
 
 
 class Terms:
-    """One market under the active Pakt, at the attested mark. Reading them needs no account state."""
+    """One market under the active Pakt, at one moment. Reading them needs no account state."""
 
     def __init__(self, account: Account, venue: PerpVenue, instrument: Instrument) -> None:
         response = account.context([instrument.asset], marks_only=True)
         context = response.context
         if not context.markets:
             raise invalid("the active Pakt is not for perpetuals")
-        self._venue, self._market = venue, context.markets[0]
-        if self._market.unsupported:
-            raise Fault(Code.UNSUPPORTED_MARKET_METADATA, f"{instrument.name} {self._market.unsupported}")
+        self._venue, self._instrument, self._market = venue, instrument, context.markets[0]
+        # Exits and stops need only a mark.
+        if not self._market.mark:
+            self.require_tradable()
         if (self._market.asset, self._market.name) != (instrument.asset, instrument.name):
             raise Fault(
                 Code.VERIFICATION_FAILED,
@@ -46,40 +51,78 @@ class Terms:
             raise Fault(
                 Code.VERIFICATION_FAILED, f"the host gives {instrument.name} other lots than the venue"
             )
-        _, self.root, self._policy = decoded(response.activation.canonical_ssz)
-        self.mark, self.lot = self._checked_mark(), Decimal(1).scaleb(-instrument.size_decimals)
-        self.allows_stops = self._policy.find(ProtectiveOrders) is not None
-        self.requires_stop = self._policy.find(RequireStopLoss) is not None
+        _, self.root, self.policy = decoded(response.activation.canonical_ssz)
+        if not _PRICE.fullmatch(self._market.mark) or not Decimal(self._market.mark):
+            raise Fault(Code.VERIFICATION_FAILED, f"the host's mark of {instrument.name} is not a price")
+        self.host_mark = Decimal(self._market.mark)
+        self.lot = Decimal(1).scaleb(-instrument.size_decimals)
+        self.allows_stops = self.policy.find(ProtectiveOrders) is not None
+        self.requires_stop = self.policy.find(RequireStopLoss) is not None
         # Short of the longest allowed, since this clock may be ahead of the enclave's.
         self.lifetime_ms = min(DEFAULT_LIFETIME_MS, (context.max_expires_after_ms - context.time_ms) * 3 // 4)
 
     @property
     def builder(self) -> tuple[bytes, int] | None:
-        fee = self._policy.find(BuilderFee)
+        fee = self.policy.find(BuilderFee)
         return (fee.address, fee.max_fee_tenths_bp) if fee else None
 
+    @cached_property
+    def _venue_mark(self) -> Decimal | Fault:
+        tolerance = min(abs(rate - 1) for rate in self._band(is_exit=False)) * (1 - _SHARE_OF_BAND)
+        try:
+            return marks.read_mark(
+                self._venue, self._instrument, self.host_mark, min(tolerance, marks.MAX_GAP)
+            )
+        except Fault as fault:
+            return fault
+
+    @property
+    def mark(self) -> Decimal:
+        """The host's only if the venue's cannot be read, which must not stop an exit."""
+        return self.host_mark if isinstance(self._venue_mark, Fault) else self._venue_mark
+
+    def disagreement(self) -> Fault | None:
+        return marks.disagreement(self._instrument.name, self.host_mark, self.mark)
+
+    def mark_fault(self) -> Fault | None:
+        """Unless the venue confirms the host's mark."""
+        return self._venue_mark if isinstance(self._venue_mark, Fault) else self.disagreement()
+
+    def require_tradable(self) -> None:
+        if why := self._market.unsupported:
+            raise Fault(Code.UNSUPPORTED_MARKET_METADATA, f"{self._instrument.name} {why}")
+
     def limit_price(self, *, is_buy: bool, is_exit: bool) -> Decimal:
-        market = self._market
-        band = (
-            (market.exit_min_price, market.exit_max_price)
-            if is_exit
-            else (market.min_price, market.max_price)
+        rate, sign, tighter = self._band(is_exit=is_exit)[is_buy], 1 if is_buy else -1, min if is_buy else max
+        slip = self.mark * min(abs(rate - 1) * _SHARE_OF_BAND, _EXIT_SLIPPAGE if is_exit else _OPEN_SLIPPAGE)
+        edge = self._on_tick(self.mark * rate, up=not is_buy)
+        price = tighter(edge, self._on_tick(self.mark + sign * slip, up=is_buy))
+        # A price that fits the host's mark is signed at once. Any other makes the enclave ask for a newer one.
+        host_edge = self._on_tick(self.host_mark * rate, up=not is_buy)
+        if sign * (host_edge - self.mark) >= slip * _LEAST_SHARE_OF_SLIP:
+            return tighter(price, host_edge)
+        return price
+
+    def coarse_ticks(self, *, is_exit: bool) -> str:
+        """Why an order may be unable to cross the book at any allowed price; empty if it can."""
+        tick = self._venue.tick(self.mark, self._instrument.size_decimals)
+        band = min(abs(rate - 1) for rate in self._band(is_exit=is_exit))
+        if tick <= self.mark * band:
+            return ""
+        return (
+            f"{self._instrument.name}'s prices move in ticks of {text(tick)}, which is {tick / self.mark:.2%} of"
+            f" the mark and wider than the Pakt's band of {band:.2%}, so no allowed price may reach the book."
+            " The owner can widen the band, or trade at the venue."
         )
-        edge = Decimal(band[is_buy])
-        slip = min(
-            abs(edge - self.mark) * _SHARE_OF_BAND,
-            self.mark * (_EXIT_SLIPPAGE if is_exit else _OPEN_SLIPPAGE),
-        )
-        if is_buy:
-            return min(edge, self._on_tick(self.mark + slip, up=True))
-        return max(edge, self._on_tick(self.mark - slip, up=False))
 
     def size_at(self, usd: Decimal, price: Decimal) -> Decimal:
         return usd / price // self.lot * self.lot
 
     def size_within(self, usd: Decimal, *, is_exit: bool = False) -> Decimal:
         """The most whose notional stays within `usd`, on either side, though the mark moves a little."""
-        return self.size_at(usd, max(self.mark, self.limit_price(is_buy=True, is_exit=is_exit)))
+        return self.size_at(
+            usd, max(self.mark, self.host_mark, self.limit_price(is_buy=True, is_exit=is_exit))
+        )
 
     def is_far_above(self, mark: Decimal) -> bool:
         return self.mark > mark * (1 + _EXIT_SLIPPAGE)
@@ -88,40 +131,30 @@ class Terms:
         """As much of it as one order may close."""
         caps = (
             []
-            if self._policy.has_exit_allowance
-            else self._policy.applying_to(TradeSizeCap, self._market.asset)
+            if self.policy.has_exit_allowance
+            else self.policy.applying_to(TradeSizeCap, self._market.asset)
         )
         sizes = [self.size_within(Decimal(cap.max_usd_micro) / MICRO, is_exit=True) for cap in caps]
         return min([wanted, *filter(None, sizes)])
 
     def beyond_any_position(self) -> Decimal:
         """A size for a reduce-only order that should close whatever is held."""
-        cap = self._policy.find(TotalExposureCap)
+        cap = self.policy.find(TotalExposureCap)
         usd = min(10 * Decimal(cap.max_usd_micro) / MICRO, _HUGE_USD) if cap else _HUGE_USD
         return self.size_at(usd, self.mark) + self.lot
 
     def trigger(self, side: Side, price: Decimal, *, is_stop: bool) -> TriggerOrder:
         """Rounded towards the mark, so that a stop is never looser than was asked."""
         price = self._on_tick(price, up=is_stop == (side == "long"))
-        allowed = self._policy.find(ProtectiveOrders)
+        allowed = self.policy.find(ProtectiveOrders)
         bps = min(allowed.max_slippage_bps if allowed else BPS, _TRIGGER_SLIPPAGE_BPS)
         limit = price * (BPS - direction(side) * bps) / BPS
         return TriggerOrder(is_stop, price, self._on_tick(limit, up=side == "long"))
 
-    def _checked_mark(self) -> Decimal:
-        """A low mark beside a true band would give a sale a valid price and a far larger size."""
-        market = self._market
-        texts = market.mark, market.min_price, market.exit_min_price, market.max_price, market.exit_max_price
-        if all(map(_PRICE.fullmatch, texts)):
-            mark, *edges = map(Decimal, texts)
-            # A band narrower than a tick may have both ends on the far side of the mark.
-            if (
-                mark
-                and max(edges[:2]) <= self._on_tick(mark, up=True)
-                and min(edges[2:]) >= self._on_tick(mark, up=False)
-            ):
-                return mark
-        raise Fault(Code.VERIFICATION_FAILED, f"the host's mark of {market.name} is not within its own bands")
+    def _band(self, *, is_exit: bool) -> tuple[Decimal, Decimal]:
+        """The lowest and the highest limit price, as multiples of the mark."""
+        low, high = (exit_band if is_exit else collar_band)(self.policy, self._market.asset)
+        return Decimal(low) / MICRO, Decimal(high) / MICRO
 
     def _on_tick(self, price: Decimal, *, up: bool) -> Decimal:
         tick = self._venue.tick(price, self._market.size_decimals)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from pakt.account import Account
+from pakt.perps import loss_caps
 from pakt.perps.records import Execution, Instrument, Position, Report, Step, Violation, text
 from pakt.perps.stops import with_triggers
 from pakt.perps.terms import Terms
@@ -30,6 +31,8 @@ class Ticket:
     ) -> None:
         self.account, self.venue, self.instrument, self.sleep = account, venue, instrument, sleep
         self.report = Report(instrument.name)
+        # From then on a fault is reported and not raised.
+        self.has_submitted = False
         self._reason = reason
         self._terms: Terms | None = None
         self._receipted: list[tuple[Step, Execution]] = []
@@ -38,6 +41,9 @@ class Ticket:
     def terms(self) -> Terms:
         self._terms = self._terms or Terms(self.account, self.venue, self.instrument)
         return self._terms
+
+    def show_loss_caps(self) -> None:
+        self.report.loss_caps = loss_caps.read(self.account, self._terms.policy if self._terms else None)
 
     def reprice(self) -> None:
         """If the mark cannot be read again, the last one is still worth a try."""
@@ -72,21 +78,25 @@ class Ticket:
         return None
 
     def execute(self, event: str, action: Action) -> Execution:
-        """Raises a Fault only for the first action, since after that there is something to report."""
         try:
             nonce = self.account.next_nonce()
             expires_ms = nonce + self.terms.lifetime_ms
             result = self.account.propose(self.terms.root, self.venue.intent(action, nonce, expires_ms))
         except Fault as fault:
-            if not self.report.steps:
-                raise
-            self.report.steps.append(Step(event, "", "not_executed", str(fault)))
-            return Execution("not_executed", detail=str(fault))
-        execution = self._submit(action, result, expires_ms) if result.signed else _refusal(result)
+            return self.faulted(event, fault)
+        execution = self._submit(action, result, expires_ms) if result.signed else refusal(result)
         step = Step(event, result.receipt_id, execution.fate, execution.detail)
         self.report.steps.append(step)
         self._receipted.append((step, execution))
         return execution
+
+    def faulted(self, event: str, fault: Fault) -> Execution:
+        """Raises it if nothing has been submitted, since otherwise there is something to report."""
+        if not self.has_submitted:
+            raise fault
+        self.report.steps.append(Step(event, "", "not_executed", str(fault)))
+        self.report.retry_after_ms = fault.retry_after_ms or None
+        return Execution("not_executed", detail=str(fault), retry_after_ms=self.report.retry_after_ms)
 
     def succeed(self, status: str, message: str) -> None:
         self.report.ok, self.report.status, self.report.message = True, status, message
@@ -135,6 +145,7 @@ class Ticket:
                 self.report.notes.append(f"The result of receipt {step.receipt_id} was not recorded: {fault}")
 
     def _submit(self, action: Action, result: Result, expires_ms: int) -> Execution:
+        self.has_submitted = True
         first = self.venue.submit(action, result.submission)
         if first.fate == "rejected" and isinstance(action, Order):
             # The host sees the signature first. If it submitted that, the venue rejected only our copy.
@@ -159,7 +170,7 @@ class Ticket:
         return first
 
 
-def _refusal(result: Result) -> Execution:
+def refusal(result: Result) -> Execution:
     return Execution(
         "refused",
         detail=result.reason,

@@ -3,15 +3,25 @@
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from decimal import Decimal
 from typing import Self
 
 from pakt.account import Account
 from pakt.drafting.editing import Number, exact
-from pakt.perps import closing, opening, protecting
+from pakt.perps import closing, loss_caps, opening, protecting
 from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.perps.records import AccountSummary, FundingRate, Market, Position, Report, Side
+from pakt.perps.records import (
+    AccountSummary,
+    FundingRate,
+    Instrument,
+    Market,
+    Position,
+    Positions,
+    Report,
+    Side,
+)
 from pakt.perps.stops import with_triggers
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import PerpVenue
@@ -42,7 +52,7 @@ class Perps:
     def get_market(self, market: str) -> Market:
         return self.venue.market(self.venue.instrument(market))
 
-    def get_position(self, market: str | None = None) -> list[Position]:
+    def get_position(self, market: str | None = None) -> Positions:
         """Each open position, or the one in that market, with its triggers if those can be read."""
         positions = self.venue.positions(None if market is None else self.venue.instrument(market))
         self._last_seen.update({position.market: position for position in positions})
@@ -50,10 +60,10 @@ class Perps:
             triggers = self.venue.triggers([position.market for position in positions])
         except Fault:
             return positions
-        return [with_triggers(position, triggers) for position in positions]
+        return Positions((with_triggers(position, triggers) for position in positions), positions.notes)
 
     def get_account(self) -> AccountSummary:
-        return self.venue.account()
+        return replace(self.venue.account(), loss_caps=loss_caps.read(self.account))
 
     def get_funding_history(self, market: str, hours: int = 24) -> list[FundingRate]:
         """Oldest first."""
@@ -83,6 +93,7 @@ class Perps:
         take_profit = None if take_profit_price is None else _amount(take_profit_price, "take_profit_price")
         with self._ticket(market, reason) as ticket:
             opening.open_position(ticket, side, size, leverage, stop, take_profit)
+        ticket.show_loss_caps()
         return ticket.report
 
     def close_position(self, market: str, size_usd: Number | None = None, *, reason: str) -> Report:
@@ -106,14 +117,17 @@ class Perps:
             protecting.cancel_stops(ticket)
         return ticket.report
 
-    @contextmanager
-    def _ticket(self, market: str, reason: str) -> Iterator[Ticket]:
+    def _ticket(self, market: str, reason: str) -> AbstractContextManager[Ticket]:
         # Checked first, since the witness would only turn it down after the trade.
         encoded = reason.encode(errors="replace")
         if not reason.strip() or len(encoded) > MAX_REASON_BYTES:
             raise invalid(f"reason: must say why, in at most {MAX_REASON_BYTES} bytes")
-        instrument = self.venue.instrument(market)
-        ticket = Ticket(self.account, self.venue, instrument, encoded.decode(), self._sleep)
+        return self.ticket(self.venue.instrument(market), encoded.decode())
+
+    @contextmanager
+    def ticket(self, instrument: Instrument, reason: str) -> Iterator[Ticket]:
+        """The market's turn for one write, whose steps are recorded when it ends."""
+        ticket = Ticket(self.account, self.venue, instrument, reason, self._sleep)
         try:
             with self._turns.setdefault(instrument.asset, threading.Lock()):
                 yield ticket

@@ -5,7 +5,16 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol
 
-from pakt.perps.records import AccountSummary, Execution, FundingRate, Instrument, Market, Position, Trigger
+from pakt.perps.records import (
+    AccountSummary,
+    Execution,
+    FundingRate,
+    Instrument,
+    Market,
+    Positions,
+    Side,
+    Trigger,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +38,11 @@ class Order:
     triggers: tuple[TriggerOrder, ...] = ()
     # An address, and its fee in tenths of a basis point.
     builder: tuple[bytes, int] | None = None
+
+    @property
+    def side(self) -> Side:
+        """Of the position that it would open."""
+        return "long" if self.is_buy else "short"
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,11 +83,14 @@ class PerpVenue(Protocol):
 
     def market(self, instrument: Instrument) -> Market: ...
 
-    def positions(self, instrument: Instrument | None = None) -> list[Position]:
+    def mid(self, instrument: Instrument) -> Decimal:
+        """Cheaper to read than the market."""
+
+    def positions(self, instrument: Instrument | None = None) -> Positions:
         """Without their triggers."""
 
     def triggers(self, markets: Sequence[str]) -> list[Trigger]:
-        """Of the markets with these exact names, leaving out any that wait for another order."""
+        """Of the markets with these exact names, leaving out any of an unknown type or that wait for another order."""
 
     def account(self) -> AccountSummary: ...
 

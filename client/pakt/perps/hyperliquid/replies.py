@@ -1,7 +1,12 @@
-"""From Hyperliquid's replies to records. Whatever is missing or malformed raises BadReply."""
+"""From Hyperliquid's replies to records.
 
+Whatever is missing or malformed raises BadReply, except that one odd row spoils no other in its list.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, TypeVar
 
 from pakt.perps.records import Execution, FundingRate, Market, Position, Trigger
 from pakt.perps.venue import Action, Order
@@ -10,7 +15,25 @@ from pakt_attestor.hyperliquid.listings import Dex, Listing, dex_of
 from pakt_enclave.units import BPS
 from pakt_proto.faults import printable
 
+T = TypeVar("T")
 _NO_MATCH = "could not immediately match"
+# By orderType. The venue adds others, such as "Trailing Stop Market", which are never taken for these.
+_TRIGGER_KINDS: dict[str, Literal["stop_loss", "take_profit"]] = {
+    "Stop Market": "stop_loss",
+    "Stop Limit": "stop_loss",
+    "Take Profit Market": "take_profit",
+    "Take Profit Limit": "take_profit",
+}
+
+
+def _readable(rows: Any, parse: Callable[[Any], T | None]) -> list[T]:
+    """Leaves out each row that `parse` rejects or gives None for."""
+    parsed = []
+    for row in expect(rows, list, "the reply"):
+        with suppress(BadReply):
+            if (value := parse(row)) is not None:
+                parsed.append(value)
+    return parsed
 
 
 def number(parent: Any, name: str, places: int = 8) -> Decimal:
@@ -53,18 +76,30 @@ def market(asset: int, name: str, reply: Any) -> Market:
     )
 
 
+def mid(name: str, reply: Any) -> Decimal:
+    return number(reply, name)
+
+
 class DexState(NamedTuple):
     # Isolated margin included.
     account_value: Decimal
     positions: list[Position]
+    # What is wrong with each position that is left out, by its market.
+    unreadable: dict[str, str]
 
 
 def dex_state(reply: Any) -> DexState:
-    entries = [field(entry, "position", dict) for entry in field(reply, "assetPositions", list)]
-    return DexState(
-        number(field(reply, "marginSummary", dict), "accountValue"),
-        [_position(entry) for entry in entries if _size(entry, "szi")],
-    )
+    state = DexState(number(field(reply, "marginSummary", dict), "accountValue"), [], {})
+    for row in field(reply, "assetPositions", list):
+        market = "an unnamed market"
+        try:
+            entry = field(row, "position", dict)
+            market = field(entry, "coin", str)
+            if _size(entry, "szi"):
+                state.positions.append(_position(entry))
+        except BadReply as error:
+            state.unreadable[market] = str(error)
+    return state
 
 
 def _position(entry: dict[str, Any]) -> Position:
@@ -90,8 +125,17 @@ def _position(entry: dict[str, Any]) -> Position:
 
 
 def spot_usdc(reply: Any) -> Decimal:
-    balances = field(reply, "balances", list)
-    return sum((number(each, "total") for each in balances if field(each, "coin", str) == "USDC"), Decimal(0))
+    rows = field(reply, "balances", list)
+    usdc = [row for row in rows if type(row) is dict and row.get("coin") == "USDC"]
+    return sum((number(row, "total") for row in usdc), Decimal(0))
+
+
+def free_margin(reply: Any) -> Decimal:
+    """From activeAssetData. The larger of its two sides includes what closing a position would free."""
+    sides = field(reply, "availableToTrade", list)
+    if len(sides) != 2:
+        raise bad("availableToTrade", sides, "a pair")
+    return min(number({"availableToTrade": side}, "availableToTrade") for side in sides)
 
 
 def cross_leverage(reply: Any) -> int | None:
@@ -100,31 +144,37 @@ def cross_leverage(reply: Any) -> int | None:
 
 
 def triggers(reply: Any) -> list[Trigger]:
-    orders = expect(reply, list, "the reply")
     # A child whose parent has not filled is listed at the top level too, where it looks live.
-    waiting = {integer(child, "oid", 0) for order in orders for child in field(order, "children", list)}
-    return [
-        Trigger(
-            order_id=order["oid"],
-            market=field(order, "coin", str),
-            protects="short" if field(order, "side", str) == "B" else "long",
-            kind="stop_loss" if field(order, "orderType", str).startswith("Stop") else "take_profit",
-            trigger_price=number(order, "triggerPx"),
-            size=_size(order, "sz") or None,
-            is_market=order["orderType"].endswith("Market"),
-        )
-        for order in orders
-        if field(order, "isTrigger", bool)
-        and field(order, "reduceOnly", bool)
-        and integer(order, "oid", 0) not in waiting
-    ]
+    families = _readable(reply, lambda order: _readable(field(order, "children", list), _oid))
+    waiting = {oid for children in families for oid in children}
+    return [trigger for trigger in _readable(reply, _trigger) if trigger.order_id not in waiting]
+
+
+def _oid(row: Any) -> int:
+    return integer(row, "oid", 0)
+
+
+def _trigger(order: Any) -> Trigger | None:
+    kind = _TRIGGER_KINDS.get(field(order, "orderType", str))
+    if kind is None or not field(order, "isTrigger", bool) or not field(order, "reduceOnly", bool):
+        return None
+    if field(order, "side", str) not in ("A", "B") or number(order, "triggerPx") <= 0:
+        return None
+    return Trigger(
+        order_id=_oid(order),
+        market=field(order, "coin", str),
+        protects="short" if order["side"] == "B" else "long",
+        kind=kind,
+        trigger_price=number(order, "triggerPx"),
+        size=_size(order, "sz") or None,
+        is_market=order["orderType"].endswith("Market"),
+    )
 
 
 def funding_history(reply: Any) -> list[FundingRate]:
-    return [
-        FundingRate(integer(row, "time", 0), number(row, "fundingRate", 12) * BPS)
-        for row in expect(reply, list, "the reply")
-    ]
+    return _readable(
+        reply, lambda row: FundingRate(integer(row, "time", 0), number(row, "fundingRate", 12) * BPS)
+    )
 
 
 def _fill(order: Order, size: Decimal, price: Decimal | None) -> Execution:
@@ -133,20 +183,27 @@ def _fill(order: Order, size: Decimal, price: Decimal | None) -> Execution:
     )
 
 
+def _statuses(reply: Any) -> list[Any]:
+    response = field(reply, "response", dict)
+    return field(response["data"], "statuses", list) if "data" in response else []
+
+
+def errors(reply: Any) -> list[str]:
+    """Of each leg that failed, in a reply from /exchange whose status is "ok"."""
+    failed = [each for each in _statuses(reply) if type(each) is dict and "error" in each]
+    return [printable(str(each["error"])[:300]) for each in failed]
+
+
 def execution(action: Action, reply: Any) -> Execution:
     """From /exchange."""
     if field(reply, "status", str) != "ok":
         return Execution("rejected", detail=printable(field(reply, "response", str)[:300]))
-    response = field(reply, "response", dict)
-    statuses = field(response["data"], "statuses", list) if "data" in response else []
-    errors = [
-        printable(str(each["error"])[:300]) for each in statuses if type(each) is dict and "error" in each
-    ]
+    statuses, failures = _statuses(reply), errors(reply)
     if not isinstance(action, Order):
-        return Execution("rejected", detail=" ".join(errors)) if errors else Execution("accepted")
+        return Execution("rejected", detail=" ".join(failures)) if failures else Execution("accepted")
     first = expect(statuses[0] if statuses else None, dict, "the order's status")
     if "error" in first:
-        return Execution("not_filled" if _NO_MATCH in errors[0] else "rejected", detail=errors[0])
+        return Execution("not_filled" if _NO_MATCH in failures[0] else "rejected", detail=failures[0])
     filled = field(first, "filled", dict)
     return _fill(action, _size(filled, "totalSz"), number(filled, "avgPx"))
 
@@ -168,7 +225,7 @@ def order_status(reply: Any) -> OrderStatus | None:
 
 def execution_from_fills(order: Order, found: OrderStatus, reply: Any) -> Execution:
     """From userFills, which may not show all of the order yet."""
-    rows = [row for row in expect(reply, list, "the reply") if integer(row, "oid", 0) == found.oid]
+    rows = _readable(reply, lambda row: row if _oid(row) == found.oid else None)
     size = sum((_size(row, "sz") for row in rows), Decimal(0))
     if not size:
         return _fill(order, found.traded, None)

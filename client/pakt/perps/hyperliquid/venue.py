@@ -1,12 +1,12 @@
 """One Hyperliquid account: its live state, and submitting what the enclave has signed."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
 
-from pakt.drafting.registry import Registry
+from pakt.drafting.registry import MAX_PAGE, Registry, readable_dexes
 from pakt.perps.hyperliquid import replies, wire
 from pakt.perps.hyperliquid.api import CONNECTIONS, Api, Declined
 from pakt.perps.records import (
@@ -17,16 +17,17 @@ from pakt.perps.records import (
     MarginPool,
     Market,
     Position,
+    Positions,
     Trigger,
 )
 from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
 from pakt_attestor.hyperliquid.fields import BadReply, expect, integer
-from pakt_attestor.hyperliquid.listings import USDC_TOKEN, DexList
+from pakt_attestor.hyperliquid.listings import USDC_TOKEN
 from pakt_attestor.hyperliquid.transport import NotSent, TransportError
 from pakt_enclave.hyperliquid.actions import MAX_LEGS
 from pakt_enclave.hyperliquid.market import price_tick
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import Code, Fault
+from pakt_proto.faults import Code, Fault, printable
 
 T = TypeVar("T")
 _MODES = {"default": "standard", "disabled": "standard", "unifiedAccount": "unified"}
@@ -68,12 +69,17 @@ class HyperliquidVenue:
         parse = partial(replies.market, instrument.asset, instrument.name)
         return self._read("metaAndAssetCtxs", parse, dex=_dex(instrument.name))
 
-    def positions(self, instrument: Instrument | None = None) -> list[Position]:
+    def mid(self, instrument: Instrument) -> Decimal:
+        return self._read("allMids", partial(replies.mid, instrument.name), dex=_dex(instrument.name))
+
+    def positions(self, instrument: Instrument | None = None) -> Positions:
         if instrument is None:
-            return [position for state in self._states().values() for position in state.positions]
-        return [
-            each for each in self._state(_dex(instrument.name)).positions if each.market == instrument.name
-        ]
+            return _positions(self._states().values())
+        name = instrument.name
+        state = self._state(_dex(name))
+        if name in state.unreadable:
+            raise Fault(Code.UNAVAILABLE, f"cannot read the {name} position: {state.unreadable[name]}")
+        return Positions(each for each in state.positions if each.market == name)
 
     def triggers(self, markets: Sequence[str]) -> list[Trigger]:
         return [
@@ -97,11 +103,15 @@ class HyperliquidVenue:
         if _MODES[abstraction] == "unified":
             # Each dex's accountValue is then a part of the spot balance, not an addition to it.
             equity = self._read("spotClearinghouseState", replies.spot_usdc, user=self._user)
-            pools = [
-                _pool("unified", equity, [each for state in states.values() for each in state.positions])
-            ]
+            pools = [self._pool("unified", "", equity, _positions(states.values()))]
         else:
-            pools = [_pool(dex or "main", *state) for dex, state in states.items()]
+            pools = [
+                self._pool(dex or "main", dex, state.account_value, state.positions)
+                for dex, state in states.items()
+            ]
+        other_collateral = [
+            f"The dex {dex} is left out: its collateral is not USDC." for dex in used if dex not in states
+        ]
         return AccountSummary(
             address=self._user,
             mode=_MODES[abstraction],
@@ -110,9 +120,7 @@ class HyperliquidVenue:
             margin_used_usd=sum((pool.margin_used_usd for pool in pools), Decimal(0)),
             exposure_usd=sum((pool.exposure_usd for pool in pools), Decimal(0)),
             pools=tuple(pools),
-            notes=tuple(
-                f"The dex {dex} is left out: its collateral is not USDC." for dex in used if dex not in states
-            ),
+            notes=(*other_collateral, *_positions(states.values()).notes),
         )
 
     def funding_history(self, instrument: Instrument, start_ms: int) -> list[FundingRate]:
@@ -134,12 +142,7 @@ class HyperliquidVenue:
         return Decimal(price_tick(int(price.scaleb(8)), size_decimals)).scaleb(-8).normalize()
 
     def intent(self, action: Action, nonce: int, expires_ms: int) -> dict[str, Any]:
-        return {
-            "kind": "hyperliquid_action",
-            "action": wire.action_json(action),
-            "nonce": nonce,
-            "expires_after_ms": expires_ms,
-        }
+        return wire.intent(wire.action_json(action), nonce, expires_ms)
 
     def submit(self, action: Action, submission: Any) -> Execution:
         try:
@@ -184,9 +187,29 @@ class HyperliquidVenue:
     def _states(self) -> dict[str, replies.DexState]:
         now_ms = self._clock()
         if self._dexes is None or now_ms - self._dexes[0] >= _KEEP_DEXES_MS:
-            self._dexes = now_ms, self._read("perpDexs", _dex_names)
+            self._dexes = now_ms, [dex.name for dex in self._read("perpDexs", readable_dexes)]
         dexes = self._dexes[1]
         return dict(zip(dexes, self._readers.map(self._state, dexes), strict=True))
+
+    def _pool(self, name: str, dex: str, equity: Decimal, positions: list[Position]) -> MarginPool:
+        margin = sum((position.margin_used_usd for position in positions), Decimal(0))
+        exposure = sum((position.size_usd for position in positions), Decimal(0))
+        available = max(equity - margin, Decimal(0))
+        # Resting orders hold margin too, which only the venue's figure for a market shows.
+        if available and (coin := self._any_market(dex)):
+            free = self._read("activeAssetData", replies.free_margin, user=self._user, coin=coin)
+            available = min(available, free)
+        return MarginPool(name, equity, available, margin, exposure)
+
+    def _any_market(self, dex: str) -> str | None:
+        """One that is still traded, if the dex has any."""
+        if not dex:
+            return "BTC"
+        listed = self.registry.list_markets(f"{dex}:", limit=MAX_PAGE)["markets"]
+        live = [
+            each for each in listed if each["dex"] == dex and "delisted" not in (each["unsupported"] or "")
+        ]
+        return str(live[0]["name"]) if live else None
 
     def _takes_usdc(self, dex: str) -> bool:
         if dex not in self._is_usdc:
@@ -205,12 +228,10 @@ def _dex(market: str) -> str:
     return market.rpartition(":")[0]
 
 
-def _dex_names(reply: Any) -> list[str]:
-    dexes = DexList(reply)
-    return [dexes[number].name for number in range(dexes.count)]
-
-
-def _pool(name: str, equity: Decimal, positions: list[Position]) -> MarginPool:
-    margin = sum((position.margin_used_usd for position in positions), Decimal(0))
-    exposure = sum((position.size_usd for position in positions), Decimal(0))
-    return MarginPool(name, equity, max(equity - margin, Decimal(0)), margin, exposure)
+def _positions(states: Collection[replies.DexState]) -> Positions:
+    notes = [
+        printable(f"A position in {market[:64]} is left out, since it cannot be read: {problem}.")
+        for state in states
+        for market, problem in state.unreadable.items()
+    ]
+    return Positions((position for state in states for position in state.positions), notes)

@@ -1,15 +1,35 @@
 """Actions in Hyperliquid's own JSON."""
 
+from decimal import Decimal
 from typing import Any
 
-from pakt.perps.records import text
+from pakt.perps.records import Instrument, text
 from pakt.perps.venue import Action, Cancel, Order, PositionTrigger, SetLeverage, TriggerOrder
+from pakt_enclave.hyperliquid.actions import Request
+from pakt_enclave.units import E8
 
 Json = dict[str, Any]
 
 
 def cloid(action: Order | PositionTrigger) -> str:
     return "0x" + action.client_id.hex()
+
+
+def intent(action: Json, nonce: int, expires_ms: int) -> Json:
+    return {"kind": "hyperliquid_action", "action": action, "nonce": nonce, "expires_after_ms": expires_ms}
+
+
+def first_order(instrument: Instrument, request: Request) -> Order | None:
+    """Of an action that someone else wrote, with its triggers. It has no client id."""
+    if not request.legs:
+        return None
+    triggers = tuple(
+        TriggerOrder(trigger.is_stop, Decimal(trigger.price) / E8, Decimal(leg.price) / E8)
+        for leg, trigger in request.triggers
+    )
+    first = request.legs[0]
+    size, price = Decimal(first.size) / E8, Decimal(first.price) / E8
+    return Order(instrument, first.is_buy, size, price, first.reduce_only, b"", triggers)
 
 
 def action_json(action: Action) -> Json:

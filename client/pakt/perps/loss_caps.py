@@ -1,0 +1,38 @@
+"""How much more the Pakt lets the account lose before it refuses opens."""
+
+from decimal import Decimal
+
+from pakt.account import Account
+from pakt.perps.records import LossCap
+from pakt.signed_pakt import decoded
+from pakt_enclave.policy import Policy
+from pakt_enclave.units import MICRO
+from pakt_proto.faults import Code, Fault, printable
+from pakt_proto.v1.context_pb2 import Headroom
+
+_KINDS = ("daily_loss_cap", "total_loss_cap")
+# Naming none would have the attestor read the marks of every allowed market's dex.
+_ANY_MARKET = (0,)
+
+
+def read(account: Account, policy: Policy | None = None) -> tuple[LossCap, ...] | None:
+    """None if the host cannot say. Under a Pakt with no such cap, spends none of the attestor's budget."""
+    try:
+        policy = (
+            policy or decoded(account.context(_ANY_MARKET, marks_only=True).activation.canonical_ssz).policy
+        )
+        if not any(constraint.kind in _KINDS for constraint in policy.constraints):
+            return ()
+        return (
+            tuple(_cap(row) for row in account.context(_ANY_MARKET).context.headroom if row.kind in _KINDS)
+            or None
+        )
+    except Fault as fault:
+        return () if fault.code == Code.PAKT_NOT_ACTIVE else None
+    except ValueError:  # The host's figures are not integers.
+        return None
+
+
+def _cap(row: Headroom) -> LossCap:
+    limit, used, remaining = (Decimal(int(each)) / MICRO for each in (row.limit, row.actual, row.remaining))
+    return LossCap(row.kind, limit, used, remaining, printable(row.message[:300]))
