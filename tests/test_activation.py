@@ -20,7 +20,7 @@ from pakt_simulator.trader import Trader
 from tests.kit import USD, balanced, minimal, run_pakt
 from tests.operations.operations_kit import BUY, code_of, eventually
 from tests.owner.owner_kit import answer_request, pakt, result, running, saved
-from tests.trading.actions import ask, ioc, order, signed
+from tests.trading.actions import ask, ioc, order, refused, signed
 
 DAY_SECS = 86_400
 RELEASE = "693f8e6"
@@ -160,8 +160,8 @@ def test_a_witness_that_was_a_day_ahead_does_not_stop_the_next_activation(
     sandbox, fast_clock, start, tmp_path, last_step
 ):
     trader = sandbox.add_trader("balanced")
-    signed(ask(trader, BUY))
-    venue = ("--hyperliquid-url", sandbox.venue_server.url)
+    signed(ask(trader, BUY, lifetime_ms=60_000))
+    venue = ("--hyperliquid-url", sandbox.venue_server.url, "--weight-per-minute", "0")
     witness = start(fast_clock, "attestor", "--dir", sandbox.directory / "attestor", *venue)
     if last_step == "disable":
         disabled = owner.disable(
@@ -172,11 +172,16 @@ def test_a_witness_that_was_a_day_ahead_does_not_stop_the_next_activation(
     else:
         host = start(fast_clock, "host", "--dir", sandbox.home.directory, "--attestor", witness.address)
         with Connection(sandbox.pins.changed(host=host.address, witness=witness.address), fast_clock) as fast:
-            through(fast, trader).activate(balanced())
+            ahead = through(fast, trader)
+            ahead.activate(minimal())
+            # Facts carry the venue's time, so nothing that is spent can be dated a day ahead.
+            assert code_of(ask, ahead, BUY) == "evidence_unavailable"
     witness.stop()
 
-    trader.activate(minimal())
+    trader.activate(minimal(rate_limit={"max_actions": 2}))
     signed(ask(trader, BUY))
+    # Turning the account's time back forgets nothing that it spent.
+    refused(ask(trader, BUY), "rate_limit")
     assert verified_chain(sandbox, trader, tmp_path).head.active
     trader.disable()
     assert code_of(ask, trader, BUY) == "pakt_not_active"

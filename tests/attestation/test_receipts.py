@@ -15,7 +15,7 @@ from pakt_attestation.records import Record, Start
 from pakt_attestor.witness import open_store
 from pakt_attestor.witness.archiving import archive
 from pakt_attestor.witness.transfer import backup, restore
-from pakt_proto import domains
+from pakt_proto import domains, identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.receipts import receipt_hash
 from pakt_proto.signing import sign_digest, sign_payload
@@ -269,6 +269,31 @@ def test_a_wrong_receipt_fails_though_the_deployment_signed_it(history, sequence
 
     with pytest.raises(Fault, match=f"forged, {sequence}: .*{cause}"):
         forged(history, sequence, change)
+
+
+def test_an_activation_that_todays_enclave_refuses_fails_though_both_signed_it(history):
+    trader = history.trader
+    first, *_, before, _, _, _ = trader.account.receipts()
+    used_token = ReceiptInputs.FromString(first.record.inputs).activation.token
+
+    def verify_with(edit):
+        def change(receipt, inputs):
+            edit(receipt, inputs.activation)
+            arguments = (history.keys.id, "simulated", trader.account.id, inputs.activation)
+            inputs.activation.owner_signature = trader.sign(typed_data.activation(*arguments))
+            receipt.request_hash = identity.activation_request_hash(*arguments)
+
+        return forged(history, 5, change)
+
+    assert verify_with(lambda _, activation: setattr(activation, "token", bytes(32)))
+    for cause, edit in [
+        ("is not the Pakt's text", lambda _, activation: activation.limits.pop()),
+        ("has no token", lambda _, activation: activation.ClearField("token")),
+        ("token was used by an earlier one", lambda _, activation: setattr(activation, "token", used_token)),
+        ("time is before", lambda receipt, _: setattr(receipt, "time_ms", before.receipt.time_ms - 10_000)),
+    ]:
+        with pytest.raises(Fault, match=f"forged, 5: .*{cause}"):
+            verify_with(edit)
 
 
 def test_a_refusal_in_another_releases_words_verifies(history):
