@@ -1,5 +1,7 @@
 """What old, cached or unfamiliar facts may and may not justify, with production's cache and budget."""
 
+import json
+
 import pytest
 
 from pakt_proto.faults import Code, Fault
@@ -234,3 +236,24 @@ def test_a_refusal_that_reservations_cause_says_so_and_gives_the_position(stack)
     assert "Reservations" not in bot.refuses(order(ioc(size="0.002")), "total_exposure_cap").reason
     bot.wait(outcome.retry_after_ms / 1000)
     bot.signs(order(ioc()))
+
+
+def test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop(stack):
+    bot = Bot(stack, minimal(**STOPS))
+    hoarded = bot.signs(open_with_stop("0.002"), lifetime_ms=20_000)
+    bot.execute(open_with_stop())
+    bot.refuses(cancel(1), "protective_orders")
+    bot.execute(CLOSE)
+    stack.venue.queue_fills(["0.5"])
+    stack.venue.exchange(json.loads(hoarded.submission))
+    assert stack.venue.position(bot.user, "BTC") and not bot.oids("Stop Market")
+    bot.wait(4)
+    bot.refuses(open_with_stop(), "require_stop_loss")
+
+
+def test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read(stack):
+    bot = Bot(stack, balanced())
+    bot.signs(CLOSE)
+    stack.venue.set_outage(["clearinghouseState"])
+    stack.venue.set_mark("BTC", 59000)
+    bot.signs(order(ioc(price="59000", buy=False, reduce=True)))

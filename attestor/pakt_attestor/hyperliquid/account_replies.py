@@ -24,8 +24,8 @@ from pakt_proto.v1.hyperliquid_pb2 import OpenOrder, Position
 FindCoin = Callable[[str], tuple[int, int]]
 # Leverage, and whether the margin is isolated.
 Setting = tuple[int, bool]
-# A position's size and entry price. A fill changes one of them.
-Identity = tuple[int, object]
+# A position's size, and its dex's cash. Fees change the cash even if it is closed and opened alike.
+Identity = tuple[int, int]
 
 _ONE = 10**18
 _ORDINARY = ("Limit", "Market")
@@ -81,6 +81,7 @@ def _is_usdc(balance: Any) -> bool:
 def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, tuple[Position, Identity]]]:
     """The cross equity, and the positions by asset."""
     positions = {}
+    cash_usd_micro = signed_decimal(field(reply, "marginSummary", dict), "totalRawUsd", 6)
     for entry in field(reply, "assetPositions", list):
         held = field(entry, "position", dict)
         asset, size_decimals = find(field(held, "coin", str))
@@ -98,7 +99,7 @@ def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, tuple[Positi
                 isolated=isolated,
                 isolated_margin_usd_micro=signed_decimal(held, "marginUsed", 6) if isolated else 0,
             )
-            positions[asset] = position, (size, held.get("entryPx"))
+            positions[asset] = position, (size, cash_usd_micro)
         elif value:
             raise BadReply(f"the position in {held['coin']} has a value but no size")
     return signed_decimal(field(reply, "crossMarginSummary", dict), "accountValue", 6, down), positions

@@ -56,7 +56,7 @@ class Holdings(NamedTuple):
     positions: dict[int, Position]
     # None unless the account is unified.
     spot_usdc_micro: int | None
-    # Each position's size and entry price, and the ticket of the first read that showed them.
+    # What tells each position from any other, and the ticket of the first read that showed it.
     sightings: dict[int, tuple[replies.Identity, int]]
 
 

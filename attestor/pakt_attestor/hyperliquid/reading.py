@@ -110,13 +110,23 @@ class Gate:
 class Reading:
     """The work on one need. Every request to the venue goes through here."""
 
-    __slots__ = ("_dated_by", "_link", "_waited_ms", "call", "for_marks", "lapses_ms", "payers")
+    __slots__ = (
+        "_dated_by",
+        "_is_of_marks",
+        "_link",
+        "_waited_ms",
+        "call",
+        "for_marks",
+        "lapses_ms",
+        "payers",
+    )
 
     def __init__(self, link: Link, call: Call, *, for_marks: bool = False) -> None:
         self._link = link
         self.call = call
         # Whether it may draw on the part of the budget that is kept for marks.
         self.for_marks = for_marks
+        self._is_of_marks = for_marks
         self.payers = call.payers
         # When the first of the facts used lapses.
         self.lapses_ms = 2**63
@@ -172,7 +182,7 @@ class Reading:
             return self.state(_NOBODY, "", lambda _: None, not_before_ms)
         except VenueFault:
             # Exits rest on marks, so those must not need account reads. The order book has a time too.
-            if self.for_marks:
+            if self._is_of_marks:
                 started_ms, ticket = self._link.clock(), next_ticket()
                 with suppress(Fault):
                     book_ms = self.ask({"type": "l2Book", "coin": "BTC"}, lambda r: integer(r, "time", 1))

@@ -284,7 +284,7 @@ class Position(_message.Message):
     isolated_margin_usd_micro: _builtins.int
     """Its own equity, if isolated."""
     steady: _builtins.bool
-    """It had this size and entry price before the open orders were read too, so they are its own."""
+    """Nothing on its dex was traded from before the open orders were read, so its stops are its own."""
     def __init__(
         self,
         *,
