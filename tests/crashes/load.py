@@ -147,11 +147,11 @@ class Load:
             time.sleep(0.005)
 
     def audit(self):
-        first_epoch = self.sandbox.connection.enclave.witness.epoch
-        assert epoch_of(self.sandbox) == first_epoch, "a crash was taken for a rollback"
         for agent in self.agents:
             self._audit_record(agent)
             self._audit_replay(agent)
+        first_epoch = self.sandbox.connection.enclave.witness.epoch
+        assert epoch_of(self.sandbox) == first_epoch, "a crash was taken for a rollback"
 
     def _run(self, agent, random):
         while not self._stopping:

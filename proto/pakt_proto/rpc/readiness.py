@@ -24,6 +24,12 @@ class Readiness:
         for probe in self._probes:
             probe.has_result.wait(max(0, deadline - time.monotonic()))
 
+    def wait_for_end(self) -> None:
+        """Once stopping, so that nothing is closed under a check. One that hangs is left behind."""
+        deadline = time.monotonic() + _PATIENCE_SECS
+        for probe in self._probes:
+            probe.thread.join(max(0, deadline - time.monotonic()))
+
     def problems(self) -> list[str]:
         """Empty when it is ready."""
         return list(dict.fromkeys(problem for probe in self._probes if (problem := probe.problem())))
@@ -35,7 +41,8 @@ class _Probe:
         self._problem = self._silent
         self._asked_at: float | None = None
         self.has_result = threading.Event()
-        threading.Thread(target=self._run, args=(check, stopping), name="readiness", daemon=True).start()
+        self.thread = threading.Thread(target=self._run, args=(check, stopping), name="probe", daemon=True)
+        self.thread.start()
 
     def problem(self) -> str:
         asked_at = self._asked_at

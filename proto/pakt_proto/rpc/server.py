@@ -56,6 +56,7 @@ class Server:
         self._stopping = threading.Event()
         # Why it is not ready; empty while it is.
         self._problem = "starting"
+        self._readiness = Readiness({}, self._stopping)
         self._guard: Guard | None = None
         self.metrics: Metrics | None = None
         if listening.access_file:
@@ -111,10 +112,10 @@ class Server:
         self._server.start()
         if self._guard:
             threading.Thread(target=self._tend, args=(self._guard,), name="guard", daemon=True).start()
-        readiness = Readiness(checks or {}, self._stopping)
-        readiness.wait_for_first_results()
-        self._report(readiness)
-        threading.Thread(target=self._watch, args=(readiness,), name="readiness", daemon=True).start()
+        self._readiness = Readiness(checks or {}, self._stopping)
+        self._readiness.wait_for_first_results()
+        self._report()
+        threading.Thread(target=self._watch, name="readiness", daemon=True).start()
 
     def stop(self) -> None:
         """Takes no new calls, and lets those under way finish."""
@@ -123,6 +124,7 @@ class Server:
         self._problem = "stopping"
         self._server.stop(_GRACE_SECS).wait()
         self._stopping.set()
+        self._readiness.wait_for_end()
         if self.metrics:
             self.metrics.stop()
 
@@ -198,12 +200,12 @@ class Server:
             except Exception:  # revocations must go on being read
                 _log.exception("tending access failed")
 
-    def _watch(self, readiness: Readiness) -> None:
+    def _watch(self) -> None:
         while not self._stopping.wait(_WATCH_INTERVAL_SECS):
-            self._report(readiness)
+            self._report()
 
-    def _report(self, readiness: Readiness) -> None:
-        problems = readiness.problems()
+    def _report(self) -> None:
+        problems = self._readiness.problems()
         if self._guard and self._guard.problem:
             problems.append(self._guard.problem)
         problem = printable("; ".join(problems))
