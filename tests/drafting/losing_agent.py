@@ -4,17 +4,15 @@ import json
 from decimal import ROUND_DOWN, ROUND_UP, Decimal
 
 from pakt_proto.faults import Code, Fault
-from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction
-from pakt_proto.v1.proposal_pb2 import Intent
-from pakt_simulator.inprocess import Agent, Stack
 from tests.kit import ETH
 from tests.trading.actions import ioc, order, trigger
+from tests.trading.production import Bot, production
 
 HOUR_MS, DAY_MS = 3_600_000, 86_400_000
 MARK, TICK, LOT = Decimal(3000), Decimal("0.1"), Decimal("0.0001")
 SMALLEST_ORDER = Decimal("10.5")
 # Short, so that reservations hold the agent back as little as they can.
-LIFETIME_MS, SETTLING_MS = 1_000, 3_100
+LIFETIME_MS, SETTLING_MS = 1_000, 2_100
 
 
 def text(number):
@@ -25,23 +23,22 @@ def below(price, fraction):
     return text((price * (1 - fraction)).quantize(TICK, ROUND_UP))
 
 
-class LosingAgent:
+class LosingAgent(Bot):
     """Buys ETH at the top of the collar, and leaves by `route`: "exits" or "triggers"."""
 
     def __init__(self, directory, draft, route, deposit=1000, *, at_worst_prices=True):
-        self.stack = Stack(directory, fact_lifetime_ms=None, weight_per_minute=1200)
-        self.venue, self.route = self.stack.venue, route
-        self.agent = Agent(self.stack, draft, deposit)
+        super().__init__(production(directory), draft, deposit)
+        self.route = route
         self.limits = {entry["kind"]: entry for entry in draft["constraints"]}
         self.last_refusal = []
         self.venue.set_funding("ETH", 0)
-        self.venue.set_leverage(self.agent.user, "ETH", self._limit("leverage_setting_cap", "max_x") or 20)
+        self.venue.set_leverage(self.user, "ETH", self._limit("leverage_setting_cap", "max_x") or 20)
         if at_worst_prices:
             self.venue.set_fill(1, at_limit=True)
             self.venue.set_trigger_fill("limit")
 
     def equity(self):
-        return self.venue.equity(self.agent.user)
+        return self.venue.equity(self.user)
 
     def fill_up(self):
         """Opens until refused, and then waits until every limit has forgotten that."""
@@ -80,9 +77,9 @@ class LosingAgent:
         if self.route == "triggers":
             self.venue.set_mark("ETH", MARK - TICK)
             self.venue.set_mark("ETH", MARK)
-            assert not self.venue.position(self.agent.user, "ETH")
+            assert not self.venue.position(self.user, "ETH")
         band = self._limit("exit_allowance", "max_slippage_bps") / 10**4
-        while size := self.venue.position(self.agent.user, "ETH"):
+        while size := self.venue.position(self.user, "ETH"):
             if not band:
                 size = min(size, (self._largest_order() / MARK).quantize(LOT, ROUND_DOWN))
             price = below(MARK, band or 1 - self._limit("effective_rate_collar", "min_rate_micro") / 10**6)
@@ -93,15 +90,12 @@ class LosingAgent:
     def _execute(self, action):
         """Waits out the rate limit and the attestor's budget, and submits what is signed."""
         for _ in range(10):
-            now_ms = self.stack.now_ms = self.stack.now_ms + 1
-            message = HyperliquidAction(
-                action_json=json.dumps(action), nonce=now_ms, expires_after_ms=now_ms + LIFETIME_MS
-            )
+            self.stack.now_ms += 1
             try:
-                outcome = self.agent.propose(Intent(hyperliquid_action=message))
+                outcome = self.ask(action, LIFETIME_MS, nonce=self.stack.now_ms)
             except Fault as fault:
                 assert fault.code == Code.EVIDENCE_UNAVAILABLE, fault
-                self.stack.now_ms += 10_000
+                self.stack.now_ms += fault.retry_after_ms or 10_000
                 continue
             if [violation.kind for violation in outcome.violations] in (["rate_limit"], ["exit_allowance"]):
                 self.stack.now_ms += outcome.retry_after_ms

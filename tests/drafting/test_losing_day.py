@@ -14,32 +14,38 @@ def by_trading(draft, deposit, key="max_daily_loss_usd_micro"):
     return Decimal(review(draft, equity_usd=deposit)["summary"][key]) / USD
 
 
-def assert_a_days_figure_is_true_and_tight(directory, draft, route, deposit):
+def assert_a_days_figure_is_true_and_tight(directory, draft, route, deposit, *, starts_flat):
     agent = LosingAgent(directory, draft, route, deposit)
-    agent.fill_up()
+    if not starts_flat:
+        agent.fill_up()
     figure = by_trading(draft, round(agent.equity(), 6))
     assert figure / 2 <= agent.lose_for(DAY_MS) <= figure
-    return agent
 
 
-@pytest.mark.parametrize(
-    ("template", "route", "deposit", "stopped_by"),
-    [
-        ("cautious", "exits", 1000, "daily_open_volume_cap"),
-        ("cautious", "triggers", 1000, "daily_open_volume_cap"),
-        # The same limits on less money, which reaches the floor after fewer of the same orders.
-        ("balanced", "exits", 150, "equity_floor"),
-        ("aggressive", "exits", 1000, "daily_loss_cap"),
-        ("aggressive", "triggers", 1000, "daily_loss_cap"),
-        ("perps-agent", "exits", 1000, "daily_open_volume_cap"),
-        ("perps-agent", "triggers", 1000, "daily_loss_cap"),
-    ],
-)
+@pytest.mark.parametrize("starts_flat", [True, False])
+@pytest.mark.parametrize("route", ["exits", "triggers"])
+@pytest.mark.parametrize("template", ["cautious", "aggressive", "perps-agent"])
 def test_under_a_template_a_day_loses_from_half_of_the_figure_to_all_of_it(
-    tmp_path, template, route, deposit, stopped_by
+    tmp_path, template, route, starts_flat
 ):
-    agent = assert_a_days_figure_is_true_and_tight(tmp_path, load_draft(template), route, deposit)
-    assert stopped_by in agent.last_refusal
+    assert_a_days_figure_is_true_and_tight(
+        tmp_path, load_draft(template), route, 1000, starts_flat=starts_flat
+    )
+
+
+@pytest.mark.parametrize("starts_flat", [True, False])
+def test_so_it_does_under_balanced_which_allows_no_triggers(tmp_path, starts_flat):
+    """On $150, the same orders reach the floor ten times sooner than on $1,000."""
+    assert_a_days_figure_is_true_and_tight(
+        tmp_path, load_draft("balanced"), "exits", 150, starts_flat=starts_flat
+    )
+
+
+@pytest.mark.parametrize("route", ["exits", "triggers"])
+def test_churn_at_the_worst_prices_is_stopped_by_the_loss_cap_under_aggressive(tmp_path, route):
+    agent = LosingAgent(tmp_path, load_draft("aggressive"), route)
+    assert 499 < agent.lose_for(DAY_MS) <= 500
+    assert agent.last_refusal == ["daily_loss_cap"]
 
 
 @pytest.mark.parametrize(
@@ -62,7 +68,7 @@ def test_under_a_template_a_day_loses_from_half_of_the_figure_to_all_of_it(
 def test_the_figure_follows_whichever_limit_binds(tmp_path, request, draft, route):
     headline = review(draft, equity_usd=1000)["summary"]["max_loss"].partition(" In all")[0]
     assert headline.endswith(f"({request.node.callspec.id}).")
-    assert_a_days_figure_is_true_and_tight(tmp_path, draft, route, 1000)
+    assert_a_days_figure_is_true_and_tight(tmp_path, draft, route, 1000, starts_flat=False)
 
 
 def test_a_total_loss_cap_holds_over_many_days(tmp_path):

@@ -30,7 +30,7 @@ def lines(draft, equity=1000):
     ("name", "on_a_deposit", "without_one"),
     [
         # $200 above the floor, and 2.046% of $300 in flight on each side.
-        ("cautious", (20, 212.28, 980, 787.72), (20, None, None, None)),
+        ("cautious", (12, 212.28, 988, 787.72), (12, None, None, None)),
         # $950, and 0.445% of 3 × $50 on each side. Without a deposit: 14,610 orders of $100, at 0.445%.
         ("balanced", (951.34, 951.34, 48.66, 48.66), (6504.08, None, None, None)),
         # $975, and 5.047% of 8 × $25 on each side.

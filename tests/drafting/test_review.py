@@ -59,6 +59,28 @@ def test_the_largest_pakt():
     assert not any(example["binds_first"] for example in scoped)
 
 
+@pytest.mark.parametrize(
+    ("kind", "lost"), [("daily_loss_cap", "$98.98 today"), ("total_loss_cap", "$298.98 two days ago")]
+)
+def test_a_loss_cap_is_shown_at_its_limit_and_a_cent_past_it(kind, lost):
+    bundle = checked(edited("perps-agent", total_loss_cap={"max_usd_micro": 300_000_000}))
+    at_limit, past_limit = (example for example in bundle["examples"] if example["constraint"] == kind)
+    # $20, with a stop 0.1% away that may slip by 5%.
+    assert at_limit["description"] == f"An open that could cost $1.02 to close, after a loss of {lost}"
+    assert (at_limit["verdict"], past_limit["violations"]) == ("SIGNED_NOT_SUBMITTED", [kind])
+
+
+def test_the_review_admits_what_the_limits_do_not_mean():
+    summary = review(load_draft("perps-agent"))["summary"]
+    [exits] = [line for line in summary["allowed"] if line.startswith("Exits")]
+    assert "may slip further" in exits
+    for caveat in (
+        "floors and ratios apply to each pool",
+        "A withdrawal counts as a loss, and a deposit forgives",
+    ):
+        assert any(caveat in line for line in summary["not_allowed"])
+
+
 def test_a_looser_scoped_cap_is_shown_to_be_bound_by_the_unscoped_one():
     draft = load_draft("balanced")
     draft["constraints"].append({"kind": "trade_size_cap", "scope": ref(1), "max_usd_micro": 200_000_000})

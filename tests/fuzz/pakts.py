@@ -93,12 +93,18 @@ class AgentConfigs(Drafts):
         ("min_equity_usd", "equity_floor", "floor_usd_micro", 10**6),
         ("min_distance_to_liquidation_pct", "liquidation_distance", "min_bps", 100),
         ("max_funding_rate_bps_against", "funding_rate_cap", "max_micro_per_hour", 100),
+        ("max_daily_loss_usd", "daily_loss_cap", "max_usd_micro", 10**6),
+        ("max_total_loss_usd", "total_loss_cap", "max_usd_micro", 10**6),
     )
 
     def __init__(self, directory):
         super().__init__(directory)
         numbers = dict(
-            zip((row[0] for row in self._LIMITS), (5, 250.5, "1000", 5000, "0.01", 7.5, 1), strict=True)
+            zip(
+                (row[0] for row in self._LIMITS),
+                (5, 250.5, "1000", 5000, "0.01", 7.5, 1, 75.5, "300"),
+                strict=True,
+            )
         )
         rest = {"allowed_sides": ["long"], "require_stop_loss": False, "valid_until": str(2**40)}
         rest["builder_code"] = {"address": BUILDER, "fee_tenths_bp": 5}

@@ -129,6 +129,9 @@ def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, t
             LOSS_CAP,
         ):
             expect(tab.locator("#request")).to_contain_text(shown)
+        losses = tab.locator(".review .plain li")
+        expect(losses.nth(0)).to_contain_text("By trading: in a day, up to $125.50 (daily_loss_cap)")
+        expect(losses.nth(1)).to_contain_text("Beyond that")
         shoot(tab, "activate")
 
         expect(visit(link).locator("#notices")).to_contain_text("has been used")
@@ -167,7 +170,8 @@ def report(trader, intent, reason):
 
 
 def test_the_page_shows_the_account_then_disables_and_revokes(sandbox, visit, tmp_path):
-    trader = sandbox.add_trader(drafting.scaled(sandbox.draft("balanced"), factor=20), deposit=2000)
+    draft = drafting.scaled(balanced(daily_loss_cap={"max_usd_micro": 10_000_000}), factor=20)
+    trader = sandbox.add_trader(draft, deposit=2000)
     report(trader, trader.order(leg(BTC, "0.03", 60000)), "Funding turned negative while the range held.")
     report(trader, trader.order(leg(ETH, "0.5", 3000, is_buy=False)), "Hedging the BTC long.")
     sandbox.clock.advance(40)
@@ -182,6 +186,7 @@ def test_the_page_shows_the_account_then_disables_and_revokes(sandbox, visit, tm
         gauges = trader.account.context().context.headroom
         bars = tab.get_by_role("progressbar").evaluate_all("bars => bars.map((bar) => bar.value)")
         assert bars == [gauge.used_bps for gauge in gauges if gauge.kind != "trade_size_cap"] and any(bars)
+        expect(tab.locator(".gauges li", has_text="Daily loss cap")).to_contain_text("the cap is $200")
         shoot(tab, "owner-page")
         tab.set_viewport_size({"width": 390, "height": 800})
         tab.emulate_media(color_scheme="dark")

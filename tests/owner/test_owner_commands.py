@@ -139,7 +139,8 @@ def test_typed_data_is_written_out_and_signatures_passed_back(sandbox, tmp_path)
     assert first.owner_key is None and first.proposer_key != sandbox.trader.profile.proposer_key
 
     account = sandbox.connection.account(first.owner)
-    [cap] = [each for each in active_pakt(account).pakt.constraints if each.kind == "trade_size_cap"]
+    # The default template's $100, on a deposit of $2,000.
+    [cap] = [each for each in active_pakt(account).pakt.constraints if each.kind == "daily_loss_cap"]
     assert cap.max_usd_micro == 200 * USD
     with running(sandbox, out, "disable", "--yes", "--typed-data", messages) as command:
         answer_request(command, owner.key)

@@ -28,7 +28,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="your new profile; if it exists, carry on with it",
     )
-    add("--pakt", default="balanced", metavar="FILE_OR_TEMPLATE", help="the limits (default: balanced)")
+    add("--pakt", default="perps-agent", metavar="FILE_OR_TEMPLATE", help="the limits (default: %(default)s)")
     add(
         "--kind",
         choices=("delegated", "wallet"),

@@ -91,7 +91,7 @@ def activation(
         facts,
         [*([] if proposer else [NO_PROPOSER]), *upgrade_warnings(enclave), *warnings, *summary["warnings"]],
         [
-            Section("Most you can lose", "plain", [summary["max_loss"]]),
+            Section("Most you can lose", "plain", summary["max_loss"].splitlines()),
             Section("Allowed", "allowed", summary["allowed"]),
             Section("Not allowed", "forbidden", summary["not_allowed"]),
             Section("Your wallet will show these limits", "plain", limits_text(pakt, proposer or b"")),

@@ -1,6 +1,7 @@
 """Loss caps: how far equity may be below its peak once everything is closed at the worst allowed prices."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated
 
 from pakt_enclave.artifact.fields import HYPERLIQUID, Uint
@@ -35,12 +36,13 @@ class LossCap(Bound[PerpCase]):
         rounded = ceil_div(actual, CENT) * CENT
         return dollars(actual if actual <= self.limit() < rounded else rounded)
 
-    def examples(self, base: Sample) -> Iterable[Example]:
+    def examples_after_a_fall(self, base: Sample, when: str) -> Iterable[Example]:
+        cost = ceil_div(base.cost_to_leave, CENT) * CENT
         lost = whole_cents(self.limit() - base.cost_to_leave)
-        order = f"An open that could cost {dollars(base.cost_to_leave)} to close"
-        yield base.at_limit(f"{order}, after a loss of {dollars(lost)}", lost=lost, position=0)
+        order = f"An open that could cost {dollars(cost)} to close, after a loss of"
+        yield base.at_limit(f"{order} {dollars(lost)} {when}", lost=lost, position=0)
         more = max(0, lost + CENT)
-        yield base.past_limit(f"{order}, after a loss of {dollars(more)}", lost=more, position=0)
+        yield base.past_limit(f"{order} {dollars(more)} {when}", lost=more, position=0)
 
 
 class DailyLossCap(LossCap, number=24, kind="daily_loss_cap"):
@@ -67,6 +69,9 @@ class DailyLossCap(LossCap, number=24, kind="daily_loss_cap"):
             f" highest of the last 24 hours, counting the cost of closing. {_CAVEAT}"
         )
 
+    def examples(self, base: Sample) -> Iterable[Example]:
+        return self.examples_after_a_fall(base, "today")
+
 
 class TotalLossCap(LossCap, number=25, kind="total_loss_cap"):
     max_usd_micro: Annotated[int, Uint(64, 1)]
@@ -88,6 +93,9 @@ class TotalLossCap(LossCap, number=25, kind="total_loss_cap"):
             not_allowed=f"New risk that could bring equity more than {dollars(self.max_usd_micro)} under its"
             f" highest since you activated this Pakt, counting the cost of closing. {_CAVEAT}"
         )
+
+    def examples(self, base: Sample) -> Iterable[Example]:
+        return self.examples_after_a_fall(replace(base, lost_days_ago=2), "two days ago")
 
 
 def equity_at_exit_usd_micro(case: PerpCase) -> int:

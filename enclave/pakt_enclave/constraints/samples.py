@@ -36,8 +36,9 @@ class Sample:
     recent_actions: int = 0
     recent_exits: int = 0
     recent_open_volume: int = 0
-    # How far equity has just fallen from its highest.
+    # How far equity has fallen from its highest.
     lost: int = 0
+    lost_days_ago: int = 0
     # What closing the base sample's order could cost, at the worst price that the Pakt allows.
     cost_to_leave: int = 0
     # Against the order's side.

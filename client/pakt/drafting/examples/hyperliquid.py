@@ -193,8 +193,9 @@ def _usage(policy: Policy, sample: Sample) -> Usage:
         NOW_MS,
         sample.recent_open_volume,
     )
-    dexes = dexes_of(policy.assets)
-    usage.on_hyperliquid(policy.chain).equity.see(
-        None if dexes is None else tuple(sorted(dexes)), sample.equity + sample.lost, NOW_MS
-    )
+    dexes, fell_ms = dexes_of(policy.assets), NOW_MS - sample.lost_days_ago * windows.DAY_MS
+    for equity in (sample.equity + sample.lost, sample.equity):
+        usage.on_hyperliquid(policy.chain).equity.see(
+            None if dexes is None else tuple(sorted(dexes)), equity, fell_ms
+        )
     return usage

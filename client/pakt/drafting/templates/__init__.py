@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 TEMPLATES = {
-    "cautious": "BTC and ETH, $75 an order, $300 in all, no borrowing; daily loss cap $20, equity floor $800",
+    "cautious": "BTC and ETH, $75 an order, $300 in all, no borrowing; daily loss cap $12, equity floor $800",
     "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; no loss cap, equity floor $50",
     "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity; daily loss cap $500, equity floor $25",
     "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; daily loss cap $100",
