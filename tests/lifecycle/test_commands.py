@@ -6,44 +6,18 @@ import shutil
 import sys
 
 import pytest
-from eth_account import Account
 
 from pakt import owner
 from pakt.connection import Connection
-from pakt.profile import Governance, Profile
+from pakt.profile import Profile
 from pakt_host.home import Home
 from pakt_proto.faults import Fault
 from pakt_simulator.sandbox import Sandbox
-from pakt_simulator.trader import leg
 from tests.attestation.test_pccs import AUTHORITY, pccs  # noqa: F401
-from tests.kit import BTC, balanced, run_pakt
+from tests.kit import balanced
+from tests.lifecycle.lifecycle_kit import GOVERNANCE, GOVERNORS, buy, deployment, refused, served_by
 
-GOVERNORS = [Account.create() for _ in range(3)]
-GOVERNANCE = Governance(keys=[each.address for each in GOVERNORS], threshold=2, delay_secs=600)
 NEW = "ab" * 32
-
-
-def deployment(*arguments):
-    done = run_pakt("deployment", *arguments, "--json")
-    assert done.returncode == 0, done.stdout
-    return done.json
-
-
-def refused(status, *arguments):
-    done = run_pakt("deployment", *arguments, "--json")
-    assert done.returncode == status, done.stdout
-    return done.json["error"]["message"]
-
-
-def served_by(host, sandbox, trader, **pins):
-    """The same trader, through another host."""
-    profile = trader.profile.changed(host=host.address, **pins)
-    connection = sandbox._stack.enter_context(Connection(profile, sandbox.clock))
-    return type(trader)(sandbox, profile, connection.account(), trader.proposer, trader.root)
-
-
-def buy(trader):
-    return trader.propose(trader.order(leg(BTC, "0.0005", 60_000)))
 
 
 def trader_with_one_of_two_orders_used(sandbox):
