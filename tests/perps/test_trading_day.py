@@ -11,6 +11,8 @@ CONFIG = {
     "max_position_size_usd": 300,
     "max_open_volume_per_day_usd": 1200,
     "min_equity_usd": 500,
+    # Wide enough that the fall below the floor is refused by the floor alone.
+    "max_daily_loss_usd": 1000,
 }
 
 
