@@ -3,7 +3,7 @@ import pytest
 from pakt_simulator.sandbox import Sandbox
 
 
-@pytest.fixture(scope="session", autouse=True)
+@pytest.fixture(scope="module", autouse=True)
 def private_state(tmp_path_factory):
     """A disable's marks go here, and not to the home of whoever runs the tests."""
     with pytest.MonkeyPatch.context() as patch:
