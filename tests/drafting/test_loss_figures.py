@@ -98,6 +98,11 @@ def test_the_review_leads_with_them():
     )
 
 
+def test_it_says_which_deposit_they_are_for():
+    assert lines(load_draft("usdt-gateway"), "12.5")[-1] == "These figures are for an account of $12.50."
+    assert not any("are for an account" in line for line in lines(load_draft("balanced"), None))
+
+
 def test_beyond_that_names_only_what_can_happen_under_this_pakt():
     with_stops, without = lines(load_draft("perps-agent"))[1], lines(load_draft("balanced"))[1]
     for cause in ("fills in part", "full 10%", "Such a trigger costs $50 more"):

@@ -296,6 +296,9 @@ def test_a_stated_deposit_does_not_hide_what_the_account_can_lose(sandbox):
         step = candidate(profile, trader.account, source, trader.proposer, deposit_usd).step
         return step.card.sections[0].lines[0]
 
-    assert " of $50,000)" in most_lost(trader.profile, 910)
-    assert " of $60,000)" in most_lost(trader.profile, 60_000)
-    assert "(" not in most_lost(trader.profile.changed(hyperliquid_url=None), 910)
+    for understated in (910, None):
+        assert "In all, up to $49,951.34" in most_lost(trader.profile, understated)
+    assert "In all, up to $59,951.34" in most_lost(trader.profile, 60_000)
+    assert "In all, up to all but $48.66" in most_lost(trader.profile.changed(hyperliquid_url=None), 910)
+    sandbox.venue.set_equity(trader.user, 0)
+    assert "In all, up to all but $48.66" in most_lost(trader.profile, None)

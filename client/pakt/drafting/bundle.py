@@ -131,7 +131,7 @@ def _small_cap_warnings(policy: Policy) -> Iterator[str]:
     unit = "its unit is a millionth of a dollar"
     for constraint in policy.constraints:
         if isinstance(constraint, LossCap):
-            if constraint.max_usd_micro < _VENUE_MINIMUM_ORDER * worst_costs(policy).leaving:
+            if constraint.limit() < _VENUE_MINIMUM_ORDER * worst_costs(policy).leaving:
                 yield f"{constraint.kind} is under what it could cost to leave a position of {smallest}; {unit}"
         elif getattr(constraint, "max_usd_micro", NEVER) < _VENUE_MINIMUM_ORDER:
             yield f"{constraint.kind} is under {smallest}; {unit}"

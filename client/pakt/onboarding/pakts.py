@@ -86,10 +86,9 @@ def candidate(
 ) -> Candidate:
     """The source with this account's keys and the pinned attestor's. A template is scaled to the deposit."""
     draft, clock = source.draft, account.connection.clock
-    equity_usd = None if deposit_usd is None else _at_stake(profile, deposit_usd)
     if source.origin == "template":
         if deposit_usd is None:
-            deposit_usd = equity_usd = _equity(profile, draft)
+            deposit_usd = _equity(profile, draft)
         draft = drafting.scaled(draft, deposit_usd=deposit_usd)
     pakt, artifact = drafting.compile_draft(drafting.with_keys_of(draft, profile))
     require_suitable(profile, pakt)
@@ -100,21 +99,28 @@ def candidate(
         account,
         artifact.canonical_ssz,
         proposer,
-        equity_usd=equity_usd,
+        equity_usd=_at_stake(profile, pakt, deposit_usd),
         registry=registry_of(profile, clock),
         warnings=[_REKEYED] * rekeyed,
     )
     return Candidate(pakt, artifact.root, step)
 
 
-def _at_stake(profile: Profile, deposit_usd: Number) -> Number | None:
-    """An agent may have stated the deposit, and a low one would understate what the owner can lose."""
-    stated = exact(deposit_usd, "deposit_usd")
+def _at_stake(profile: Profile, pakt: Pakt, deposit_usd: Number | None) -> Number | None:
+    """An agent may have stated the deposit, and a low one would understate what the owner can lose.
+
+    None if the funds cannot be read or have yet to arrive: the review then holds for any amount.
+    """
+    stated = exact(deposit_usd or 0, "deposit_usd")
+    if not is_on_hyperliquid(pakt):
+        return None
     try:
         equity = round(Venue(profile).equity(), 2)
     except Fault:
         return None
-    return equity if equity > stated else deposit_usd
+    if equity > stated:
+        return equity
+    return deposit_usd if stated else None
 
 
 def _equity(profile: Profile, template: Json) -> Decimal:

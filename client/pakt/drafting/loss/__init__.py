@@ -5,6 +5,7 @@ from pakt.drafting.loss.figures import rounded_up
 from pakt.drafting.values import Json, json_integer
 from pakt_enclave.artifact.fields import ETHEREUM
 from pakt_enclave.policy import Policy
+from pakt_enclave.units import dollars
 
 
 def loss_summary(policy: Policy, equity: int | None, now_ms: int) -> Json:
@@ -17,6 +18,7 @@ def loss_summary(policy: Policy, equity: int | None, now_ms: int) -> Json:
         "further_daily_loss_usd_micro": loss.beyond.day,
         "further_loss_usd_micro": loss.beyond.in_all,
     }
-    return {"max_loss": "\n".join(loss.lines)} | {
+    basis = [] if equity is None else [f"These figures are for an account of {dollars(equity)}."]
+    return {"max_loss": "\n".join([*loss.lines, *basis])} | {
         key: None if amount is None else json_integer(rounded_up(amount)) for key, amount in amounts.items()
     }
