@@ -131,8 +131,8 @@ def test_a_retry_of_an_activation_says_whether_it_still_holds(sandbox):
 
 @pytest.fixture
 def own_sandbox(tmp_path):
-    """For a test that moves the clock or the epoch."""
-    with Sandbox(tmp_path / "sandbox") as running:
+    """For a test that moves the clock or the epoch. It has production's cache and weight budget."""
+    with Sandbox(tmp_path / "sandbox", metered=True, fact_lifetime_ms=None) as running:
         yield running
 
 
