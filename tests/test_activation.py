@@ -13,6 +13,7 @@ from pakt import Fault, drafting, owner
 from pakt.connection import Connection
 from pakt_attestation.receipts import verify_lines
 from pakt_proto import typed_data
+from pakt_proto.v1.pakt_service_pb2 import ActivatePaktRequest
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.party import Party, pakt_command
 from pakt_simulator.sandbox import Sandbox
@@ -81,6 +82,19 @@ def test_text_that_differs_from_the_pakt_in_one_digit_is_refused(sandbox):
         with pytest.raises(Fault, match=r"invalid_request: activation\.limits is not the Pakt's text"):
             owner.submit_activation(trader.account, signed_activation(trader, draft, limits=limits))
     assert owner.submit_activation(trader.account, signed_activation(trader, draft)).status == "ACTIVATED"
+
+
+def test_the_host_refuses_a_malformed_token_or_endless_text(sandbox):
+    trader = sandbox.add_trader(None)
+    endless, short_token = signed_activation(trader, minimal()), signed_activation(trader, minimal())
+    endless.limits.extend([""] * 100_000)
+    short_token.token = bytes(31)
+    for activation, cause in (
+        (endless, "lines, over the limit of 300"),
+        (short_token, "token must be 32 bytes"),
+    ):
+        with pytest.raises(Fault, match=cause):
+            sandbox.connection.host.ActivatePakt(ActivatePaktRequest(activation=activation))
 
 
 @pytest.mark.parametrize("proposer", [b"", bytes(20)])

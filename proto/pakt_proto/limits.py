@@ -19,5 +19,7 @@ MAX_NESTING = 200
 MAX_LABEL_BYTES = 64
 MAX_INTENT_BYTES = 32 * 1024
 MAX_PAKT_BYTES = 128 * 1024
+# Of an activation's text. A Pakt has one for each of at most 256 constraints, and a few more.
+MAX_TEXT_LINES = 300
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_FRAME_BYTES = 32 * 1024 * 1024

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from operator import call
 from typing import Any
 
-from pakt_proto.faults import require_length
+from pakt_proto.faults import invalid, require_length
+from pakt_proto.limits import MAX_TEXT_LINES
 from pakt_proto.signing import keccak
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.proposal_pb2 import Proposal
@@ -114,6 +115,10 @@ def activation(deployment: bytes, environment: str, account: bytes, request: Act
     )
     if not request.token:
         return TypedData(_TOKENLESS_ACTIVATION, *values)
+    if len(request.limits) > MAX_TEXT_LINES:
+        raise invalid(
+            f"activation.limits has {len(request.limits)} lines, over the limit of {MAX_TEXT_LINES}"
+        )
     token = require_length(request.token, 32, "activation.token")
     return TypedData(_ACTIVATION, list(request.limits), *values, token)
 
