@@ -39,7 +39,7 @@ def request(root, *, size="0.001", price="60000", legs=1, **extra):
         "grouping": "na",
         "vault_address": None,
     }
-    order |= {"nonce": now, "expires_after_ms": now + 120_000, **extra}
+    order |= {"nonce": now, "expires_after_ms": now + 50_000, **extra}
     return {"pakt_root": root, "intent": {"kind": "prepared_hyperliquid_order", "order": order}}
 
 
