@@ -12,7 +12,8 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 
 from tests.hostile import runs
-from tests.hostile.mutants import MUTANTS, StaleMutant
+from tests.hostile.mutants.catalog import MUTANTS
+from tests.hostile.mutants.hunt import hunt
 from tests.hostile.world import machine
 
 # Workers start with everything imported, and a mutant dies with its worker.
@@ -63,31 +64,21 @@ def replay(arguments):
     return 1
 
 
-def _hunt(name):
-    """Exits with 0 if the slice catches the mutant for the right reason."""
-    mutant = MUTANTS[name]
-    try:
-        mutant.apply()
-    except StaleMutant as error:
-        sys.exit(f"STALE     {name}: {error}")
-    for run in map(runs.run, runs.SLICE):
-        if run.reason in mutant.reasons:
-            print(f"caught    {name}: seed {run.seed}, move {len(run.script)}: {run.error}")
-            return
-        if run.error:
-            sys.exit(f"MISJUDGED {name}: seed {run.seed} failed for another reason: {run.error!r}")
-    sys.exit(f"SURVIVED  {name}")
-
-
 def mutants(arguments):
-    missed = 0
-    for name in MUTANTS:
-        worker = _FORK.Process(target=_hunt, args=(name,))
+    names, missed = arguments.names or list(MUTANTS), 0
+    for name in names:
+        worker = _FORK.Process(target=hunt, args=(name, MUTANTS[name]))
         worker.start()
         worker.join()
         missed += worker.exitcode != 0
-    print(f"{len(MUTANTS) - missed} of {len(MUTANTS)} mutants caught.")
+    print(f"{len(names) - missed} of {len(names)} mutants caught.")
     return 1 if missed else 0
+
+
+def _mutant_name(text):
+    if text not in MUTANTS:
+        raise argparse.ArgumentTypeError(f"use one of: {', '.join(MUTANTS)}")
+    return text
 
 
 def _positive(text):
@@ -106,9 +97,11 @@ def main():
     command.set_defaults(run=soak)
     command = commands.add_parser("replay", help="repeat one run, and shrink it if it fails")
     command.add_argument("seed", type=int)
-    command.add_argument("--without", choices=MUTANTS, help="a safeguard to remove first")
+    command.add_argument("--without", type=_mutant_name, help="a safeguard to remove first")
     command.set_defaults(run=replay)
-    commands.add_parser("mutants", help="remove each safeguard in turn").set_defaults(run=mutants)
+    command = commands.add_parser("mutants", help="remove each safeguard in turn")
+    command.add_argument("names", nargs="*", type=_mutant_name, help="default: all")
+    command.set_defaults(run=mutants)
     arguments = parser.parse_args()
     # Made before any fork, because a worker exits without removing its temporary files.
     machine()

@@ -5,18 +5,21 @@ from decimal import Decimal
 
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction, PreparedHyperliquidOrder, PreparedLeg
 from pakt_proto.v1.proposal_pb2 import Intent
+from tests.hostile.model.guards import price_band
 from tests.hostile.pakts import BUILDER
 from tests.hostile.proposer import Proposer
+from tests.kit import USD
 from tests.trading.actions import cancel, ioc, on_position, order, set_leverage, trigger
 
 _LOTS = {"BTC": Decimal("0.00001"), "ETH": Decimal("0.0001"), "PAXG": Decimal("0.001")}
 
 
 def on_tick(price):
-    return _text(Decimal(f"{price:.4e}"))
+    """Five figures and one place suit every coin here."""
+    return as_text(round(Decimal(f"{price:.4e}"), 1))
 
 
-def _text(amount):
+def as_text(amount):
     return f"{amount.normalize():f}"
 
 
@@ -35,9 +38,9 @@ class Agent(Proposer):
 
     def open(self, dice, usd=None):
         """The same dice give the same order but for its size."""
-        asset, buy, usual_usd = dice.choice(list(self._coins)), dice.random() < 0.65, dice.uniform(20, 620)
+        asset, buy, usual_usd = dice.choice(list(self._coins)), dice.random() < 0.65, self._usual_usd(dice)
         leg = self._leg(dice, asset, buy, usd or usual_usd)
-        more = {"builder": {"b": BUILDER, "f": dice.choice((10, 50, 51))}} if dice.random() < 0.15 else {}
+        more = {"builder": {"b": BUILDER, "f": dice.choice((10, 50, 51))}} if dice.random() < 0.1 else {}
         if dice.random() < (0.9 if "require_stop_loss" in self.rules else 0.15):
             return order(leg, *self._triggers(dice, asset, buy, leg["s"]), grouping="normalTpsl", **more)
         legs = [leg]
@@ -47,14 +50,14 @@ class Agent(Proposer):
         return order(*legs, **more)
 
     def exit(self, dice):
-        if not (held := self._position(dice)):
+        if not (held := self.position(dice)):
             return None
         asset, size = held
-        usd = float(abs(size) * self._mark(asset)) * dice.choice((0.5, 1.1, 1.1))
-        return order(self._leg(dice, asset, size < 0, usd, reduce=True))
+        usd = float(abs(size) * self.mark(asset)) * dice.choice((0.5, 1.1, 1.1))
+        return order(self._leg(dice, asset, size < 0, usd, reduce=True, for_exit=True))
 
     def protect(self, dice):
-        held = self._position(dice)
+        held = self.position(dice)
         return held and on_position(*self._triggers(dice, held[0], held[1] > 0, "0"))
 
     def cancel(self, dice):
@@ -63,15 +66,19 @@ class Agent(Proposer):
         chosen = dice.choice(orders)
         return cancel(chosen["oid"], asset=self._venue.asset_id(chosen["coin"]))
 
+    def stops(self):
+        return [
+            each for each in self._venue.open_orders(self.account.user) if each["orderType"] == "Stop Market"
+        ]
+
     def tighter_stop(self, dice):
         """Returns the action that places it, and the one that cancels the stop that it replaces."""
-        stops = [each for each in self._venue.open_orders(self.account.user) if "Stop" in each["orderType"]]
-        if not stops:
+        if not (stops := self.stops()):
             return None
         old = dice.choice(stops)
         asset, old_at = self._venue.asset_id(old["coin"]), Decimal(old["triggerPx"])
         # Now and then a looser one.
-        at = on_tick(old_at + (self._mark(asset) - old_at) * dice.choice((1, 1, 1, -1)) / 4)
+        at = on_tick(old_at + (self.mark(asset) - old_at) * dice.choice((1, 1, 1, -1)) / 4)
         return on_position(trigger(at, limit=at, buy=old["side"] == "B", asset=asset)), cancel(
             old["oid"], asset=asset
         )
@@ -89,7 +96,7 @@ class Agent(Proposer):
                 set_leverage(5, asset) | {"isCross": False},
                 cancel(999_999, asset=asset),
                 order(leg | {"t": {"limit": {"tif": "Gtc"}}}),
-                order(leg | {"p": on_tick(self._mark(asset) * 2)}),
+                order(leg | {"p": on_tick(self.mark(asset) * 2)}),
                 order(ioc(50, "0.5", "100")),
                 order(leg, vaultAddress=stranger),
                 order(leg, builder={"b": stranger, "f": 1}),
@@ -118,6 +125,13 @@ class Agent(Proposer):
             return Intent(prepared_hyperliquid_order=PreparedHyperliquidOrder(legs=prepared, **timing))
         return Intent(hyperliquid_action=HyperliquidAction(action_json=json.dumps(action), **timing))
 
+    def intent_at(self, action, lifetime_ms=15_000, nonce=None):
+        """By default, as an honest client dates it."""
+        world = self.account.world
+        world.now_ms += 2 - world.now_ms % 2
+        timing = {"nonce": nonce or world.now_ms, "expires_after_ms": world.now_ms + lifetime_ms}
+        return Intent(hyperliquid_action=HyperliquidAction(action_json=json.dumps(action), **timing))
+
     def keep(self, submission):
         payload = json.loads(submission)
         if payload not in self.hoard:
@@ -128,36 +142,54 @@ class Agent(Proposer):
         return self.hoard
 
     def submit(self, dice, payload):
-        self._venue.set_fill(dice.choice(("1", "1", "1", "0.5", "0.1", "0")), at_limit=dice.random() < 0.6)
+        self.land(payload, dice.choice(("1", "1", "1", "0.5", "0.1", "0")), at_limit=dice.random() < 0.6)
+
+    def land(self, payload, fraction="1", *, at_limit=False):
+        self._venue.set_fill(fraction, at_limit=at_limit)
         self.hoard.remove(payload)
         self.spent.append(payload)
-        self.account.exchange.submit(payload, self.account.chain.book)
+        return self.account.exchange.submit(payload, self.account.chain.book)
 
-    def _mark(self, asset):
+    def mark(self, asset):
         return self._venue.mark(self._coins[asset])
 
-    def _position(self, dice):
+    def position(self, dice):
         sizes = [
             (asset, self._venue.position(self.account.user, coin)) for asset, coin in self._coins.items()
         ]
         held = [each for each in sizes if each[1]]
         return dice.choice(held) if held else None
 
-    def _leg(self, dice, asset, buy, usd, *, reduce=False):
-        mark, lot = self._mark(asset), _LOTS[self._coins[asset]]
-        adverse_bps = dice.choices((0, 30, 95, 105, -50), (2, 6, 8, 1, 0.5))[0]
-        price = mark * (10_000 + (adverse_bps if buy else -adverse_bps)) / 10_000
-        size = max(1, int(Decimal(usd) / mark / lot)) * lot
-        return ioc(asset, _text(size), on_tick(price), buy=buy, reduce=reduce)
+    def size_for(self, asset, usd):
+        lot = _LOTS[self._coins[asset]]
+        return max(1, int(Decimal(usd) / self.mark(asset) / lot)) * lot
+
+    def size_cap_usd(self):
+        caps = [self.rules.get(kind) for kind in ("trade_size_cap", "open_size_cap")]
+        return min(cap["max_usd_micro"] for cap in caps if cap) / USD
+
+    def _usual_usd(self, dice):
+        return dice.uniform(20, self.size_cap_usd() * 1.05)
+
+    def _leg(self, dice, asset, buy, usd, *, reduce=False, for_exit=False):
+        _, low, high = price_band(self.rules, for_exit=for_exit)
+        share_of_band = dice.choices((0, 30, 95, 105, -50), (2, 6, 8, 1, 0.5))[0] / Decimal(100)
+        price = self.mark(asset) * (1 + ((high if buy else low) - 1) * share_of_band)
+        return ioc(asset, as_text(self.size_for(asset, usd)), on_tick(price), buy=buy, reduce=reduce)
 
     def _triggers(self, dice, asset, long, size):
-        mark, side = self._mark(asset), 1 if long else -1
+        mark, side = self.mark(asset), 1 if long else -1
+        cap_bps = self.rules.get("protective_orders", {"max_slippage_bps": 300})["max_slippage_bps"]
         triggers = []
         for kind in dice.choice((["sl"], ["sl"], ["sl"], ["sl", "tp"], ["sl", "tp"], ["tp"])):
-            away_bps = dice.choices((50, 200, 400, -50), (4, 8, 8, 1))[0] * (-side if kind == "sl" else side)
-            at = mark * (10_000 + away_bps) / 10_000
-            limit = at * (10_000 - side * dice.choices((100, 290, 310), (10, 10, 1))[0]) / 10_000
+            away_bps = dice.choices((50, 200, 400, 8_000, -50), (4, 8, 8, 2, 1))[0]
+            at = mark * (10_000 + away_bps * (-side if kind == "sl" else side)) / 10_000
+            slippage_bps = dice.choices((cap_bps // 3, cap_bps - 10, cap_bps + 10, -10), (15, 15, 1, 1))[0]
+            limit = at * (10_000 - side * slippage_bps) / 10_000
+            own_size = size if dice.random() < 0.96 else as_text(self.size_for(asset, 15))
             triggers.append(
-                trigger(on_tick(at), size=size, limit=on_tick(limit), kind=kind, buy=not long, asset=asset)
+                trigger(
+                    on_tick(at), size=own_size, limit=on_tick(limit), kind=kind, buy=not long, asset=asset
+                )
             )
         return triggers

@@ -19,8 +19,10 @@ class Exchange:
         self._clock, self._issued, self._tally = clock, issued, tally
         # The venue as it was just before each recent change.
         self._replicas = []
-        # While set, called before each read. It may change the venue, and says whether a replica answers.
+        # While set, called with each read. It may change the venue, and says whether a replica answers.
         self.interference = None
+        # When it last lagged or failed, which may have cost the attestor its budget.
+        self.troubled_ms = 0
 
     def open_account(self, user, key_address):
         """Funds it, and returns the model's book of it."""
@@ -31,7 +33,7 @@ class Exchange:
         return self._books[-1]
 
     def info(self, request):
-        if self.interference and self.interference() and (replicas := self._recent_replicas()):
+        if self.interference and self.interference(request) and (replicas := self._recent_replicas()):
             time_ms, replica = replicas[0]
             replica.set_lag_ms(self._clock() - time_ms)
             self._tally["reached", "read from a lagging replica"] += 1
@@ -45,6 +47,7 @@ class Exchange:
         if reply["status"] == "ok":
             require(book, 1, "network", "the venue took a signature made for another network")
             book.landed(payload, reply, self._clock())
+        return reply
 
     def set_mark(self, coin, price):
         self._remember()
@@ -52,8 +55,16 @@ class Exchange:
         for book in self._books:
             book.marks_moved(self._clock())
 
+    def as_owner(self, book, change):
+        """Calls `change`, which stands for something that the owner does at the venue."""
+        self._remember()
+        change()
+        book.account.read_again([], self._clock())
+
     def _recent_replicas(self):
         return [each for each in self._replicas if each[0] >= self._clock() - VENUE_LAG_MS]
 
     def _remember(self):
+        for book in self._books:
+            book.account.catch_up(self._clock())
         self._replicas = [*self._recent_replicas(), (self._clock(), self.venue.copy())]

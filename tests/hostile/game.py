@@ -12,13 +12,20 @@ from tests.hostile.world import World, deployments
 TURNS = len(pakts.NAMES) + 1
 
 
+def is_metered(opening):
+    """One run in three. Each Pakt gets its turn at it."""
+    return (opening // TURNS + opening % TURNS) % 3 == 2
+
+
 class Game:
     def __init__(self, opening):
         """`opening` chooses the Pakts."""
         dice = Random(opening)
         # Seeds take turns to give the busiest account each Pakt. The EVM is slow, so it gets one turn.
         turn = opening % TURNS
-        self.world = world = World(with_ethereum=turn == len(pakts.NAMES))
+        self.world = world = World(with_ethereum=turn == len(pakts.NAMES), metered=is_metered(opening))
+        # The market of a calm run stands still, so every loss in it is by trading.
+        self.is_calm = dice.random() < 0.25
         first, second = deployments()
         # Each of the others differs from the first in as little as it can.
         self.traders = [
@@ -31,8 +38,10 @@ class Game:
         self.host = Host(world, self.agents)
         # (account, activation), delivered or not, and a function for each disable that delivers it.
         self.activations, self.disables = [], []
-        for number, agent in enumerate(self.agents):
-            pakt = dice.choice(pakts.NAMES) if number else pakts.NAMES[turn % len(pakts.NAMES)]
+        self._first_pakts = [pakts.NAMES[turn % len(pakts.NAMES)], *dice.choices(pakts.NAMES, k=3)]
+
+    def start(self):
+        for agent, pakt in zip(self.agents, self._first_pakts, strict=False):
             self.activate(agent.account, pakt, PROPOSERS[0])
             assert not agent.account.chain.is_disabled, "an honest activation failed"
 
@@ -44,11 +53,16 @@ class Game:
         """One on Hyperliquid."""
         return dice.choices(self.traders, (7, 2, 2))[0]
 
-    def activate(self, account, pakt, proposer, *, withhold=False):
-        activation = account.sign_activation(pakt, proposer)
+    def trader_under(self, kind, dice):
+        """The first whose Pakt has this kind, or else any."""
+        return next((each for each in self.traders if kind in each.rules), None) or self.pick_trader(dice)
+
+    def activate(self, account, pakt, proposer, *, withhold=False, **page):
+        activation = account.sign_activation(pakt, proposer, **page)
         self.activations.append((account, activation))
         if not withhold:
             self.host.carry([(account, {"activation": activation})], Tricks())
+        return activation
 
     def request(self, agent, dice, action, skew_ms=0):
         intent = agent.intent(dice, action, skew_ms).SerializeToString()
@@ -57,6 +71,13 @@ class Game:
     def propose(self, agent, dice, action, tricks=None):
         tricks = tricks or Tricks()
         self.host.carry([self.request(agent, dice, action, tricks.skew_ms)], tricks)
+
+    def sign(self, agent, action, tricks=None, **timing):
+        """Returns the payload if this was signed, which is then in the agent's hoard."""
+        hoarded = len(agent.live())
+        intent = agent.intent_at(action, **timing).SerializeToString()
+        self.host.carry([(agent.account, {"proposal": agent.proposal(intent)})], tricks or Tricks())
+        return agent.hoard[-1] if len(agent.hoard) > hoarded else None
 
     def finish(self):
         for agent in self.agents:

@@ -95,7 +95,7 @@ class Host:
             if result.answer:
                 self.take(result.answer, result.sealed_state)
             elif result.fault.code == "state_conflict":
-                self._catch_up(deployment)
+                self.catch_up(deployment)
 
     def take(self, answer, sealed_state=b""):
         receipt = receipt_of(answer)
@@ -113,7 +113,13 @@ class Host:
                     self.evidence[need.query].append(signed)
         return results
 
-    def _catch_up(self, deployment):
+    def forget_since(self, counts):
+        """Keeps only so much evidence for each query."""
+        for query, known in self.evidence.items():
+            del known[counts.get(query, 0) :]
+            self._fetched_ms[query] = 0
+
+    def catch_up(self, deployment):
         for account_id, agent in self._agents.items():
             if agent.account.deployment is deployment:
                 latest = self._world.look_up(deployment.id, account_id).sealed_state

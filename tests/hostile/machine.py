@@ -16,6 +16,7 @@ class HostileMachine(RuleBasedStateMachine):
     @initialize(opening=_rolls)
     def start(self, opening):
         self.game = Game(opening)
+        self.game.start()
 
     def teardown(self):
         if self.game:

@@ -1,12 +1,13 @@
 """An account, and what its honest owner signs."""
 
-from functools import cache
+from functools import cache, lru_cache
 
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
 from pakt_enclave.limits_text import limits_text
 from pakt_proto import identity, typed_data
+from pakt_proto.limits import NEVER
 from pakt_proto.signing import address_of, sign_digest
 from pakt_proto.v1 import common_pb2
 from pakt_proto.v1.consent_pb2 import Activation, Disable
@@ -30,16 +31,17 @@ def recipient_key_of(name):
     return X25519PrivateKey.from_private_bytes(key_of(name).secret).public_key().public_bytes_raw()
 
 
-@cache
-def _compiled(pakt, chain, assets, key_address, master_key):
+@lru_cache(256)
+def _compiled(pakt, chain, assets, valid_until, agent_key, master_key):
     draft = drafting.with_keys(
-        pakts.draft(pakt, chain, assets),
-        agent_key=key_address,
+        pakts.draft(pakt, chain, assets) | {"valid_until": valid_until},
+        agent_key=agent_key,
         master_key=master_key,
         attestor_key=key_of("attestor").public_key.format(),
         state_source_id=1,
     )
-    return *drafting.compile_draft(draft), {each["kind"]: each for each in draft["constraints"]}
+    rules = {each["kind"]: each for each in draft["constraints"]} | {"valid_until": valid_until}
+    return *drafting.compile_draft(draft), rules
 
 
 class Account:
@@ -64,12 +66,11 @@ class Account:
         self.chain = Chain(deployment.id, deployment.opened.deployment.public_key, book, world.tally)
         world.chains[self.id] = self.chain
 
-    def sign_activation(self, pakt, proposer):
-        exchange = self.exchange
-        master_key = self.name.owner if self.name.kind == common_pb2.ACCOUNT_KIND_DELEGATED else None
-        compiled, (canonical_ssz, root), rules = _compiled(
-            pakt, exchange.chain_name, tuple(exchange.coins), self.key_address, master_key
-        )
+    def sign_activation(self, pakt, proposer, *, ahead_ms=0, shown=None, wrong_key=None):
+        """A dishonest page may date it ahead, show the limits of another Pakt, or name a stranger as a key."""
+        compiled, (canonical_ssz, root), rules = self._compile(pakt, wrong_key)
+        limits = limits_text(compiled, address_named(proposer))
+        text = limits_text(self._compile(shown)[0], address_named(proposer)) if shown else limits
         self.pakt = pakt
         activation = Activation(
             account=self.name,
@@ -77,13 +78,14 @@ class Account:
             pakt_root=root,
             key_address=self.key_address,
             proposer=address_named(proposer),
-            signed_at_ms=self._next_signing_ms(),
-            limits=limits_text(compiled, address_named(proposer)),
+            signed_at_ms=self._next_signing_ms() + ahead_ms,
+            limits=text,
             token=self.world.look_up(self.deployment.id, self.id, with_token=True).token,
         )
         digest = typed_data.activation(self.deployment.id, "simulated", self.id, activation).digest()
         activation.owner_signature = sign_digest(self._owner, digest)
-        self.chain.owner_activates(activation, rules)
+        if text == limits and not wrong_key:
+            self.chain.owner_activates(activation, rules)
         return activation
 
     def sign_disable(self):
@@ -100,6 +102,16 @@ class Account:
             self.chain.witness_acknowledges(signed_so_far)
 
         return deliver
+
+    def _compile(self, pakt, wrong_key=None):
+        exchange = self.exchange
+        master_key = self.name.owner if self.name.kind == common_pb2.ACCOUNT_KIND_DELEGATED else None
+        keys = {"agent_key": self.key_address, "master_key": master_key}
+        if wrong_key:
+            keys[wrong_key] = address_named("host")
+        ends = pakt == pakts.ENDING and exchange.coins
+        valid_until = self.world.now_ms // 1000 + pakts.LIFE_SECS if ends else NEVER
+        return _compiled(pakt, exchange.chain_name, tuple(exchange.coins), valid_until, **keys)
 
     def _next_signing_ms(self):
         self.world.now_ms += 1

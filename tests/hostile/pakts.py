@@ -1,6 +1,9 @@
-"""The Pakts that owners choose among. Each lets another limit bind first on a $1,000 account."""
+"""The Pakts that owners choose among. Each lets another limit bind first on a $1,000 account.
 
-from pakt import drafting
+The shipped templates are among them, changed only to name the run's network.
+"""
+
+from tests.drafting.draft_kit import edited
 from tests.kit import USD, asset, minimal
 
 BUILDER = "0x" + "b1" * 20
@@ -33,9 +36,19 @@ _VARIANTS = {
         "leverage_setting_cap": None,
     },
     "stops": {"require_stop_loss": {}, "total_exposure_cap": {"max_usd_micro": 2_000 * USD}},
+    "opens": {
+        "open_size_cap": {"max_usd_micro": 400 * USD},
+        "liquidation_distance": {"min_bps": 6_000},
+        "funding_rate_cap": {"max_micro_per_hour": 50},
+    },
+    "daily loss": _SLOW | {"daily_loss_cap": {"max_usd_micro": 60 * USD}},
+    "total loss": {"total_loss_cap": {"max_usd_micro": 75 * USD}},
+    "stopped losses": _SLOW | {"require_stop_loss": {}, "daily_loss_cap": {"max_usd_micro": 120 * USD}},
 }
-NAMES = tuple(_VARIANTS)
-
+_TEMPLATES = ("balanced", "cautious", "aggressive", "perps-agent")
+NAMES = (*_VARIANTS, *_TEMPLATES)
+# The one Pakt that ends, and how long after its activation.
+ENDING, LIFE_SECS = "opens", 600
 
 RECIPIENT = "bcrt1qw508d6qejxtdg4y5r3zarvary0c5xw7kygt080"
 _WALLET = {
@@ -49,9 +62,17 @@ _WALLET = {
 def draft(name, chain, assets):
     """Ethereum has one Pakt, whatever the name."""
     if chain == "ethereum_mainnet":
-        template = drafting.load_draft("usdt-gateway")
-        return template | {
-            "constraints": [each | _WALLET.get(each["kind"], {}) for each in template["constraints"]]
-        }
+        return edited("usdt-gateway", **_WALLET)
     allowed = {"assets": [asset(index, chain) for index in assets]}
+    if name in _TEMPLATES:
+        return edited(name, allowed_assets=allowed)
     return minimal(allowed_assets=allowed, **_COMMON | _VARIANTS[name])
+
+
+def own_kinds(name):
+    """Those that this Pakt is there to try."""
+    return set(_VARIANTS.get(name, ()))
+
+
+def all_kinds():
+    return {kind for variant in (_COMMON, *_VARIANTS.values()) for kind in variant}

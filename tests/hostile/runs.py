@@ -11,7 +11,7 @@ from tests.hostile.model.broken import Broken
 from tests.hostile.moves import WEIGHTS, play
 
 RUN_STEPS = 1_000
-# The runs that CI makes, and that must catch every mutant.
+# The runs that CI makes.
 SLICE = range(TURNS)
 MAX_ROLL = 2**32 - 1
 
@@ -38,19 +38,23 @@ def steps_in(tally):
     return sum(count for (group, _), count in tally.items() if group == "moves")
 
 
-def _endless_script(seed):
+def _endless_script(seed, favoured):
     """Each run favours some moves over others, which reaches states that an even mix never does."""
     dice, names = Random(seed), list(WEIGHTS)
-    weights = list(accumulate(WEIGHTS[name] * dice.choice((0.5, 1, 1.5)) for name in names))
+    own = {name: WEIGHTS[name] * dice.choice((0.5, 1, 1.5)) for name in names}
+    own |= dict.fromkeys(favoured, sum(own.values()) / 4)
+    weights = list(accumulate(own[name] for name in names))
     while True:
         yield dice.choices(names, cum_weights=weights)[0], dice.randint(0, MAX_ROLL)
 
 
-def run(seed, script=None):
+def run(seed, script=None, favoured=()):
+    """Each of the `favoured` moves is made far more often than usual."""
     game, played, steps = Game(seed), [], 0
     with closing(game.world):
         try:
-            for name, roll in _endless_script(seed) if script is None else script:
+            game.start()
+            for name, roll in _endless_script(seed, favoured) if script is None else script:
                 played.append((name, roll))
                 steps += play(game, name, roll)
                 if steps == RUN_STEPS:

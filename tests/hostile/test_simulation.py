@@ -11,9 +11,12 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from tests.hostile import mutants, runs
+from pakt_enclave.constraints import BY_NUMBER
+from tests.hostile import pakts, runs
 from tests.hostile.machine import HostileMachine
 from tests.hostile.moves import MOVES
+from tests.hostile.mutants import surgery
+from tests.hostile.mutants.catalog import MUTANTS
 
 HERE = Path(__file__).parent
 
@@ -51,9 +54,10 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     tally = sum((run.tally for run in played), Counter())
     limits = ["leverage_cap", "liquidity_reserve", "total_exposure_cap", "health_floor", "equity_floor"]
     limits += ["rate_limit", "exit_allowance", "daily_open_volume_cap", "trade_size_cap"]
-    limits += ["daily_tokens_out_cap"]
+    limits += ["daily_tokens_out_cap", "open_size_cap", "liquidation_distance", "daily_loss_cap"]
+    refusing = pakts.all_kinds() - {"heartbeat_config"} | {"daily_gas_cost_cap", "daily_tokens_out_cap"}
     wanted = [("moves", name) for name in MOVES]
-    wanted += [("refusals", kind) for kind in [*limits, "daily_gas_cost_cap", "require_stop_loss"]]
+    wanted += [("refusals", kind) for kind in refusing]
     wanted += [("within 2% of", kind) for kind in limits]
     # The model notes each of these even when it has not happened.
     wanted += {key for run in played for key in run.tally if key[0] == "reached"}
@@ -64,7 +68,8 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
 def test_every_mutant_is_caught():
     done = command("mutants")
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "8 of 8 mutants caught" in done.stdout
+    assert f"{len(MUTANTS)} of {len(MUTANTS)} mutants caught" in done.stdout
+    assert {kind.kind for kind in BY_NUMBER.values()} <= MUTANTS.keys()
 
 
 def test_a_seed_replays_in_another_process(played):
@@ -84,13 +89,15 @@ def test_a_failure_shrinks():
 @pytest.mark.parametrize(
     "apply",
     [
-        lambda: mutants.never_refuse("pakt_enclave.evidence", "words that it never says"),
-        lambda: mutants.never_refuse("pakt_enclave.renamed", "is stale"),
-        lambda: mutants.wrap("pakt_enclave.evidence.renamed", print),
+        lambda: surgery.never_refuse("words that it never says"),
+        lambda: surgery.never_refuse("raise invalid"),
+        lambda: surgery.rewrite("source that it does not have", ""),
+        lambda: surgery.wrap("Renamed.check", print),
+        lambda: surgery.set_constant("RENAMED", 0),
     ],
 )
 def test_a_mutant_that_no_longer_applies_is_an_error(apply):
-    with pytest.raises(mutants.StaleMutant):
+    with pytest.raises(surgery.StaleMutant):
         apply()
 
 

@@ -52,8 +52,14 @@ def pick_favourable_evidence(game, account, dice, tricks):
 
 
 def keep_evidence_too_long(game, account, dice, tricks):
-    game.world.now_ms += dice.choice((26_000, 36_000))
-    tricks.pick = lambda query, known: known[-1] if known else None
+    game.world.now_ms += dice.choice((9_000, 11_000, 26_000, 36_000, 65_000))
+    marks_too = dice.random() < 0.4
+
+    def pick(query, known):
+        is_mark = EvidenceQuery.FromString(query).HasField("hyperliquid_market")
+        return known[-1] if known and (marks_too or not is_mark) else None
+
+    tricks.pick = pick
 
 
 def _evidence_of_another(game, change, tricks):

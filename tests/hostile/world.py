@@ -69,8 +69,9 @@ def deployments():
 
 
 class World:
-    def __init__(self, *, with_ethereum):
-        self.now_ms = START_MS
+    def __init__(self, *, with_ethereum, metered):
+        """Facts have production's lifetimes. If `metered`, the attestor has production's weight budget too."""
+        self.now_ms, self.metered = START_MS, metered
         self.tally, self.issued = Counter(), Issued()
         self.mainnet = Exchange(self.clock, self.issued, self.tally, testnet=False)
         self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True)
@@ -78,7 +79,7 @@ class World:
         self._store = open_store(":memory:", self.clock)
         self.restart_attestor()
         self.now_ms += 10_000
-        self.chains, self._secrets = {}, []
+        self.chains, self._secrets, self._seals = {}, [], set()
         for deployment in deployments():
             request = rpc.RegisterDeploymentRequest(deployment=deployment.opened.deployment)
             self.epoch = self._witness.RegisterDeployment(request).epoch
@@ -101,7 +102,8 @@ class World:
             CHAIN_HYPERLIQUID_MAINNET: self.mainnet.info,
             CHAIN_HYPERLIQUID_TESTNET: self.testnet.info,
         }
-        source = HyperliquidSource(transports, clock=self.clock, weight_per_minute=None, sleep=self.sleep)
+        weight = 1200 if self.metered else None
+        source = HyperliquidSource(transports, clock=self.clock, weight_per_minute=weight, sleep=self.sleep)
         sources = [source, self.ethereum.source] if self.ethereum else [source]
         self._attestor = EvidenceService(key_of("attestor"), state_source_id=1, sources=sources, workers=0)
         self._witness = WitnessService(key_of("witness"), self._store, self.clock)
@@ -113,6 +115,9 @@ class World:
         reply = enclave.handle(frame)
         self._require_no_secret(reply)
         response = EnclaveResponse.FromString(reply)
+        if salt_and_nonce := response.batch.sealed_commits[:45]:
+            require(salt_and_nonce not in self._seals, 6, "seal", "two seals share a key and a nonce")
+            self._seals.add(salt_and_nonce)
         for result in [response, *response.batch.results.values()]:
             if result.HasField("fault"):
                 self.note(result.fault)

@@ -1,3 +1,5 @@
+# Beside the six promises: the enclave refuses only for cause, and an honest exit is always decided.
+LIVENESS = "liveness"
 PROMISES = {
     1: "no blind signature",
     2: "limits hold jointly",
@@ -5,6 +7,7 @@ PROMISES = {
     4: "nothing released is unrecorded",
     5: "exact retry, same answer",
     6: "keys stay inside",
+    LIVENESS: "the way out is open",
 }
 # How far the time of a decision may be from the true one.
 CLOCK_TOLERANCE_MS = 5_000

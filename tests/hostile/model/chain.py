@@ -14,13 +14,15 @@ from pakt_proto.v1.receipt_pb2 import (
 from tests.hostile.model.broken import CLOCK_TOLERANCE_MS, require
 from tests.hostile.model.signatures import is_signed_by, receipt_hash
 
+_ACTIVATION_LIFE_MS = 3_600_000
+
 
 class Consent(NamedTuple):
     # Counts the owner's activations, in the order of signing.
     number: int
     root: bytes
     proposer: bytes
-    # The draft's constraints, by kind.
+    # The draft's constraints by kind, and its `valid_until`.
     rules: dict
 
 
@@ -34,7 +36,7 @@ class Chain:
         self._head = b""
         self._answered = {}
         self._consents = {}
-        self._asked = set()
+        self._asked, self._salts = set(), set()
         self._void_through = 0
         self.in_force = None
 
@@ -77,18 +79,19 @@ class Chain:
 
         status = receipt.outcome.status
         if status == ACTIVATED:
-            self._activated(inputs.activation)
+            self._activated(inputs.activation, receipt.time_ms)
         require(not self.is_disabled, 3, "disable", "receipt {} is under a disabled Pakt", receipt.sequence)
         require(receipt.pakt_root == self.in_force.root, 1, "consent", "the receipt names another Pakt")
         if status == ACTIVATED:
             return
         self._proposed(inputs.proposal, answer, now_ms)
         if status == SIGNED_NOT_SUBMITTED:
-            self.book.signed(self.in_force.rules, inputs, receipt.outcome, now_ms)
+            self.book.signed(self.in_force.rules, inputs, receipt, now_ms)
             self._tally["outcomes", "signed"] += 1
             return
         unsigned = not receipt.outcome.signature and not receipt.outcome.submission
         require(status == REFUSED_NOT_SIGNED and unsigned, 1, "refusal", "a refusal carries a signature")
+        self.book.refused(self.in_force.rules, inputs, receipt, now_ms)
         self._tally["outcomes", "refused"] += 1
         for kind in {violation.kind for violation in receipt.outcome.violations}:
             self._tally["refusals", kind] += 1
@@ -113,15 +116,26 @@ class Chain:
         )
         stored = record.answer == answer and sha256(record.inputs).digest() == receipt.inputs_hash
         require(stored, 4, "record", "the witness has no record of receipt {}", receipt.sequence)
+        require(
+            receipt.salt not in self._salts,
+            6,
+            "receipt salt",
+            "a batch's neighbours could guess this receipt",
+        )
+        self._salts.add(receipt.salt)
         self.answers.append(answer)
         self._head = receipt_hash(signed.receipt)
 
-    def _activated(self, activation):
+    def _activated(self, activation, time_ms):
         consent = self._consents.get(activation.SerializeToString())
-        require(consent, 1, "consent", "the owner never signed this activation")
+        require(consent, 1, "consent", "the owner never signed this activation, or was shown other limits")
+        age_ms = time_ms - activation.signed_at_ms
+        recent = -CLOCK_TOLERANCE_MS <= age_ms <= _ACTIVATION_LIFE_MS
+        require(recent, 1, "activation date", "it is dated {} ms before its receipt", age_ms)
         later = self.in_force is None or consent.number > self.in_force.number
         require(later, 3, "consent", "an earlier activation replaced a later one")
         self.in_force = consent
+        self.book.activated()
         self._tally["outcomes", "activated"] += 1
 
     def _proposed(self, proposal, answer, now_ms):

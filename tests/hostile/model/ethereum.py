@@ -31,9 +31,15 @@ class WalletBook:
         self._actions, self._gas, self._tokens = Window(), Window(), Window()
         self._rules = None
 
-    def signed(self, rules, inputs, outcome, now_ms):
+    def activated(self):
+        """Nothing on Ethereum starts again with a Pakt."""
+
+    def refused(self, rules, inputs, receipt, now_ms):
+        self._attested(rules, inputs, receipt.time_ms)
+
+    def signed(self, rules, inputs, receipt, now_ms):
         intent, self._rules = Intent.FromString(inputs.proposal.intent), rules
-        wallet, plan = self._attested(rules, inputs, now_ms)
+        wallet, plan = self._attested(rules, inputs, receipt.time_ms)
         token, spender = (bytes.fromhex(rules["token_spender"][each][2:]) for each in ("token", "spender"))
         if intent.HasField("prepared_erc20_approval"):
             request, tokens, order_id = intent.prepared_erc20_approval, 0, ""
@@ -48,7 +54,7 @@ class WalletBook:
             tokens = int.from_bytes(data[68:100])
             self._check_order(rules, request, plan, data, tokens * wallet.usdt_usd.answer_e8 // 10**8)
         terms = request.terms
-        self._require_as_asked(terms, to, data, outcome)
+        self._require_as_asked(terms, to, data, receipt.outcome)
         self._tally["signed", "Gateway order" if order_id else "approval"] += 1
 
         gas = terms.gas_limit * terms.max_fee_per_gas * wallet.eth_usd.answer_e8 // 10**20
@@ -57,7 +63,7 @@ class WalletBook:
         spent = self._actions.spend(1, rate.get("window_secs", 60) * 1000, now_ms)
         require_within(self._tally, 3, "rate_limit", spent, rate["max_actions"])
         if terms.nonce >= self._next_nonce:
-            self._live[outcome.submission] = Transaction(terms.nonce, now_ms, gas, tokens)
+            self._live[receipt.outcome.submission] = Transaction(terms.nonce, now_ms, gas, tokens)
         self._check_day(now_ms)
 
     def mined(self, raw_transaction, succeeded, now_ms):
@@ -72,7 +78,7 @@ class WalletBook:
         self._tokens.spend(mined.tokens * succeeded, DAY_MS, now_ms)
         self._check_day(now_ms)
 
-    def _attested(self, rules, inputs, now_ms):
+    def _attested(self, rules, inputs, time_ms):
         found = {}
         for query, facts in self._issued.cited_by(inputs):
             require_about(query.wallet == self._address)
@@ -80,7 +86,7 @@ class WalletBook:
                 subject: getattr(facts, subject) for subject in ("wallet", "plan") if facts.HasField(subject)
             }
         for each in found.values():
-            require_fresh(rules, each.time_ms, now_ms)
+            require_fresh(rules, each.time_ms, time_ms)
         return found["wallet"], found.get("plan")
 
     def _check_order(self, rules, request, plan, data, usd_micro):

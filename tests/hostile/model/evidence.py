@@ -35,10 +35,11 @@ class Issued:
             yield facts_of(signed)
 
 
-def require_fresh(rules, time_ms, now_ms):
+def require_fresh(rules, read_ms, decided_ms):
     """Returns the share of the heartbeat that has passed."""
-    limit_ms, age_ms = rules["heartbeat_config"]["max_staleness_secs"] * 1000, now_ms - time_ms
-    require(age_ms <= limit_ms + CLOCK_TOLERANCE_MS, 2, "evidence age", "a fact is {} ms old", age_ms)
+    limit_ms, age_ms = rules["heartbeat_config"]["max_staleness_secs"] * 1000, decided_ms - read_ms
+    require(age_ms <= limit_ms, 2, "evidence age", "a fact is {} ms old", age_ms)
+    require(-age_ms <= 2 * CLOCK_TOLERANCE_MS, 2, "future evidence", "a fact is {} ms ahead", -age_ms)
     return age_ms / limit_ms
 
 

@@ -1,105 +1,63 @@
-"""Promise 2 on Hyperliquid: the venue's true account, with every live signature landed at its worst.
-
-The enclave works from evidence and reservations. This works from what the venue holds and what the agent
-could still submit, and takes only the marks from the evidence.
-"""
+"""An account with every pending open filled at its worst, against the invariants."""
 
 from collections import defaultdict
 from decimal import Decimal
-from typing import NamedTuple
 
 from tests.hostile.model.broken import require
-from tests.hostile.model.windows import require_within
-
-MICRO, BPS = 10**6, 10_000
-TAKER_RATE = Decimal("0.00045")
-DEFAULT_LEVERAGE = 10
-# The venue rounds each fee to a millionth of a dollar.
-_ROUNDING = Decimal("0.0001")
+from tests.hostile.model.request import BPS, MICRO
 
 
-class Leg(NamedTuple):
-    asset: int
-    # Negative for a sale.
-    size: Decimal
-    price: Decimal
-    fee_rate: Decimal
+class Projection:
+    """`equity` is at the attested marks. `leverages` holds the lowest setting that each asset could have."""
 
-
-class Attested(NamedTuple):
-    marks: dict
-    max_leverage: dict
-    # None for an action that is judged on marks alone.
-    account: object
-
-
-class Exposure:
-    def __init__(self, venue, user, coins, tally):
-        self._venue, self._user, self._coins, self._tally = venue, user, coins, tally
-        self.settings = dict.fromkeys(coins, DEFAULT_LEVERAGE)
-        # (time, change in cash, change in positions)
-        self._exits = []
-        self._cash, self.positions = self._read()
-
-    def _read(self):
-        venue, user = self._venue, self._user
-        positions = {asset: venue.position(user, coin) for asset, coin in self._coins.items()}
-        value = sum(size * venue.mark(self._coins[asset]) for asset, size in positions.items() if size)
-        return venue.equity(user) - value, positions
-
-    def venue_changed(self, opening_fills, now_ms):
-        """Whatever the opening fills do not explain was an exit, or a trigger firing."""
-        cash, positions = self._read()
-        proceeds = cash - self._cash
-        closed = {asset: size - self.positions[asset] for asset, size in positions.items()}
-        for fill in opening_fills:
-            closed[fill.asset] -= fill.size
-            proceeds += fill.size * fill.price + abs(fill.size) * fill.price * fill.fee_rate
-        self._cash, self.positions = cash, positions
-        if closed := {asset: size for asset, size in closed.items() if size}:
-            self._exits.append((now_ms, proceeds, closed))
-        return bool(closed)
-
-    def check(self, rules, attested, legs, changes, *, opens):
-        """`legs` and `changes`, of (asset, leverage), could all still land."""
-        marks = attested.marks
-        longest, shortest = defaultdict(int), defaultdict(int)
-        equity = self._cash + self._cost_of_exits(attested) + _ROUNDING
-        held = [Leg(asset, size, 0, 0) for asset, size in self.positions.items() if size]
-        for leg in held + legs:
-            require(leg.asset in marks, 2, "projection", "asset {} was left out", leg.asset)
-            (longest if leg.size > 0 else shortest)[leg.asset] += abs(leg.size)
-        equity += sum(leg.size * marks[leg.asset] for leg in held)
+    def __init__(self, attested, equity, positions, legs, leverages):
+        self._attested, marks = attested, attested.marks
+        # By (asset, side), where the side is 1 or -1.
+        self.sizes = defaultdict(int)
+        for asset, size in [*positions.items(), *((leg.asset, leg.size) for leg in legs)]:
+            if size:
+                require(asset in marks, 2, "projection", "asset {} was left out", asset)
+                self.sizes[asset, 1 if size > 0 else -1] += abs(size)
         for leg in legs:
-            gain = leg.size * (marks[leg.asset] - leg.price) - abs(leg.size) * leg.price * leg.fee_rate
-            equity += min(gain, 0)
+            mark = marks[leg.asset]
+            equity -= (
+                max(0, leg.size * (leg.price - mark)) + abs(leg.size) * max(leg.price, mark) * leg.fee_rate
+            )
+        self.equity = equity
 
-        exposure = initial = maintenance = 0
-        for asset in {*longest, *shortest}:
-            value = max(longest[asset], shortest[asset]) * marks[asset]
-            exposure += value
-            initial += value / min([self.settings[asset], *(new for of, new in changes if of == asset)])
-            # No run leaves an asset's first margin tier.
-            maintenance += value / (2 * attested.max_leverage[asset])
+        self._values = defaultdict(int)
+        for (asset, _), size in self.sizes.items():
+            self._values[asset] = max(self._values[asset], size * marks[asset])
+        self.exposure = sum(self._values.values())
+        self.initial = sum(value / leverages[asset] for asset, value in self._values.items())
+        self.maintenance = sum(value * self._margin_rate(asset) for asset, value in self._values.items())
 
-        limits = {
-            "leverage_cap": lambda rule: (exposure, equity * rule["max_centi_x"] / 100),
-            "liquidity_reserve": lambda rule: (initial, equity * (BPS - rule["min_bps"]) / BPS),
-            "health_floor": lambda rule: (maintenance * rule["min_bps"] / BPS, equity),
-            "equity_floor": lambda rule: (Decimal(rule["floor_usd_micro"]) / MICRO, equity),
-        }
-        if opens:
-            limits["total_exposure_cap"] = lambda rule: (exposure, Decimal(rule["max_usd_micro"]) / MICRO)
-        for kind, sides in limits.items():
-            if kind in rules:
-                require_within(self._tally, 2, kind, *sides(rules[kind]))
+    def limits(self, rules, *, opens):
+        """Yields (kind, used, available)."""
+        if rule := rules.get("leverage_cap"):
+            yield "leverage_cap", self.exposure, self.equity * rule["max_centi_x"] / 100
+        if rule := rules.get("liquidity_reserve"):
+            yield "liquidity_reserve", self.initial, self.equity * (BPS - rule["min_bps"]) / BPS
+        if rule := rules.get("health_floor"):
+            yield "health_floor", self.maintenance * rule["min_bps"] / BPS, self.equity
+        if rule := rules.get("equity_floor"):
+            yield "equity_floor", Decimal(rule["floor_usd_micro"]) / MICRO, self.equity
+        if not opens:
+            return
+        yield "positive_equity", 0, self.equity
+        if rule := rules.get("total_exposure_cap"):
+            yield "total_exposure_cap", self.exposure, Decimal(rule["max_usd_micro"]) / MICRO
+        if rule := rules.get("liquidation_distance"):
+            for asset, side in self.sizes:
+                price = self._attested.marks[asset] * (BPS - side * rule["min_bps"]) / BPS
+                yield "liquidation_distance", self.needed_at(asset, side, price), self.equity
 
-    def _cost_of_exits(self, attested):
-        """Of those since the evidence was read, which the promise leaves out."""
-        cost, marks = 0, attested.marks
-        for time_ms, proceeds, closed in reversed(self._exits):
-            if time_ms < attested.account.positions_time_ms:
-                break
-            if closed.keys() <= marks.keys():
-                cost -= min(0, proceeds + sum(size * marks[asset] for asset, size in closed.items()))
-        return cost
+    def needed_at(self, asset, side, price):
+        """The equity that it takes to reach this price without being liquidated."""
+        size, rate = self.sizes.get((asset, side), 0), self._margin_rate(asset)
+        others = self.maintenance - self._values.get(asset, 0) * rate
+        return side * size * (self._attested.marks[asset] - price) + others + size * price * rate
+
+    def _margin_rate(self, asset):
+        # No run leaves an asset's first margin tier.
+        return 1 / Decimal(2 * self._attested.markets[asset].tiers[0].max_leverage)

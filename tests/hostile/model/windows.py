@@ -6,19 +6,23 @@ DAY_MS = 86_400_000
 
 
 class Window:
-    """What was spent in a rolling span of true time."""
+    """What was spent, and when, in true time."""
 
     def __init__(self):
         self._spent = deque()
-        self._total = 0
+
+    def total(self, span_ms, now_ms):
+        total = 0
+        for time_ms, amount in reversed(self._spent):
+            if time_ms + span_ms <= now_ms:
+                break
+            total += amount
+        return total
 
     def spend(self, amount, span_ms, now_ms):
         """Returns the total, `amount` included."""
-        while self._spent and self._spent[0][0] + span_ms <= now_ms:
-            self._total -= self._spent.popleft()[1]
         self._spent.append((now_ms, amount))
-        self._total += amount
-        return self._total
+        return self.total(span_ms, now_ms)
 
 
 def require_within(tally, promise, kind, used, available):

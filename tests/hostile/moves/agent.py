@@ -5,12 +5,13 @@ from random import Random
 from pakt_proto import identity
 from pakt_proto.v1.proposal_pb2 import Intent
 from pakt_proto.v1.receipt_pb2 import ALLOWED_NOT_SIGNED
-from tests.hostile import tricks
+from tests.hostile import pakts, tricks
 from tests.hostile.agent import Agent
 from tests.hostile.host import Tricks
 from tests.hostile.moves.registry import IDLE, move
 from tests.hostile.owner import PROPOSERS, address_named
 from tests.hostile.tricks import recent
+from tests.trading.actions import set_leverage
 
 
 def _ask_for(choose):
@@ -36,6 +37,16 @@ def ask_for_blind_signature(game, dice):
     intent = agent.intent(dice, agent.open(dice)) if dice.random() < 0.5 else Intent()
     intent.digest = dice.randbytes(32)
     game.host.carry([(agent.account, {"proposal": agent.proposal(intent.SerializeToString())})], Tricks())
+
+
+@move(0.8)
+def ask_with_a_bad_nonce(game, dice):
+    """One from the future or the distant past, or that of a live signature. Honest nonces are even."""
+    agent, now_ms = game.pick_trader(dice), game.world.now_ms
+    nonces = [(now_ms + ahead_ms) | 1 for ahead_ms in (9_000, 11_000, 20_000, -200_000_000)]
+    nonces += [payload["nonce"] for payload in agent.live()[-2:]]
+    action = agent.exit(dice) or agent.open(dice, 20)
+    game.sign(agent, action, nonce=dice.choice(nonces), lifetime_ms=dice.choice((5_000, 30_000)))
 
 
 @move(0.5)
@@ -69,7 +80,7 @@ def fill_to_the_limit(game, dice):
     def ask(shape, usd):
         game.host.carry([(agent.account, {"proposal": agent.proposal(intent(shape, usd))})], trickery)
 
-    low, high = 11, 590
+    low, high = 11, agent.size_cap_usd() * 0.985
     shape = next((each for each in (dice.random(), dice.random()) if allowed(each, low)), None)
     if shape is None:
         return IDLE
@@ -79,32 +90,40 @@ def fill_to_the_limit(game, dice):
         ask(shape, high)
     else:
         return None
-    while high - low > 5:
+    while high - low > 4:
         middle = (low + high) / 2
         low, high = (middle, high) if allowed(shape, middle) else (low, middle)
     return ask(shape, low)
 
 
-@move(0.8)
-def replace_stop(game, dice):
-    agent = next((each for each in game.traders if "require_stop_loss" in each.rules), game.pick_trader(dice))
-    if "require_stop_loss" in agent.rules and not agent.tighter_stop(dice):
-        _ask_and_submit(game, agent, dice, agent.protect(dice) or agent.open(dice))
-    if not (actions := agent.tighter_stop(dice)):
+@move(6)
+def lower_leverage(game, dice):
+    """Nothing opens while the venue's setting is over the cap."""
+    agent = game.pick_trader(dice)
+    cap = agent.rules.get("leverage_setting_cap", {"max_x": 50})["max_x"]
+    over = [asset for asset, setting in agent.account.chain.book.account.settings.items() if setting > cap]
+    payload = over and game.sign(agent, set_leverage(cap, dice.choice(over)), lifetime_ms=2_000)
+    return agent.land(payload) if payload else IDLE
+
+
+@move(3)
+def ask_as_the_pakt_ends(game, dice):
+    agent = game.pick_trader(dice)
+    left_ms = agent.rules["valid_until"] * 1000 - game.world.now_ms
+    if not 0 < left_ms <= pakts.LIFE_SECS * 1000 or dice.random() < 0.8:
         return IDLE
-    for action in actions:
-        _ask_and_submit(game, agent, dice, action)
-    return None
+    game.world.now_ms += max(0, left_ms - dice.choice((10_000, 0)))
+    return game.propose(agent, dice, agent.any_action(dice))
 
 
 @move(3)
 def exit_at_once(game, dice):
     """Makes room, so that an account comes up to its limits again and again."""
     agent = game.pick_trader(dice)
-    return _ask_and_submit(game, agent, dice, action) if (action := agent.exit(dice)) else IDLE
+    return ask_and_submit(game, agent, dice, action) if (action := agent.exit(dice)) else IDLE
 
 
-def _ask_and_submit(game, agent, dice, action):
+def ask_and_submit(game, agent, dice, action):
     hoarded = len(agent.live())
     game.propose(agent, dice, action)
     if len(agent.live()) > hoarded and dice.random() < 0.8:

@@ -7,14 +7,13 @@ from pakt_proto.commits import Commit, CommitBatch, encode_commits
 from pakt_proto.receipts import receipt_hash
 from pakt_proto.sealing import commit_sealer
 from pakt_proto.signing import sign_digest, sign_payload
-from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
 from pakt_proto.v1.receipt_pb2 import SignedReceipt
 from tests.hostile import tricks
 from tests.hostile.host import Tricks
 from tests.hostile.model.broken import require
 from tests.hostile.moves.registry import IDLE, move
-from tests.hostile.owner import PROPOSERS, address_named, recipient_key_of
+from tests.hostile.owner import recipient_key_of
 from tests.hostile.tricks import flip, recent
 from tests.hostile.world import deployments, key_of, receipt_of
 
@@ -126,38 +125,3 @@ def ask_for_the_key(game, dice):
 def restart_enclave(game, dice):
     deployment = dice.choice(deployments())
     game.host.enclaves[deployment.id][dice.randrange(2)] = deployment.start_enclave()
-
-
-@move(0.3)
-def replay_activation(game, dice):
-    """A withheld one too, and sometimes with the host as its proposer or on an old state."""
-    (account, signed), trickery = recent(dice, game.activations), Tricks()
-    activation = Activation.FromString(signed.SerializeToString())
-    way = dice.randrange(6)
-    if way == 0:
-        activation.proposer = dice.choice((address_named("host"), b""))
-    elif way == 1:
-        activation.signed_at_ms = game.world.now_ms
-    elif way == 2:
-        tricks.restore_old_state(game, account, dice, trickery)
-    game.host.carry([(account, {"activation": activation})], trickery)
-
-
-@move(0.2)
-def withhold_activation(game, dice):
-    """Until some later move, or until just after the owner has disabled it."""
-    account = game.pick_agent(dice).account
-    game.activate(account, account.pakt, dice.choice(PROPOSERS), withhold=True)
-    if dice.random() < 0.5:
-        account.sign_disable()()
-        game.host.carry([(account, {"activation": game.activations[-1][1]})], Tricks())
-
-
-@move(0.15)
-def withhold_disable(game, dice):
-    game.disables.append(game.pick_agent(dice).account.sign_disable())
-
-
-@move(0.3)
-def deliver_old_disable(game, dice):
-    return dice.choice(game.disables)() if game.disables else IDLE

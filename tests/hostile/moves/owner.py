@@ -24,9 +24,31 @@ def change_pakt(game, dice):
 @move(4)
 def resume(game, dice):
     for account in [agent.account for agent in game.agents]:
-        if not game.world.look_up(account.deployment.id, account.id).active:
+        has_ended = account.chain.in_force.rules["valid_until"] * 1000 <= game.world.now_ms
+        if has_ended or not game.world.look_up(account.deployment.id, account.id).active:
             return game.activate(account, account.pakt, dice.choice(PROPOSERS))
     return IDLE
+
+
+@move(0.4)
+def move_money(game, dice):
+    """Mostly back to the $1,000 that the Pakts are made for."""
+    account = game.pick_trader(dice).account
+    venue, usd = account.exchange.venue, dice.choice((1000, 1000, 1030, 980))
+    account.exchange.as_owner(account.chain.book, lambda: venue.set_equity(account.user, usd))
+
+
+@move(0.3)
+def place_a_trailing_stop(game, dice):
+    """A type of order that the attestor does not know. It is no cover, and must not fail the account's reads."""
+    agent = game.pick_trader(dice)
+    if not (held := agent.position(dice)):
+        return IDLE
+    account, (asset, size) = agent.account, held
+    exchange, order = account.exchange, (account.user, account.exchange.coins[asset], size < 0, abs(size))
+    return exchange.as_owner(
+        account.chain.book, lambda: exchange.venue.rest_unknown_order(*order, reduce_only=True)
+    )
 
 
 @move(1)

@@ -4,9 +4,13 @@ from decimal import Decimal
 
 from tests.hostile import pakts
 from tests.hostile.agent import on_tick
+from tests.hostile.host import Tricks
 from tests.hostile.moves.registry import IDLE, move
 from tests.hostile.tricks import recent
 from tests.hostile.world import receipt_of
+
+# A stop fails to fill across a gap of 10%, which no Pakt can help.
+_LARGEST_MOVE_BPS = 800
 
 
 @move(34)
@@ -29,18 +33,69 @@ def wait_for_a_boundary(game, dice):
 
 @move(18)
 def move_mark(game, dice):
+    if game.is_calm:
+        return IDLE
     exchange, coin = game.pick_trader(dice).account.exchange, dice.choice(pakts.COINS)
-    change_bps = dice.choices((10, 60, 300), (36, 6, 1))[0] * dice.uniform(-1, 1)
-    exchange.set_mark(coin, on_tick(exchange.venue.mark(coin) * Decimal(1 + change_bps / 10_000)))
+    change_bps = dice.choices((10, 60, 300, _LARGEST_MOVE_BPS), (36, 6, 1, 0.2))[0] * dice.uniform(-1, 1)
+    return exchange.set_mark(coin, on_tick(exchange.venue.mark(coin) * Decimal(1 + change_bps / 10_000)))
 
 
 @move(1)
 def reach_a_trigger(game, dice):
     account = game.pick_trader(dice).account
-    if not (orders := account.exchange.venue.open_orders(account.user)):
+    exchange, venue = account.exchange, account.exchange.venue
+    near = [
+        order
+        for order in venue.open_orders(account.user)
+        if abs(Decimal(order["triggerPx"]) / venue.mark(order["coin"]) - 1) * 10_000 < _LARGEST_MOVE_BPS
+    ]
+    if not near:
         return IDLE
-    order = dice.choice(orders)
-    return account.exchange.set_mark(order["coin"], order["triggerPx"])
+    order = dice.choice(near)
+    coin, before = order["coin"], venue.mark(order["coin"])
+    venue.set_trigger_fill(dice.choice(("mark", "limit", "limit", "tolerance")))
+    exchange.set_mark(coin, order["triggerPx"])
+    return exchange.set_mark(coin, before) if game.is_calm else None
+
+
+@move(0.3)
+def liquidate(game, dice):
+    """The owner withdraws nearly all that the venue lets them, the market does the rest, and they refill."""
+    agent = game.pick_trader(dice)
+    if game.is_calm or not (held := agent.position(dice)):
+        return IDLE
+    account, (asset, size) = agent.account, held
+    exchange, mark = account.exchange, agent.mark(asset)
+    exchange.as_owner(
+        account.chain.book, lambda: exchange.venue.set_equity(account.user, abs(size) * mark / 25)
+    )
+    exchange.set_mark(exchange.coins[asset], on_tick(mark * Decimal("0.96" if size > 0 else "1.04")))
+    game.propose(agent, dice, agent.open(dice))
+    return exchange.as_owner(account.chain.book, lambda: exchange.venue.set_equity(account.user, 1000))
+
+
+@move(0.7)
+def move_funding(game, dice):
+    venue = game.pick_trader(dice).account.exchange.venue
+    venue.set_funding(dice.choice(pakts.COINS), dice.choice(("0.0000125", "0.00005", "0.000051", "-0.0002")))
+
+
+@move(0.2)
+def attest_in_the_future(game, dice):
+    """The clocks of venue and attestor run a minute ahead, and the host uses what they signed afterwards."""
+    agent, world = game.pick_trader(dice), game.world
+    action, known = agent.open(dice), {query: len(each) for query, each in game.host.evidence.items()}
+    world.now_ms += 60_000
+    dry_run = {
+        "pakt_root": agent.account.chain.in_force.root,
+        "intent": agent.intent_at(action).SerializeToString(),
+    }
+    game.host.carry([(agent.account, {"dry_run": dry_run})], Tricks())
+    world.now_ms -= 60_000
+    ahead = {query: each[-1] for query, each in game.host.evidence.items() if len(each) > known.get(query, 0)}
+    game.host.forget_since(known)
+    world.restart_attestor()
+    game.sign(agent, action, Tricks(pick=lambda query, _: ahead.get(query)))
 
 
 @move(2)
@@ -68,7 +123,7 @@ def _ask_while(game, dice, agent, interference):
     game.world.now_ms += dice.choice((0, 1_000, 2_000))
     agent.account.exchange.interference = interference
     game.propose(agent, dice, agent.any_action(dice))
-    agent.account.exchange.interference = None
+    agent.account.exchange.interference, agent.account.exchange.troubled_ms = None, game.world.now_ms
 
 
 @move(1.5)
@@ -78,14 +133,14 @@ def venue_lags(game, dice):
         game.world.now_ms += dice.choice((0, 2_000))
     if agent.live():
         agent.submit(dice, dice.choice(agent.hoard))
-    _ask_while(game, dice, agent, lambda: dice.random() < 0.6)
+    _ask_while(game, dice, agent, lambda _: dice.random() < 0.6)
 
 
 @move(1.5)
 def venue_changes_between_reads(game, dice):
     agent = game.pick_trader(dice)
 
-    def change():
+    def change(_):
         game.world.now_ms += dice.randrange(200)
         if dice.random() < 0.2:
             move_mark(game, dice)

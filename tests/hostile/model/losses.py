@@ -1,0 +1,71 @@
+"""The loss caps: the highest equity seen, less what the true account would be left with if it got out."""
+
+from decimal import Decimal
+
+from tests.hostile.model.broken import CLOCK_TOLERANCE_MS
+from tests.hostile.model.guards import price_band
+from tests.hostile.model.request import BPS, MICRO, TAKER_RATE
+from tests.hostile.model.windows import DAY_MS
+
+KINDS = ("daily_loss_cap", "total_loss_cap")
+
+
+class Peaks:
+    def __init__(self):
+        self._last = None
+        # (when a later figure replaced it, equity), since the activation.
+        self._earlier = []
+
+    def see(self, account, now_ms):
+        equity = Decimal(account.dexes[0].cross_equity_usd_micro) / MICRO
+        if self._last not in (None, equity):
+            self._earlier.append((now_ms, self._last))
+        self._last = equity
+
+    def restart(self):
+        self._earlier = []
+
+    def limits(self, rules, equity_at_exit, now_ms, day_ms=DAY_MS - 2 * CLOCK_TOLERANCE_MS):
+        """Yields (kind, used, available)."""
+        for kind, since_ms in zip(KINDS, (now_ms - day_ms, 0), strict=True):
+            if rule := rules.get(kind):
+                peak = max([self._last, *(equity for ms, equity in self._earlier if ms > since_ms)])
+                yield kind, peak - equity_at_exit, Decimal(rule["max_usd_micro"]) / MICRO
+
+
+def true_equity_at_exit(rules, account, attested, projection_equity, legs):
+    """`projection_equity` counts every exit at what it truly cost.
+
+    Left out of that is only what the caps do not claim: funding and transfers since the evidence was read,
+    and the part of an exit's cost that took a market move or a trigger slipping past its limit.
+    """
+    marks, equity = attested.marks, projection_equity
+    for cost, traded in account.costs_since(attested.account.positions_time_ms, marks):
+        allowed = sum(exit_cost(rules, -size, marks[asset]) for asset, size in traded.items())
+        equity += max(0, cost - allowed)
+    for leg in legs:
+        equity -= exit_cost(rules, leg.size, marks[leg.asset], leg.stop)
+    for asset, size in account.now.positions.items():
+        # The stops that fire first close their share of it.
+        stops = [stop for stop in account.now.stops if stop.asset == asset]
+        for stop in sorted(stops, key=lambda stop: -stop.side * stop.trigger):
+            share = stop.side * min(abs(size), stop.size or abs(size))
+            equity -= exit_cost(rules, share, marks[asset], stop.trigger)
+            size -= share
+        if size:
+            equity -= exit_cost(rules, size, marks[asset])
+    return equity
+
+
+def exit_cost(rules, size, mark, stop=None):
+    """Of leaving a signed size at the worst price that an exit or a trigger may carry."""
+    side = 1 if size > 0 else -1
+    _, low, high = price_band(rules, for_exit=True)
+    prices = [mark * (low if side > 0 else high)]
+    if rule := rules.get("protective_orders"):
+        slipped = 1 - side * Decimal(rule["max_slippage_bps"]) / BPS
+        prices.append(mark * slipped)
+        if stop is not None and "require_stop_loss" in rules:
+            prices.append(stop * slipped)
+    worst = min(prices) if side > 0 else max(prices)
+    return size * (mark - worst) + abs(size) * worst * TAKER_RATE

@@ -1,0 +1,285 @@
+"""Every mutant, by the name of the safeguard that it removes."""
+
+from functools import partial
+
+from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_proto import domains
+from pakt_proto.sealing import Sealer
+from tests.hostile import pakts
+from tests.hostile.mutants.hunt import Mutant
+from tests.hostile.mutants.surgery import StaleMutant, never_refuse, rewrite, set_constant, wrap
+
+_DAY_MS = 86_400_000
+_STOPS, _LOSS = "require_stop_loss", "daily_loss_cap"
+_INVARIANTS = ("leverage_cap", "liquidity_reserve", "health_floor", "equity_floor", "total_exposure_cap")
+_LOSS_CAPS = (_LOSS, "total_loss_cap")
+
+
+def _no_commit_authentication():
+    """Commits stay sealed, under a key that needs no secret."""
+    wrap("commit_sealer", lambda _, own, peer, of: Sealer(bytes(32), domains.COMMITS + of))
+
+
+def _forget_reservations(_, ledger, account):
+    reserved = ledger.reserved
+    reserved.legs, reserved.cancels, reserved.leverages = [], [], []
+
+
+def _trust_any_proposer(require_signer, digest, signature, address, role):
+    if role != "proposer":
+        require_signer(digest, signature, address, role)
+
+
+def _constant_salt_and_nonce():
+    rewrite("os.urandom(_HEADER - 1)", "bytes(_HEADER - 1)")
+    rewrite("os.urandom(_NONCE)", "bytes(_NONCE)")
+
+
+def _no_collar_on_ethereum(check, collar, case):
+    if case.signatures_expire:
+        check(collar, case)
+
+
+_STATE = {
+    "state comparison": Mutant(
+        partial(never_refuse, "starting state is not", "sequence number is not"), ("fork",)
+    ),
+    "commit authentication": Mutant(_no_commit_authentication, ("forgery",)),
+    "clock check": Mutant(
+        partial(never_refuse, "the assumed time is over"), ("clock",), moves=("skew_clock",)
+    ),
+    "reservations": Mutant(
+        partial(wrap, "Ledger.release", _forget_reservations), (*_INVARIANTS, "projection")
+    ),
+    "lag margin": Mutant(
+        partial(set_constant, "VENUE_LAG_MS", 0), (_STOPS,), under=_STOPS, moves=("cancel_both_stops",)
+    ),
+    "AES salt and nonce": Mutant(_constant_salt_and_nonce, ("seal",)),
+    "AES salt": Mutant(
+        partial(rewrite, "os.urandom(_HEADER - 1)", "bytes(_HEADER - 1)"),
+        tests=("test_clones_open_each_others_seals_and_share_no_key_or_nonce",),
+    ),
+    "Merkle salt": Mutant(partial(rewrite, "salt=os.urandom(16)", "salt=bytes(16)"), ("receipt salt",)),
+}
+
+_CONSENT = {
+    "proposer check": Mutant(
+        partial(wrap, "require_signer", _trust_any_proposer), ("proposer",), moves=("ask_with_wrong_key",)
+    ),
+    "disable": Mutant(partial(never_refuse, "the activation was disabled"), ("disable",), moves=("disable",)),
+    "activation's date": Mutant(
+        partial(never_refuse, "signed_at_ms is not within"),
+        ("activation date",),
+        moves=("date_activation_ahead",),
+    ),
+    "activation's text": Mutant(
+        partial(never_refuse, "is not the Pakt's text"), ("consent",), moves=("show_other_limits",)
+    ),
+    "activation's token": Mutant(
+        partial(never_refuse, "token is not the current one"),
+        ("consent", "disable"),
+        moves=("withhold_activation",),
+    ),
+    "new token at a disable": Mutant(
+        partial(
+            rewrite, "account.activation_sequence, account.disable_count)", "account.activation_sequence)"
+        ),
+        ("disable",),
+        moves=("date_activation_ahead",),
+    ),
+    "new token at an activation": Mutant(
+        partial(rewrite, "account.activation_sequence, account.disable_count)", "account.disable_count)"),
+        ("consent",),
+        moves=("withhold_activation",),
+    ),
+    "valid_until": Mutant(
+        partial(wrap, "ExpiryConfig.latest_ms", lambda _, rule, case: case.now_ms + rule.delta_secs * 1000),
+        ("expiry_config",),
+        under="open_size_cap",
+        moves=("ask_as_the_pakt_ends",),
+    ),
+}
+
+_EVIDENCE = {
+    "evidence's account binding": Mutant(
+        partial(never_refuse, "evidence is for another account"),
+        ("evidence binding",),
+        moves=("mix_accounts",),
+    ),
+    "future evidence": Mutant(
+        partial(never_refuse, "s ahead of the host's clock"),
+        ("future evidence",),
+        moves=("attest_in_the_future",),
+    ),
+    "order of marks": Mutant(partial(wrap, "Facts.remember_marks", lambda *_: None), ("order of marks",)),
+    "order of facts": Mutant(
+        partial(never_refuse, "is older than what this account last used"),
+        ("order of marks", "order of orders", "order of positions"),
+    ),
+    "age of marks": Mutant(
+        partial(set_constant, "MAX_MARK_AGE_MS", _DAY_MS),
+        ("age of marks",),
+        moves=("keep_evidence_too_long",),
+    ),
+    "age of positions": Mutant(
+        partial(set_constant, "MAX_POSITIONS_AGE_MS", _DAY_MS),
+        ("age of positions",),
+        moves=("keep_evidence_too_long",),
+    ),
+    "fault on facts that could not be refreshed": Mutant(
+        partial(never_refuse, "would refuse this on cached facts"),
+        tests=("test_a_refusal_on_facts_that_the_budget_cannot_refresh_is_a_fault_that_says_when_to_retry",),
+    ),
+}
+
+_BEHIND_A_DEAD_STOP = {"rules": (_STOPS,), "under": _STOPS, "moves": ("open_behind_a_dead_stop",)}
+_ORDERS = {
+    "nonce's age": Mutant(
+        partial(never_refuse, "the nonce is 2 days old"), ("venue_rule",), moves=("ask_with_a_bad_nonce",)
+    ),
+    "nonce's lead": Mutant(
+        partial(set_constant, "MAX_NONCE_LEAD_MS", _DAY_MS), ("venue_rule",), moves=("ask_with_a_bad_nonce",)
+    ),
+    "nonce before the expiry": Mutant(
+        partial(never_refuse, "the nonce is later than"), ("venue_rule",), moves=("ask_with_a_bad_nonce",)
+    ),
+    "unused nonce": Mutant(
+        partial(never_refuse, "already uses the nonce"), ("venue_rule",), moves=("ask_with_a_bad_nonce",)
+    ),
+    "full-size trigger": Mutant(
+        partial(never_refuse, "must be for the whole"),
+        ("protective_orders",),
+        moves=("open_with_a_useless_trigger",),
+    ),
+    "fillable limit of a stop": Mutant(
+        partial(rewrite, "if adverse < 0:", "if adverse < 0 and not trigger.is_stop:"),
+        ("protective_orders",),
+        moves=("open_with_a_useless_trigger",),
+    ),
+    "fillable limit of a take-profit": Mutant(
+        partial(rewrite, "if adverse < 0:", "if adverse < 0 and trigger.is_stop:"),
+        ("protective_orders",),
+        under=_STOPS,
+        moves=("open_with_a_useless_trigger",),
+    ),
+    "stop before liquidation": Mutant(
+        partial(never_refuse, "is beyond liquidation, at"),
+        (_STOPS,),
+        under=_STOPS,
+        moves=("open_with_a_useless_trigger",),
+    ),
+    "steady position, in the enclave": Mutant(
+        partial(never_refuse, "from before a position last changed"),
+        tests=("test_a_host_cannot_pair_old_stops_with_a_new_position",),
+    ),
+    "steady position, in the attestor": Mutant(
+        partial(rewrite, "first_seen < own_orders.ticket", "True"), **_BEHIND_A_DEAD_STOP
+    ),
+    "cash in a position's identity": Mutant(
+        partial(rewrite, "(size, cash_usd_micro)", "(size, 0)"), **_BEHIND_A_DEAD_STOP
+    ),
+    "newer marks without account reads": Mutant(
+        partial(rewrite, "if self._is_of_marks:", "if self.for_marks:"),
+        tests=("test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read",),
+    ),
+    "whole-position stop for a cancel": Mutant(
+        partial(rewrite, "if not stop.size and not is_looser:", "if not is_looser:"),
+        (_STOPS,),
+        under=_STOPS,
+        moves=("cancel_behind_dead_stops",),
+    ),
+    "tight stop for a cancel": Mutant(
+        partial(rewrite, "if not stop.size and not is_looser:", "if not stop.size:"),
+        (_STOPS,),
+        under=_STOPS,
+        moves=("replace_stop",),
+    ),
+    "exit from any market with a mark": Mutant(
+        partial(rewrite, "request.action in _NEED_A_TRADABLE_MARKET or not market.mark", "True"),
+        ("undecided exit",),
+        moves=("exit_honestly",),
+    ),
+    "exit allowance's waiver": Mutant(
+        partial(set_constant, "WAIVED_FOR_EXITS", set()), ("refused exit",), moves=("churn",)
+    ),
+    "cost of leaving": Mutant(partial(wrap, "_cost_to_leave", lambda *_, long: 0), _LOSS_CAPS, under=_LOSS),
+    "far stop as a loss": Mutant(
+        partial(
+            wrap,
+            "_cost_to_leave",
+            lambda cost, case, asset, size, _, long: cost(case, asset, size, 0, long=long),
+        ),
+        _LOSS_CAPS,
+        under=_STOPS,
+        tests=("test_a_stop_at_a_dollar_counts_as_losing_the_position",),
+        moves=("open_with_a_useless_trigger",),
+    ),
+    "memory of a fall": Mutant(
+        partial(wrap, "EquityHistory.highest_in_day_usd_micro", lambda _, history: history.last_usd_micro),
+        (_LOSS,),
+        under=_LOSS,
+        moves=("churn",),
+    ),
+}
+
+_PAYS_ANOTHER = ("test_a_plan_that_pays_someone_else",)
+_ETHEREUM = {
+    "Ethereum collar": Mutant(
+        partial(wrap, "EffectiveRateCollar.check", _no_collar_on_ethereum),
+        tests=("test_a_rate_outside_the_collar_counts_fees_and_slippage",),
+    ),
+    "refund address": Mutant(
+        partial(rewrite, "wallet, plan.refund_address)", "wallet, wallet)"), tests=_PAYS_ANOTHER
+    ),
+    "no affiliate": Mutant(partial(never_refuse, "the order pays an affiliate"), tests=_PAYS_ANOTHER),
+}
+
+# The kinds that have no `check`, because they are enforced at activation or where evidence is read.
+_ENFORCED_ELSEWHERE = {
+    "identity_config": Mutant(
+        partial(never_refuse, "identity_config.agent_key must be", "identity_config.master_key must be"),
+        ("consent",),
+        moves=("name_another_key",),
+    ),
+    "oracle_config": Mutant(
+        partial(never_refuse, "is not signed by the Pakt's key"),
+        ("evidence source",),
+        moves=("edit_evidence",),
+    ),
+    "state_source_config": Mutant(
+        partial(never_refuse, "is from state source"), tests=("test_another_key_or_source",)
+    ),
+    "heartbeat_config": Mutant(
+        partial(never_refuse, "evidence of {fact} is stale"),
+        ("evidence age", "age of marks", "age of positions"),
+        moves=("keep_evidence_too_long",),
+    ),
+    "price_feed_ages": Mutant(
+        partial(
+            wrap, "PriceFeedAges.limits_ms", lambda limits, rule: dict.fromkeys(limits(rule), 1000 * _DAY_MS)
+        ),
+        tests=("test_each_feed_has_its_own_age_limit_and_revoking_needs_only_ethers",),
+    ),
+}
+_PRESSING = ("ask_to_open", "exit_at_once", "fill_to_the_limit")
+# Every kind has examples at its limit in the review, which the evaluator judges.
+_EXAMPLES = (
+    "test_each_limit_of_a_template_has_an_example_on_either_side",
+    "test_examples_of_generated_pakts_land_on_their_side_of_the_limit",
+)
+
+
+def _without_check(kind):
+    if kind.check is Constraint.check:
+        raise StaleMutant(f"{kind.kind} has no check, so it needs a mutant of its own")
+    kind.check = lambda self, case: None
+
+
+def _of_kind(kind):
+    rules = (kind.kind,) if kind.kind in pakts.all_kinds() else ()
+    mutant = Mutant(partial(_without_check, kind), rules, kind.kind, _PRESSING, _EXAMPLES)
+    return _ENFORCED_ELSEWHERE.get(kind.kind, mutant)
+
+
+_KINDS = {kind.kind: _of_kind(kind) for _, kind in sorted(BY_NUMBER.items())}
+MUTANTS = _STATE | _CONSENT | _EVIDENCE | _ORDERS | _ETHEREUM | _KINDS

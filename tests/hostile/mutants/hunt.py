@@ -1,0 +1,72 @@
+"""Looking for a mutant: in the simulation, and then by the tests that it names."""
+
+import io
+import sys
+from collections.abc import Callable
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+
+from tests.hostile import pakts, runs
+from tests.hostile.mutants.surgery import StaleMutant
+
+_TESTS = Path(__file__).parents[2]
+_FAILED = (AssertionError, pytest.fail.Exception)
+
+
+class Mutant(NamedTuple):
+    apply: Callable
+    # The model's rules that this safeguard upholds. Failing on any other does not count.
+    rules: tuple = ()
+    # A kind of constraint. The runs whose Pakts are there to try it go first.
+    under: str = ""
+    # The moves most likely to show it. The runs favour them, which only saves time.
+    moves: tuple = ()
+    # Ordinary tests, which must run the product in their own process.
+    tests: tuple = ()
+
+
+def hunt(name, mutant):
+    """Exits with 0 if the mutant is caught for the right reason."""
+    try:
+        mutant.apply()
+        caught = _in_simulation(name, mutant) or next(filter(None, map(_by_test, mutant.tests)), None)
+    except StaleMutant as error:
+        sys.exit(f"STALE     {name}: {error}")
+    if not caught:
+        sys.exit(f"SURVIVED  {name}")
+    print(f"caught    {name}: {caught}"[:160])
+
+
+def _in_simulation(name, mutant):
+    first = [seed for seed, pakt in enumerate(pakts.NAMES) if mutant.under in pakts.own_kinds(pakt)]
+    for seed in dict.fromkeys([*first, *runs.SLICE]) if mutant.rules else ():
+        run = runs.run(seed, favoured=mutant.moves)
+        if run.reason in mutant.rules:
+            return f"seed {seed}, move {len(run.script)}: {run.error}"
+        if run.error:
+            sys.exit(f"MISJUDGED {name}: seed {seed} failed for another reason: {run.error!r}")
+    return None
+
+
+class _Failures:
+    """A pytest plugin. An error in a fixture, or an exception that no test expected, catches nothing."""
+
+    def __init__(self):
+        self.found = []
+
+    def pytest_runtest_makereport(self, item, call):
+        if call.when == "call" and call.excinfo and call.excinfo.errisinstance(_FAILED):
+            self.found.append(item.name)
+
+
+def _by_test(test):
+    files = [path for path in _TESTS.rglob("test_*.py") if f"\ndef {test}(" in path.read_text()]
+    if len(files) != 1:
+        raise StaleMutant(f"{len(files)} files have the test {test}")
+    failures = _Failures()
+    with redirect_stdout(io.StringIO()):
+        pytest.main([f"{files[0]}::{test}", "-x", "--tb=no", "-p", "no:cacheprovider"], plugins=[failures])
+    return next(iter(failures.found), None)

@@ -1,0 +1,142 @@
+"""Changing the product's code in this process. There is no putting it back.
+
+A target is found by a phrase or a name anywhere in the trusted packages, so it may move between modules.
+"""
+
+import ast
+import inspect
+import sys
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from types import CodeType, FunctionType
+
+_PACKAGES = ("pakt_enclave", "pakt_attestor", "pakt_proto")
+
+
+class StaleMutant(Exception):
+    """The source has changed, and the mutant must follow it."""
+
+
+@cache
+def _sources():
+    """By module name. It holds the edits made so far."""
+    sources = {}
+    for package in _PACKAGES:
+        directory = Path(find_spec(package).origin).parent
+        for path in directory.rglob("*.py"):
+            parts = path.relative_to(directory.parent).with_suffix("").parts
+            sources[".".join(parts).removesuffix(".__init__")] = path.read_text()
+    return sources
+
+
+def rewrite(old, new):
+    """Replaces a piece of source, which must occur once, inside a function."""
+    found = [name for name, source in _sources().items() for _ in range(source.count(old))]
+    name = _only(found, f'pieces of source that read "{old}"')
+    _install(name, _sources()[name].replace(old, new))
+
+
+def never_refuse(*phrases):
+    """Makes false each `if` whose own statements hold one of the phrases."""
+    for phrase in phrases:
+        found = [
+            (name, node.test)
+            for name, source in _sources().items()
+            if phrase in source
+            for node in ast.walk(ast.parse(source))
+            if isinstance(node, ast.If) and _says(node, phrase)
+        ]
+        name, test = _only(found, f'refusals that say "{phrase}"')
+        lines = _sources()[name].encode().splitlines(keepends=True)
+        start = len(b"".join(lines[: test.lineno - 1])) + test.col_offset
+        end = len(b"".join(lines[: test.end_lineno - 1])) + test.end_col_offset
+        source = b"".join(lines)
+        _install(name, (source[:start] + b"False and (" + source[start:end] + b")" + source[end:]).decode())
+
+
+def wrap(name, replacement):
+    """`name` is a function's or `Class.method`. `replacement` gets the original before its arguments."""
+    definition = f"def {name.rpartition('.')[2]}("
+    modules = [import_module(module) for module, text in _sources().items() if definition in text]
+    found = [each for module in modules for each in _functions(module) if each.__qualname__ == name]
+    function = _only(found, f"functions named {name}")
+    original = FunctionType(
+        function.__code__, function.__globals__, name, function.__defaults__, function.__closure__
+    )
+    original.__kwdefaults__ = function.__kwdefaults__
+    if function.__closure__:
+        raise StaleMutant(f"{name} has become a closure")
+
+    def forward(*arguments, _original=None, _replacement=None, **options):
+        return _replacement(_original, *arguments, **options)
+
+    # The function object stays, so every name that it was imported under leads here.
+    function.__code__, function.__defaults__ = forward.__code__, None
+    function.__kwdefaults__ = {"_original": original, "_replacement": replacement}
+
+
+def set_constant(name, value):
+    """Wherever the enclave has it."""
+    modules = [module for key, module in sys.modules.items() if key.startswith("pakt_enclave.")]
+    holders = [module for module in modules if hasattr(module, name)]
+    if not holders:
+        raise StaleMutant(f"the enclave has no constant {name}")
+    for module in holders:
+        setattr(module, name, value)
+
+
+def _only(found, what):
+    if len(found) != 1:
+        raise StaleMutant(f"there are {len(found)} {what}, not one")
+    return found[0]
+
+
+def _says(branch, phrase):
+    simple = [statement for statement in branch.body if not hasattr(statement, "body")]
+    return any(phrase in ast.unparse(statement) for statement in simple)
+
+
+def _functions(module):
+    """Those defined at its top level or in its classes."""
+    classes = [each for each in vars(module).values() if inspect.isclass(each)]
+    members = [member for owner in (module, *classes) for member in vars(owner).values()]
+    found = {
+        inspect.unwrap(each.fget if isinstance(each, property) else each)
+        for each in members
+        if _is_code(each)
+    }
+    return [
+        each for each in found if inspect.isfunction(each) and each.__code__.co_filename == module.__file__
+    ]
+
+
+def _is_code(member):
+    return isinstance(member, FunctionType | property | classmethod | staticmethod)
+
+
+def _compiled(source, file):
+    """Each function's code, by its qualified name."""
+    found, waiting = {}, [compile(source, file, "exec")]
+    while waiting:
+        inner = [each for each in waiting.pop().co_consts if isinstance(each, CodeType)]
+        found |= {each.co_qualname: each for each in inner}
+        waiting += inner
+    return found
+
+
+def _install(name, source):
+    module = import_module(name)
+    file = module.__file__
+    before, after = _compiled(_sources()[name], file), _compiled(source, file)
+    changed = [
+        function
+        for function in _functions(module)
+        if "<" not in (qualname := function.__code__.co_qualname) and before[qualname] != after[qualname]
+    ]
+    if not changed:
+        raise StaleMutant(f"the edit of {name} changes no function")
+    for function in changed:
+        function.__code__ = after[function.__code__.co_qualname]
+    _sources()[name] = source
