@@ -48,7 +48,7 @@ def test_a_disable_takes_effect_while_the_host_drops_all_the_owners_traffic(sand
 
 
 def kept_signature(trader):
-    kept = trader.propose(trader.order(*small_buy(trader)["order"]["legs"], lifetime_ms=120_000))
+    kept = trader.propose(trader.order(*small_buy(trader)["order"]["legs"], lifetime_ms=60_000))
     assert kept.signed
     return kept
 
