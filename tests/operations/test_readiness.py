@@ -10,7 +10,17 @@ from pakt_attestor.server import load_key
 from pakt_proto.rpc.client import Endpoint
 from pakt_simulator.sandbox import Sandbox
 from tests.crashes.test_disk import limit_files
-from tests.operations.operations_kit import BUY, epoch_of, eventually, is_ready, scrape, unready_cause
+from tests.operations.operations_kit import (
+    BUY,
+    code_of,
+    connect,
+    epoch_of,
+    eventually,
+    is_ready,
+    scrape,
+    seen_through,
+    unready_cause,
+)
 from tests.postgres import running_postgres
 from tests.trading.actions import ask, signed
 
@@ -76,6 +86,19 @@ def test_a_full_disk_with_no_traffic(on_sqlite):
     finally:
         limit_files(on_sqlite.attestor)
     assert_ready(on_sqlite)
+
+
+def test_a_host_leaves_a_witness_that_is_not_ready(on_sqlite):
+    second = on_sqlite.start_attestor("attestor-2")
+    both = f"{second.address},{on_sqlite.attestor.address}"
+    host = on_sqlite.start_host("host-2", flags=["--attestor", both])
+    limit_files(second, 0)
+    with connect(on_sqlite, host.address) as connection:
+        trader = on_sqlite.trader
+        account = seen_through(connection, trader)
+        eventually(lambda: code_of(account.propose, trader.root, trader.action(BUY)) == "ok")
+    host.stop()
+    second.kill()
 
 
 def test_another_witness_key(on_sqlite):

@@ -153,7 +153,7 @@ def test_a_promoted_standby(tmp_path, owners_state, standby_is):
     with running_postgres() as primary, running_postgres(standby_of=primary) as standby:
         both = f"127.0.0.1:{primary.port},127.0.0.1:{standby.port}"
         url = primary.new_url().replace(f"127.0.0.1:{primary.port}", both)
-        with Sandbox(tmp_path / "sandbox", store=url) as sandbox:
+        with Sandbox(tmp_path / "sandbox", store=url, metered=True, fact_lifetime_ms=None) as sandbox:
             disabled, other, epoch = sandbox.trader, sandbox.add_trader(), epoch_of(sandbox)
             if standby_is == "synchronous":
                 primary.run("ALTER SYSTEM SET synchronous_standby_names = '*'")

@@ -15,7 +15,7 @@ from pakt_proto.rpc.client import Endpoint, Remote
 from pakt_proto.rpc.listening import Listening
 from pakt_proto.rpc.rules import Public, Scoped
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
-from tests.operations.operations_kit import Authority, code_of, eventually, issue
+from tests.operations.operations_kit import Authority, code_of, eventually, issue, unready_cause
 
 WAIT, AT_ONCE = GetEvidenceRequest(tenant="wait"), GetEvidenceRequest()
 METHOD = "/pakt.v1.AttestorService/GetEvidence"
@@ -107,6 +107,13 @@ def test_a_request_that_never_arrives_is_given_up(serve, access, monkeypatch):
 
     assert status_of(served.server.address, silence()) == grpc.StatusCode.CANCELLED
     done.set()
+
+
+def test_a_guarded_health_check_gives_the_cause_too(serve, access):
+    endpoint = Endpoint(serve(access_file=access[0]).server.address)
+    assert unready_cause(endpoint) == ""
+    access[0].write_text("damaged")
+    eventually(lambda: "access.json" in unready_cause(endpoint))
 
 
 def test_an_rpc_without_a_rule_is_refused(serve, access):

@@ -5,7 +5,7 @@ import pytest
 from pakt import Fault
 from pakt_proto.rpc.client import Endpoint
 from tests.kit import minimal, run_pakt
-from tests.operations.operations_kit import BUY, code_of, eventually, is_ready
+from tests.operations.operations_kit import BUY, code_of, errors_logged, eventually, is_ready
 from tests.postgres import running_postgres
 from tests.trading.actions import ask, refused, signed
 
@@ -61,3 +61,4 @@ def test_a_store_through_its_life(sandbox, tmp_path):
     assert trader.propose(kept) == kept_answer
     assert code_of(trader.propose, intent) == "receipt_archived"
     signed(ask(trader, BUY))
+    assert errors_logged(sandbox.attestor) == [], "a move or a restore was taken for a rollback"
