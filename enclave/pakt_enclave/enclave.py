@@ -50,9 +50,7 @@ class Enclave:
             case "attest":
                 return EnclaveResponse(attestation=self._attest(request.attest))
             case "create_account":
-                return EnclaveResponse(
-                    key_statement=create_account(self._require_keys(), request.create_account)
-                )
+                return create_account(self._require_keys(), platform.measurement, request.create_account)
             case "handover":
                 return self._hand_over(request.handover)
         raise invalid("the frame holds no request that this enclave knows")

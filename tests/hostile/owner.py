@@ -59,7 +59,7 @@ class Account:
         digest = typed_data.key_export(deployment.id, "simulated", self.id, recipient).digest()
         self.creation.export.owner_signature = sign_digest(self._owner, digest)
         frame = EnclaveRequest(create_account=self.creation).SerializeToString()
-        statement = world.call(deployment.start_enclave(), frame).key_statement
+        statement = world.export_key(deployment, frame)
         self.key_address = KeyStatement.FromString(statement.payload).key_address
 
         book = exchange.open_account(self.user, self.key_address)

@@ -18,7 +18,7 @@ from pakt_proto import identity
 from pakt_proto.faults import Fault
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
-from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Signed
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
 from pakt_proto.v1.receipt_pb2 import ChainHead, Receipt, ReceiptSelection, SignedReceipt
@@ -133,6 +133,14 @@ class World:
             else:
                 self.note(result.fault)
         return [result.signed for result in results]
+
+    def export_key(self, deployment, frame):
+        """Part of a game's set-up, before the model judges seals."""
+        sealed = EnclaveResponse.FromString(deployment.start_enclave().handle(frame)).batch.sealed_commits
+        request = rpc.OpenCommitsRequest(deployment_id=deployment.id, sealed_commits=sealed)
+        statement = self._witness.OpenCommits(request).key_statement
+        self._require_no_secret(statement)
+        return Signed.FromString(statement)
 
     def open_commits(self, deployment_id, sealed):
         request = rpc.OpenCommitsRequest(deployment_id=deployment_id, sealed_commits=sealed)
