@@ -14,7 +14,7 @@ from pakt_attestor import access
 from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
-from pakt_attestor.witness import Store, WitnessService, open_store
+from pakt_attestor.witness import WitnessService, open_store
 from pakt_attestor.witness.store import holds_store
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
@@ -87,7 +87,10 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         )
         stack.callback(ethereum.close)
         settings.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
-        store = stack.enter_context(closing(_open_store(settings, clock)))
+        kept_keys = [load_key(path, create=False) for path in settings.key_files if path.exists()]
+        if kept_keys:
+            _require_store(settings)
+        store = stack.enter_context(closing(open_store(settings.store or settings.default_store, clock)))
         # A new key would be of no use to the deployments that pinned the lost one.
         is_new = not store.deployments() and not (settings.store and settings.default_store.exists())
         attestor_key, witness_key = (load_key(path, create=is_new) for path in settings.key_files)
@@ -114,17 +117,16 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         yield Attestor(server, attestor_key.public_key.format(), witness_key.public_key.format())
 
 
-def _open_store(settings: Settings, clock: Clock) -> Store:
+def _require_store(settings: Settings) -> None:
     """A first start makes the store before the keys, so keys without a store mean that it was lost."""
     location = settings.store or settings.default_store
-    if any(path.exists() for path in settings.key_files) and not holds_store(location):
+    if not holds_store(location):
         name = "its database" if "://" in str(location) else location
         raise invalid(
             f"{settings.directory} has its keys, but {name} holds no witness store. Name the right one with "
             "--store, or restore a backup with `pakt store restore FILE STORE`. If there is none, "
             "`pakt store init STORE` starts an empty one. After either command, every owner must activate again"
         )
-    return open_store(location, clock)
 
 
 def _instrument(metrics: "Metrics", source: HyperliquidSource) -> None:
