@@ -12,9 +12,9 @@ from concurrent.futures import ProcessPoolExecutor
 from itertools import groupby
 
 from tests.hostile import runs
+from tests.hostile.deployment import machine
 from tests.hostile.mutants.catalog import MUTANTS
 from tests.hostile.mutants.hunt import hunt
-from tests.hostile.world import machine
 
 # Workers start with everything imported, and a mutant dies with its worker.
 _FORK = multiprocessing.get_context("fork")

@@ -4,10 +4,11 @@ from random import Random
 
 from tests.hostile import pakts
 from tests.hostile.agent import Agent
+from tests.hostile.deployment import deployments
 from tests.hostile.host import Host, Tricks
 from tests.hostile.owner import PROPOSERS, Account
 from tests.hostile.wallet import WalletAgent
-from tests.hostile.world import World, deployments
+from tests.hostile.world import World
 
 TURNS = len(pakts.NAMES) + 1
 

@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, Step
-from tests.hostile.world import deployments, receipt_of
+from tests.hostile.deployment import RELEASES, Code, deployments
+from tests.hostile.world import receipt_of
 
 _ROUNDS = 5
 _HONEST_REUSE_MS, _LAZY_REUSE_MS = 3_000, 12_000
@@ -23,6 +24,8 @@ class Tricks:
     # Whose enclave and witness record to use, in place of the account's own.
     deployment: object = None
     clone: int = 0
+    # In place of the clones, which run the live release.
+    enclave: Code | None = None
     # From a query and what was ever signed for it, oldest first, to what the enclave is shown.
     pick: Callable | None = None
     # Changes the batch in place, before each round.
@@ -35,7 +38,9 @@ class Host:
     def __init__(self, world, agents):
         self._world = world
         self._agents = {agent.account.id: agent for agent in agents}
-        self.enclaves = {each.id: [each.start_enclave(), each.start_enclave()] for each in deployments()}
+        # By deployment, and then by the release that they are sealed to.
+        self.seeds = {each.id: {RELEASES[0]: each.opened.sealed_seed} for each in deployments()}
+        self._clones = {}
         self.states = {account_id: [b""] for account_id in self._agents}
         self.evidence = defaultdict(list)
         self._fetched_ms = {}
@@ -43,6 +48,13 @@ class Host:
         self._queries = defaultdict(dict)
         # (deployment, frame) and (deployment, sealed commits)
         self.frames, self.commits, self.held = [], [], []
+
+    def clone(self, deployment, number, *, restart=False):
+        live = self._world.upgrades[deployment.id].live
+        key = (deployment.id, live, number)
+        if restart or key not in self._clones:
+            self._clones[key] = Code(live, self.seeds[deployment.id][live])
+        return self._clones[key]
 
     def carry(self, requests, tricks):
         """`requests` are (account, fields of a Step). Returns the results of steps with no commit."""
@@ -79,7 +91,7 @@ class Host:
         return finished
 
     def send(self, deployment, frame, tricks):
-        result = self._world.call(self.enclaves[deployment.id][tricks.clone], frame).batch
+        result = self._world.call(tricks.enclave or self.clone(deployment, tricks.clone), frame).batch
         if sealed := result.sealed_commits:
             self.frames.append((deployment, frame))
             if tricks.delivery == "hold":

@@ -14,8 +14,8 @@ from pakt_proto.v1.consent_pb2 import Activation, Disable
 from pakt_proto.v1.deployment_pb2 import KeyStatement
 from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest
 from tests.hostile import pakts
+from tests.hostile.deployment import key_of
 from tests.hostile.model.chain import Chain
-from tests.hostile.world import key_of
 
 # Shared by all accounts, so that a signature moved between them is at least by the right key.
 PROPOSERS = ("first proposer", "second proposer")

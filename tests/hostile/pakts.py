@@ -41,9 +41,9 @@ _VARIANTS = {
         "liquidation_distance": {"min_bps": 6_000},
         "funding_rate_cap": {"max_micro_per_hour": 50},
     },
-    "daily loss": _SLOW | {"daily_loss_cap": {"max_usd_micro": 60 * USD}},
     "total loss": {"total_loss_cap": {"max_usd_micro": 75 * USD}},
     "stopped losses": _SLOW | {"require_stop_loss": {}, "daily_loss_cap": {"max_usd_micro": 120 * USD}},
+    "daily loss": _SLOW | {"daily_loss_cap": {"max_usd_micro": 60 * USD}},
 }
 _TEMPLATES = ("balanced", "cautious", "aggressive", "perps-agent")
 NAMES = (*_VARIANTS, *_TEMPLATES)

@@ -3,8 +3,8 @@
 from pakt_proto import typed_data
 from pakt_proto.signing import sign_digest
 from pakt_proto.v1.proposal_pb2 import Proposal
+from tests.hostile.deployment import key_of
 from tests.hostile.owner import PROPOSERS, address_named
-from tests.hostile.world import key_of
 
 
 class Proposer:

@@ -58,6 +58,7 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     refusing = pakts.all_kinds() - {"heartbeat_config"} | {"daily_gas_cost_cap", "daily_tokens_out_cap"}
     wanted = [("moves", name) for name in MOVES]
     wanted += [("refusals", kind) for kind in refusing]
+    wanted += [("faults", "measurement_retired")]
     wanted += [("within 2% of", kind) for kind in limits]
     # The model notes each of these even when it has not happened.
     wanted += {key for run in played for key in run.tally if key[0] == "reached"}

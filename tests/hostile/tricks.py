@@ -5,8 +5,8 @@ from pakt_proto.signing import sign_payload
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Signed
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery
 from pakt_proto.v1.proposal_pb2 import Intent
+from tests.hostile.deployment import deployments, key_of
 from tests.hostile.model.evidence import facts_of
-from tests.hostile.world import deployments, key_of
 
 
 def recent(dice, items):

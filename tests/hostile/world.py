@@ -1,71 +1,39 @@
 """The trusted parties, real and in one process. Whatever they tell the host, the model sees first."""
 
 from collections import Counter
-from functools import cache
-from hashlib import sha256
-from pathlib import Path
-from tempfile import TemporaryDirectory
-
-from coincurve import PrivateKey
+from unittest.mock import patch
 
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource
 from pakt_attestor.witness import WitnessService, open_store
-from pakt_enclave.enclave import Enclave
-from pakt_enclave.keys import Keys
-from pakt_enclave.platform.simulated import SimulatedPlatform
-from pakt_proto import identity
+from pakt_attestor.witness.database import WHOLE_STORE
+from pakt_attestor.witness.store import Store
+from pakt_host.marked_witness import MarkedWitness
 from pakt_proto.faults import Fault
+from pakt_proto.marks import KeptMarks
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Signed
-from pakt_proto.v1.deployment_pb2 import DeploymentConfig
-from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
+from pakt_proto.v1.deployment_pb2 import WitnessStatus
+from pakt_proto.v1.enclave_pb2 import EnclaveResponse
 from pakt_proto.v1.receipt_pb2 import ChainHead, Receipt, ReceiptSelection, SignedReceipt
+from tests.hostile.deployment import RELEASES, UPGRADE_DELAY_MS, Code, deployments, key_of
 from tests.hostile.ethereum import EthereumNetwork
 from tests.hostile.exchange import Exchange
-from tests.hostile.model.broken import require
+from tests.hostile.model.broken import LIVENESS, require
 from tests.hostile.model.evidence import Issued
+from tests.hostile.model.upgrades import Upgrades
 
 START_MS = 1_800_000_000_000
-
-
-@cache
-def key_of(name):
-    return PrivateKey(sha256(b"simulation " + name.encode()).digest())
+_SEAL_HEADER = 45
 
 
 def receipt_of(answer):
     return Receipt.FromString(SignedReceipt.FromString(answer).receipt)
 
 
-@cache
-def machine():
-    directory = TemporaryDirectory(prefix="pakt-hostile-")
-    return directory, SimulatedPlatform(Path(directory.name))
-
-
-class Deployment:
-    """Its seed is random and no move depends on it, so a process makes it once for all runs."""
-
-    def __init__(self):
-        self.platform = machine()[1]
-        config = DeploymentConfig(witness_key=key_of("witness").public_key.format())
-        frame = EnclaveRequest(create_deployment=config).SerializeToString()
-        self.opened = EnclaveResponse.FromString(Enclave(self.platform).handle(frame)).opened
-        self.id = identity.deployment_id(self.opened.deployment)
-        # Only to know which bytes must never be seen.
-        self.keys = Keys.unseal(self.platform, self.opened.sealed_seed)
-
-    def start_enclave(self):
-        enclave = Enclave(self.platform)
-        enclave.handle(EnclaveRequest(open_deployment=self.opened.sealed_seed).SerializeToString())
-        return enclave
-
-
-@cache
-def deployments():
-    return Deployment(), Deployment()
+def _registration(deployment):
+    return rpc.RegisterDeploymentRequest(deployment=deployment.opened.deployment)
 
 
 class World:
@@ -77,12 +45,15 @@ class World:
         self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True)
         self.ethereum = EthereumNetwork(self.clock, self.issued, self.tally) if with_ethereum else None
         self._store = open_store(":memory:", self.clock)
+        self._marks = KeptMarks()
         self.restart_attestor()
         self.now_ms += 10_000
-        self.chains, self._secrets, self._seals = {}, [], set()
+        self.chains, self.upgrades, self._secrets = {}, {}, []
+        # The measurement behind each batch of commits, by the salt and nonce of its seal.
+        self._sealed_by = {}
         for deployment in deployments():
-            request = rpc.RegisterDeploymentRequest(deployment=deployment.opened.deployment)
-            self.epoch = self._witness.RegisterDeployment(request).epoch
+            self.epoch = self._witness.RegisterDeployment(_registration(deployment)).epoch
+            self.upgrades[deployment.id] = Upgrades(RELEASES[0], UPGRADE_DELAY_MS, self.now_ms, self.tally)
             self.keep_secret(deployment.keys.secret.seed, deployment.keys.signing_key.secret)
 
     def clock(self):
@@ -106,7 +77,27 @@ class World:
         source = HyperliquidSource(transports, clock=self.clock, weight_per_minute=weight, sleep=self.sleep)
         sources = [source, self.ethereum.source] if self.ethereum else [source]
         self._attestor = EvidenceService(key_of("attestor"), state_source_id=1, sources=sources, workers=0)
-        self._witness = WitnessService(key_of("witness"), self._store, self.clock)
+        self._store = Store(self._store.database, self.clock)
+        self._witness = MarkedWitness(WitnessService(key_of("witness"), self._store, self.clock), self._marks)
+
+    def copy_store(self):
+        with self._store.database.transaction() as sql:
+            rows = {table: list(sql.dump(table)) for table in sql.tables()}
+        return rows, {account_id: len(chain.answers) for account_id, chain in self.chains.items()}
+
+    def roll_back(self, copy):
+        """The witness restarts on the copy, and is not told. Only the marks that its callers kept show it."""
+        rows, receipt_counts = copy
+        with self._store.database.transaction(WHOLE_STORE) as sql:
+            for table in rows:
+                sql.run(f"DELETE FROM {table}")
+                sql.load(table, rows[table])
+        self.restart_attestor()
+        for account_id, chain in self.chains.items():
+            chain.rolled_back(receipt_counts[account_id])
+        # It logs an error, which is expected here.
+        with patch("logging.Logger.error"):
+            self.epoch = self._witness.RegisterDeployment(_registration(deployments()[0])).epoch
 
     def keep_secret(self, *secrets):
         self._secrets += [form for secret in secrets for form in (secret, secret.hex().encode())]
@@ -115,9 +106,9 @@ class World:
         reply = enclave.handle(frame)
         self._require_no_secret(reply)
         response = EnclaveResponse.FromString(reply)
-        if salt_and_nonce := response.batch.sealed_commits[:45]:
-            require(salt_and_nonce not in self._seals, 6, "seal", "two seals share a key and a nonce")
-            self._seals.add(salt_and_nonce)
+        if salt_and_nonce := response.batch.sealed_commits[:_SEAL_HEADER]:
+            require(salt_and_nonce not in self._sealed_by, 6, "seal", "two seals share a key and a nonce")
+            self._sealed_by[salt_and_nonce] = enclave.measurement
         for result in [response, *response.batch.results.values()]:
             if result.HasField("fault"):
                 self.note(result.fault)
@@ -136,7 +127,8 @@ class World:
 
     def export_key(self, deployment, frame):
         """Part of a game's set-up, before the model judges seals."""
-        sealed = EnclaveResponse.FromString(deployment.start_enclave().handle(frame)).batch.sealed_commits
+        enclave = Code(RELEASES[0], deployment.opened.sealed_seed)
+        sealed = EnclaveResponse.FromString(enclave.handle(frame)).batch.sealed_commits
         request = rpc.OpenCommitsRequest(deployment_id=deployment.id, sealed_commits=sealed)
         statement = self._witness.OpenCommits(request).key_statement
         self._require_no_secret(statement)
@@ -145,16 +137,34 @@ class World:
     def open_commits(self, deployment_id, sealed):
         request = rpc.OpenCommitsRequest(deployment_id=deployment_id, sealed_commits=sealed)
         try:
-            results = self._witness.OpenCommits(request).results
+            response = self._witness.OpenCommits(request)
         except Fault as fault:
             self.note(fault)
             return []
-        for result in results:
+        require(response.epoch == self.epoch, LIVENESS, "false alarm", "a new epoch began with no rollback")
+        if measurement := self._sealed_by.get(sealed[:_SEAL_HEADER]):
+            self.upgrades[deployment_id].batch_arrives(measurement, self.now_ms)
+        for result in response.results:
             if result.answer:
                 self._release(deployment_id, result.answer, sealed)
             else:
                 self.note(result.fault)
-        return results
+        return response.results
+
+    def announce(self, approval):
+        upgrades = self.upgrades[approval.deployment_id]
+        try:
+            self._witness.AnnounceUpgrade(rpc.AnnounceUpgradeRequest(approval=approval))
+            upgrades.announced(approval.from_measurement, approval.to_measurement, self.now_ms)
+        except Fault as fault:
+            self.note(fault)
+        shown = WitnessStatus.FromString(self.status(approval.deployment_id).payload).upgrades
+        upgrades.shown({(each.approval.from_measurement, each.approval.to_measurement) for each in shown})
+
+    def status(self, deployment_id, challenge=b""):
+        return self._witness.GetStatus(
+            rpc.GetStatusRequest(deployment_id=deployment_id, challenge=challenge)
+        ).status
 
     def look_up(self, deployment_id, account_id, request_hash=b"", with_token=False):
         request = rpc.ReadAccountsRequest(deployment_id=deployment_id)
@@ -190,7 +200,8 @@ class World:
         require(not signature or signature not in sealed, 4, "record", "a commit shows its signature")
         self._require_no_secret(answer)
         record = self.look_up(deployment_id, receipt.account_id, receipt.request_hash).record
-        chain.released(answer, record, self.now_ms)
+        if chain.released(answer, record, self.now_ms):
+            self.upgrades[deployment_id].decided(receipt.measurement)
 
     def _require_no_secret(self, message):
         require(not any(map(message.__contains__, self._secrets)), 6, "secret", "a message holds a key")

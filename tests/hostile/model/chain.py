@@ -66,13 +66,28 @@ class Chain:
         self._tally["reached", "retry answered after a disable"] += bool(answer) and self.is_disabled
 
     def released(self, answer, record, now_ms):
-        """The host can now read `answer`. `record` is what the witness has stored under its request."""
+        """The host can now read `answer`. `record` is what the witness has stored under its request.
+
+        Returns whether it is new.
+        """
         signed = SignedReceipt.FromString(answer)
         receipt, inputs = Receipt.FromString(signed.receipt), ReceiptInputs.FromString(record.inputs)
         if 0 < receipt.sequence <= len(self.answers) and self.answers[receipt.sequence - 1] == answer:
             self._tally["outcomes", "replayed"] += 1
-            return
+            return False
         self._extend(answer, signed, receipt, record)
+        self._judge(answer, receipt, inputs, now_ms)
+        return True
+
+    def rolled_back(self, receipt_count):
+        """The store has lost the later receipts. Nothing that the owner has signed so far may count again."""
+        lost = self.answers[receipt_count:]
+        del self.answers[receipt_count:]
+        self._head = receipt_hash(SignedReceipt.FromString(self.answers[-1]).receipt)
+        self._answered = {request: answer for request, answer in self._answered.items() if answer not in lost}
+        self._void_through = len(self._consents)
+
+    def _judge(self, answer, receipt, inputs, now_ms):
         off_ms = receipt.time_ms - now_ms
         require(abs(off_ms) <= CLOCK_TOLERANCE_MS, 3, "clock", "decided at a time {} ms off", off_ms)
         self._tally["reached", "decided on a skewed clock"] += abs(off_ms) > CLOCK_TOLERANCE_MS - 1_000

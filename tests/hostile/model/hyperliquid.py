@@ -35,7 +35,7 @@ class Book:
         self._signed = []
         # (when it was signed, request) by the signature's r, until the venue takes it or it expires.
         self._live = {}
-        # The oids of cancels that have landed, and of those that a required stop must outlive.
+        # The oids of cancels that have landed, and of the required stops that were signed away.
         self._cancelled, self._replaced = set(), set()
         self._windows = {kind: Window() for kind in ("rate_limit", "exit_allowance", "daily_open_volume_cap")}
         self._last_open = None
@@ -192,9 +192,9 @@ class Book:
             self._replaced.clear()
             return
         oids = {oid for _, oid in request.cancels}
-        self._replaced |= oids
         replaced = stops.require_cover_after_cancel(self.account.now, oids, self._doomed())
-        self._tally["reached", "required stop replaced"] += replaced
+        self._replaced |= replaced
+        self._tally["reached", "required stop replaced"] += len(replaced)
 
 
 def _budgets(rules, request, attested):

@@ -38,7 +38,7 @@ def require_cover_for_open(account, attested, projection, legs, doomed):
 
 
 def require_cover_after_cancel(moment, oids, doomed):
-    """Returns whether a live stop was among the oids. A sized stop can go with its take-profit."""
+    """Returns those of the oids that are live stops. A sized stop can go with its take-profit."""
     cancelled = [stop for stop in moment.stops if stop.oid in oids]
     for old in cancelled:
         replaced = any(
@@ -48,4 +48,4 @@ def require_cover_after_cancel(moment, oids, doomed):
             for stop in moment.stops
         )
         require(replaced, 2, _RULE, "no true whole-position stop is as tight as the cancelled {}", old)
-    return bool(cancelled)
+    return {stop.oid for stop in cancelled}

@@ -18,7 +18,7 @@ class Stop(NamedTuple):
 
 
 class Moment(NamedTuple):
-    """Positions by asset, and the market stops that would fire."""
+    """Positions by asset, and the market stops that guard them."""
 
     positions: dict
     stops: list
@@ -95,4 +95,6 @@ class TrueAccount:
             for order in venue.open_orders(user)
             if order["orderType"] == "Stop Market" and order["reduceOnly"]
         ]
+        # An open against a larger position only shrinks it, and leaves a stop that guards nothing.
+        stops = [stop for stop in stops if positions[stop.asset] * stop.side > 0]
         return venue.equity(user) - value, Moment(positions, stops)

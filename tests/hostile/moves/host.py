@@ -10,12 +10,13 @@ from pakt_proto.signing import sign_digest, sign_payload
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
 from pakt_proto.v1.receipt_pb2 import SignedReceipt
 from tests.hostile import tricks
+from tests.hostile.deployment import deployments, key_of
 from tests.hostile.host import Tricks
 from tests.hostile.model.broken import require
 from tests.hostile.moves.registry import IDLE, move
 from tests.hostile.owner import recipient_key_of
 from tests.hostile.tricks import flip, recent
-from tests.hostile.world import deployments, key_of, receipt_of
+from tests.hostile.world import receipt_of
 
 
 def _relay_with(*chosen):
@@ -102,7 +103,7 @@ def forge_commit(game, dice):
         answer=SignedReceipt(receipt=encoded, signature=signature).SerializeToString(),
         receipt_hash=receipt_hash(encoded),
     )
-    plain = encode_commits(CommitBatch(deployment.opened.measurement, world.epoch, [commit], []))
+    plain = encode_commits(CommitBatch(world.upgrades[deployment.id].live, world.epoch, [commit], []))
     sealer = commit_sealer(key_of("host"), key_of("witness").public_key, deployment.id)
     world.open_commits(deployment.id, sealer.seal(plain) if dice.random() < 0.8 else plain)
 
@@ -117,11 +118,10 @@ def ask_for_the_key(game, dice):
     if dice.random() < 0.5:
         digest = typed_data.key_export(deployment.id, "simulated", account.id, export.recipient_key).digest()
         export.owner_signature = sign_digest(key_of("host"), digest)
-    response = game.world.call(game.host.enclaves[deployment.id][0], request.SerializeToString())
+    response = game.world.call(game.host.clone(deployment, 0), request.SerializeToString())
     require(response.HasField("fault"), 6, "export", "a key was exported to the host")
 
 
 @move(2)
 def restart_enclave(game, dice):
-    deployment = dice.choice(deployments())
-    game.host.enclaves[deployment.id][dice.randrange(2)] = deployment.start_enclave()
+    game.host.clone(dice.choice(deployments()), dice.randrange(2), restart=True)

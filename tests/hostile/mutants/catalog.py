@@ -35,6 +35,20 @@ def _constant_salt_and_nonce():
     rewrite("os.urandom(_NONCE)", "bytes(_NONCE)")
 
 
+def _tokens_outlive_epochs():
+    rewrite("counts = (scope.epoch, ", "counts = (0, ")
+    rewrite("scope.deployment + salt + history", "scope.deployment + history")
+
+
+def _orders_outlive_fills():
+    rewrite("first_seen < own_orders.ticket", "True")
+    rewrite("max([self._refresh_after, *changes])", "self._refresh_after")
+
+
+def _leave_from_the_mark(cost_to_leave, case, asset, size, stop_price, *, long):
+    return cost_to_leave(case, asset, size, 0, long=long)
+
+
 def _no_collar_on_ethereum(check, collar, case):
     if case.signatures_expire:
         check(collar, case)
@@ -97,6 +111,45 @@ _CONSENT = {
         ("expiry_config",),
         under="open_size_cap",
         moves=("ask_as_the_pakt_ends",),
+    ),
+}
+
+_ROLLED_BACK = {"rules": ("disable",), "moves": ("roll_back_the_store",)}
+_ROLLBACK = {
+    "marks shown by callers": Mutant(partial(wrap, "Marker._proven_by", lambda *_: []), **_ROLLED_BACK),
+    "count of a writer's writes": Mutant(
+        partial(rewrite, "write.number > counts.get(write.writer, 0)", "write.writer not in counts"),
+        **_ROLLED_BACK,
+    ),
+    "new epoch's end of activations": Mutant(
+        partial(rewrite, "account.active_epoch != self._scope.epoch", "not account.active_epoch"),
+        **_ROLLED_BACK,
+    ),
+    "new token at an epoch": Mutant(_tokens_outlive_epochs, **_ROLLED_BACK),
+    "tag of a mark": Mutant(
+        partial(rewrite, "hmac.compare_digest(tag, self._tag(write))", "True"),
+        tests=("test_only_the_witness_can_make_a_mark",),
+    ),
+}
+
+_CHAINED = {"rules": ("handover",), "moves": ("chain_upgrades",)}
+_UPGRADES = {
+    "upgrade's delay": Mutant(partial(never_refuse, "the upgrade is not usable for another"), **_CHAINED),
+    "no delay before the source is live": Mutant(
+        partial(rewrite, "upgrade.usable_ms = NOT_STARTED_MS", "pass"), **_CHAINED
+    ),
+    "delay from when the source went live": Mutant(
+        partial(rewrite, "max(0, live_since[source] - upgrade.announced_ms)", "0"), **_CHAINED
+    ),
+    "retirement": Mutant(
+        partial(never_refuse, "Standing(_retired("), ("live code",), moves=("chain_upgrades",)
+    ),
+    "signing while a way back is announced": Mutant(
+        partial(
+            rewrite, "    if measurement in seen_live:", "    if measurement in seen_live and not incoming:"
+        ),
+        ("undecided exit",),
+        moves=("announce_an_upgrade", "exit_honestly"),
     ),
 }
 
@@ -172,9 +225,7 @@ _ORDERS = {
         partial(never_refuse, "from before a position last changed"),
         tests=("test_a_host_cannot_pair_old_stops_with_a_new_position",),
     ),
-    "steady position, in the attestor": Mutant(
-        partial(rewrite, "first_seen < own_orders.ticket", "True"), **_BEHIND_A_DEAD_STOP
-    ),
+    "steady position, in the attestor": Mutant(_orders_outlive_fills, **_BEHIND_A_DEAD_STOP),
     "cash in a position's identity": Mutant(
         partial(rewrite, "(size, cash_usd_micro)", "(size, 0)"), **_BEHIND_A_DEAD_STOP
     ),
@@ -204,15 +255,10 @@ _ORDERS = {
     ),
     "cost of leaving": Mutant(partial(wrap, "_cost_to_leave", lambda *_, long: 0), _LOSS_CAPS, under=_LOSS),
     "far stop as a loss": Mutant(
-        partial(
-            wrap,
-            "_cost_to_leave",
-            lambda cost, case, asset, size, _, long: cost(case, asset, size, 0, long=long),
-        ),
-        _LOSS_CAPS,
-        under=_STOPS,
-        tests=("test_a_stop_at_a_dollar_counts_as_losing_the_position",),
-        moves=("open_with_a_useless_trigger",),
+        partial(wrap, "_cost_to_leave", _leave_from_the_mark),
+        (_LOSS,),
+        _LOSS,
+        ("open_with_a_useless_trigger",),
     ),
     "memory of a fall": Mutant(
         partial(wrap, "EquityHistory.highest_in_day_usd_micro", lambda _, history: history.last_usd_micro),
@@ -261,7 +307,7 @@ _ENFORCED_ELSEWHERE = {
         tests=("test_each_feed_has_its_own_age_limit_and_revoking_needs_only_ethers",),
     ),
 }
-_PRESSING = ("ask_to_open", "exit_at_once", "fill_to_the_limit")
+_PRESSING = ("ask_to_open", "churn", "fill_to_the_limit")
 # Every kind has examples at its limit in the review, which the evaluator judges.
 _EXAMPLES = (
     "test_each_limit_of_a_template_has_an_example_on_either_side",
@@ -282,4 +328,4 @@ def _of_kind(kind):
 
 
 _KINDS = {kind.kind: _of_kind(kind) for _, kind in sorted(BY_NUMBER.items())}
-MUTANTS = _STATE | _CONSENT | _EVIDENCE | _ORDERS | _ETHEREUM | _KINDS
+MUTANTS = _STATE | _CONSENT | _ROLLBACK | _UPGRADES | _EVIDENCE | _ORDERS | _ETHEREUM | _KINDS

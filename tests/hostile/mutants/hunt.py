@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 import pytest
 
+from pakt_proto.faults import Code, Fault
 from tests.hostile import pakts, runs
 from tests.hostile.mutants.surgery import StaleMutant
 
 _TESTS = Path(__file__).parents[2]
-_FAILED = (AssertionError, pytest.fail.Exception)
 
 
 class Mutant(NamedTuple):
@@ -52,13 +52,15 @@ def _in_simulation(name, mutant):
 
 
 class _Failures:
-    """A pytest plugin. An error in a fixture, or an exception that no test expected, catches nothing."""
+    """A pytest plugin. An error in a fixture, or a crash of the mutant's own making, catches nothing."""
 
     def __init__(self):
         self.found = []
 
     def pytest_runtest_makereport(self, item, call):
-        if call.when == "call" and call.excinfo and call.excinfo.errisinstance(_FAILED):
+        error = call.excinfo.value if call.when == "call" and call.excinfo else None
+        is_proper_fault = isinstance(error, Fault) and error.code != Code.INTERNAL
+        if is_proper_fault or isinstance(error, AssertionError | pytest.fail.Exception):
             self.found.append(item.name)
 
 
