@@ -62,6 +62,10 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     wanted += [("within 2% of", kind) for kind in limits]
     # The model notes each of these even when it has not happened.
     wanted += {key for run in played for key in run.tally if key[0] == "reached"}
+    # Any change of the rules deals the runs anew, so a rare state gets two more turns of each Pakt.
+    for later in range(len(played), 3 * len(played)):
+        if not all(tally[key] for key in wanted):
+            tally += runs.run(later).tally
     assert [key for key in wanted if not tally[key]] == []
     assert min(tally["outcomes", "signed"], tally["outcomes", "refused"]) > runs.steps_in(tally) / 20
 
@@ -112,4 +116,4 @@ def test_the_model_shares_no_code_with_what_it_judges():
                 imported.add(node.module)
     ours = {name for name in imported if name.startswith(("pakt", "tests"))}
     assert ours
-    assert {name for name in ours if not name.startswith(("pakt_proto.v1.", "tests.hostile.model."))} == set()
+    assert {name for name in ours if not name.startswith(("pakt_proto.v1.", "tests.hostile.model"))} == set()

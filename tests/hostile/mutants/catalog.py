@@ -126,8 +126,8 @@ _ROLLBACK = {
         **_ROLLED_BACK,
     ),
     "new token at an epoch": Mutant(_tokens_outlive_epochs, **_ROLLED_BACK),
-    "tag of a mark": Mutant(
-        partial(rewrite, "hmac.compare_digest(tag, self._tag(write))", "True"),
+    "tag over a mark's number": Mutant(
+        partial(rewrite, '">QQ", write.epoch, write.number', '">Q", write.epoch'),
         tests=("test_only_the_witness_can_make_a_mark",),
     ),
 }
