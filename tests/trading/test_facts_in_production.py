@@ -238,8 +238,10 @@ def test_a_refusal_that_reservations_cause_says_so_and_gives_the_position(stack)
     bot.signs(order(ioc()))
 
 
-def test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop(stack):
+@pytest.mark.parametrize("mode", ["default", "unifiedAccount"])
+def test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop(stack, mode):
     bot = Bot(stack, minimal(**STOPS))
+    stack.venue.set_account_mode(bot.user, mode)
     hoarded = bot.signs(open_with_stop("0.002"), lifetime_ms=20_000)
     bot.execute(open_with_stop())
     bot.refuses(cancel(1), "protective_orders")
@@ -257,3 +259,19 @@ def test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read(stack):
     stack.venue.set_outage(["clearinghouseState"])
     stack.venue.set_mark("BTC", 59000)
     bot.signs(order(ioc(price="59000", buy=False, reduce=True)))
+
+
+@pytest.mark.parametrize("mode", ["default", "unifiedAccount"])
+def test_a_mark_that_ticks_between_reads_does_not_outdate_a_stop(stack, mode):
+    bot = Bot(stack, minimal(**STOPS))
+    stack.venue.set_account_mode(bot.user, mode)
+    bot.execute(open_with_stop())
+    honest = stack.venue.info
+
+    def info(request):
+        stack.venue.set_mark("BTC", stack.venue.mark("BTC") + 1)
+        return honest(request)
+
+    stack.attestor._sources["hyperliquid_market"].links["mainnet"].transport = info
+    bot.wait(5)
+    bot.signs(open_with_stop())

@@ -24,8 +24,9 @@ from pakt_proto.v1.hyperliquid_pb2 import OpenOrder, Position
 FindCoin = Callable[[str], tuple[int, int]]
 # Leverage, and whether the margin is isolated.
 Setting = tuple[int, bool]
-# A position's size, and its dex's cash. Fees change the cash even if it is closed and opened alike.
-Identity = tuple[int, int]
+# A position's size, and what a fill changes even if it is closed and opened alike: its dex's cash.
+# A unified account's cash moves with the marks, so the entry price stands in there.
+Identity = tuple[int, object]
 
 _ONE = 10**18
 _ORDINARY = ("Limit", "Market")
@@ -78,7 +79,9 @@ def _is_usdc(balance: Any) -> bool:
     return integer(balance, "token", 0) == USDC_TOKEN
 
 
-def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, tuple[Position, Identity]]]:
+def parse_state(
+    find: FindCoin, unified: bool, reply: Any
+) -> tuple[int, dict[int, tuple[Position, Identity]]]:
     """The cross equity, and the positions by asset."""
     positions = {}
     cash_usd_micro = signed_decimal(field(reply, "marginSummary", dict), "totalRawUsd", 6)
@@ -99,7 +102,7 @@ def parse_state(find: FindCoin, reply: Any) -> tuple[int, dict[int, tuple[Positi
                 isolated=isolated,
                 isolated_margin_usd_micro=signed_decimal(held, "marginUsed", 6) if isolated else 0,
             )
-            positions[asset] = position, (size, cash_usd_micro)
+            positions[asset] = position, (size, held.get("entryPx") if unified else cash_usd_micro)
         elif value:
             raise BadReply(f"the position in {held['coin']} has a value but no size")
     return signed_decimal(field(reply, "crossMarginSummary", dict), "accountValue", 6, down), positions

@@ -273,8 +273,11 @@ class AccountReader:
     def _read_holdings(self, dexes: list[Dex], unified: bool, not_before_ms: int) -> Fact[Holdings]:
         states, equities, positions, sightings = [], {}, {}, {}
         known = self._account.holdings.value.sightings if self._account.holdings else {}
+        if unified:
+            # An entry price can be repeated, so only a read of this same call vouches for the position.
+            known = {asset: seen for asset, seen in known.items() if seen[1] > self._reading.call.ticket}
         for dex in dexes:
-            parse = partial(replies.parse_state, partial(self._find, dex))
+            parse = partial(replies.parse_state, partial(self._find, dex), unified)
             states.append(self._reading.state(self._user, dex.name, parse, not_before_ms))
             equities[dex.number], held = states[-1].value
             for asset, (position, identity) in held.items():
