@@ -1,0 +1,1 @@
+"""What attestor and client share for reading a venue: the HTTP client, and Hyperliquid's ids and replies."""
