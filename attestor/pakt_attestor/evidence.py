@@ -11,12 +11,12 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from coincurve import PrivateKey
 from google.protobuf.message import Message
+from pakt_service.caller import current_tenant
 
 from pakt_proto import domains
 from pakt_proto.ethereum import plan_query
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_LOOKUPS
-from pakt_proto.rpc.caller import current_tenant
 from pakt_proto.signing import sign_statement
 from pakt_proto.v1.attestor_service_pb2 import (
     AttestorServicePlanGatewayOrderRequest,

@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from pakt_service.endpoints import FILE_SETTINGS, make_endpoint
 from pydantic import Field, model_validator
 
-from pakt.endpoints import FILE_SETTINGS, make_endpoint
 from pakt.inputs import Address, Bytes32, Hex, PublicKey, Strict, read_json, validate
 from pakt_attestation.enclave import Pins
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES

@@ -5,19 +5,20 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
+
 from pakt_host.recent import Recent
 from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_BATCH
-from pakt_proto.rpc.rules import PLAN_COST, Public, Rules, Scoped, page_cost
 from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsRequest, StoredAccount
 
 if TYPE_CHECKING:
-    from pakt_proto.rpc.credentials import Credential
+    from pakt_service.credentials import Credential
 
 _CACHED_NAMES = 200_000
 # A quote keeps the enclave busy.

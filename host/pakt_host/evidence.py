@@ -4,12 +4,13 @@ from collections.abc import Sequence
 from itertools import count
 from typing import Any, NamedTuple
 
+from pakt_service.caller import Tenant
+
 from pakt_host.job import Job
 from pakt_host.recent import Recent
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
-from pakt_proto.rpc.caller import Tenant
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceResult
 

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from pakt_service.caller import current_tenant
+
 from pakt_proto.faults import Fault
-from pakt_proto.rpc.caller import current_tenant
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed

@@ -4,6 +4,7 @@ import threading
 from contextlib import ExitStack, closing
 
 from coincurve import PrivateKey
+from pakt_service.server import Server
 
 from pakt import owner
 from pakt.connection import Connection
@@ -20,7 +21,6 @@ from pakt_host.supervisor import unwrap
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_proto.rpc import services
-from pakt_proto.rpc.server import Server
 from pakt_proto.signing import address_of
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig

@@ -3,9 +3,10 @@
 import re
 import sys
 
+from pakt_service.errors import abort
+
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services
-from pakt_proto.rpc.errors import abort
 from tests.integration.guides import DOCS, blocks, run_as_user
 
 GUIDE = (DOCS / "integrate.md").read_text()

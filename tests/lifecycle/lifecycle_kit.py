@@ -4,6 +4,7 @@ import json
 from contextlib import closing, contextmanager
 
 from eth_account import Account
+from pakt_service.server import Server
 
 from pakt.connection import Connection
 from pakt.page.dashboard import Dashboard
@@ -11,7 +12,6 @@ from pakt.profile import Governance
 from pakt_proto import typed_data
 from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_proto.rpc import services
-from pakt_proto.rpc.server import Server
 from pakt_proto.v1.pakt_service_pb2 import CreateAccountRequest
 from pakt_simulator.trader import leg
 from tests.kit import BTC, run_pakt

@@ -7,17 +7,17 @@ from types import SimpleNamespace
 
 import pytest
 from coincurve import PrivateKey
+from pakt_service.endpoints import make_endpoint
+from pakt_service.listening import Listening
+from pakt_service.rules import Public
 
 from pakt import Fault, owner
-from pakt.endpoints import make_endpoint
 from pakt_attestor import access as attestor_access
 from pakt_attestor import server as attestor_server
 from pakt_host import server as host_server
 from pakt_host.access import HostAccess
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Remote
-from pakt_proto.rpc.listening import Listening
-from pakt_proto.rpc.rules import Public
 from pakt_proto.signing import address_of
 from pakt_proto.v1 import attestor_service_pb2 as attestor_rpc
 from pakt_proto.v1 import pakt_service_pb2 as rpc

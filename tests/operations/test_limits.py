@@ -8,6 +8,7 @@ from types import SimpleNamespace
 
 import pytest
 import urllib3
+from pakt_service import throttles
 
 from pakt import Fault
 from pakt.cli import attest
@@ -20,7 +21,6 @@ from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_enclave.artifact import ssz
 from pakt_enclave.ethereum.requests import from_order
 from pakt_proto import governance
-from pakt_proto.rpc import throttles
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED

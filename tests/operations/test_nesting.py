@@ -7,8 +7,8 @@ import pytest
 import requests
 import rlp
 import urllib3
+from pakt_service import config
 
-from pakt.daemon import config
 from pakt.hyperliquid_adapter import PaktExchange
 from pakt.inputs import parse_json
 from pakt.results import Result

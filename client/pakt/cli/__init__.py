@@ -1,4 +1,4 @@
-"""The `pakt` command. Each subcommand is a module here with `configure(parser)` and `run(args)`."""
+"""The `pakt` command. Each subcommand is a module with `configure(parser)` and `run(args)`."""
 
 import argparse
 import atexit
@@ -36,6 +36,13 @@ COMMANDS = {
     "deployment": "create a deployment, add a replica or upgrade its code",
     "store": "back up, restore, move or archive the witness's store",
     "access": "issue and revoke callers' credentials",
+}
+# The commands that need nothing of the client live with their service.
+_MODULES = {
+    "host": "pakt_host.command",
+    "attestor": "pakt_attestor.command",
+    "store": "pakt_attestor.store_command",
+    "access": "pakt_service.access_command",
 }
 _SERVICES = {"sandbox", "host", "attestor", "page"}
 DONE, REFUSED, BAD_INPUT, FAULT = range(4)
@@ -106,7 +113,7 @@ def _run(argv: list[str], clock: Clock) -> int:
 
     if args.command not in _SERVICES:
         _start_quickly()
-    module = importlib.import_module(f"pakt.cli.{args.command}")
+    module = importlib.import_module(_MODULES.get(args.command, f"pakt.cli.{args.command}"))
     command = _Parser(prog=f"pakt {args.command}", description=COMMANDS[args.command])
     module.configure(command)
     # Taken out here, so that --json may stand anywhere, after a nested command too.

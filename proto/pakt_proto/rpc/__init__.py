@@ -1,1 +1,1 @@
-"""gRPC plumbing shared by the services and the SDK. The enclave never imports it."""
+"""Calling a service over gRPC. The enclave never imports it."""

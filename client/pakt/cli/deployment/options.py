@@ -7,7 +7,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from pakt.endpoints import EndpointOptions
+from pakt_service.endpoints import EndpointOptions
+
 from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:

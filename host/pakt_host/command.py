@@ -5,13 +5,14 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from pakt.daemon import config
-from pakt.daemon.runner import run_service
-from pakt.endpoints import FILE_SETTINGS, make_endpoint
+from pakt_service import config
+from pakt_service.endpoints import FILE_SETTINGS, make_endpoint
+from pakt_service.runner import run_service
 
 if TYPE_CHECKING:
+    from pakt_service.listening import Listening
+
     from pakt_proto.rpc.client import Endpoint
-    from pakt_proto.rpc.listening import Listening
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -3,9 +3,9 @@
 import argparse
 from typing import Any
 
-from pakt.daemon import config
-from pakt.daemon.runner import run_service
-from pakt_proto.rpc.listening import Listening
+from pakt_service import config
+from pakt_service.listening import Listening
+from pakt_service.runner import run_service
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
-    from pakt_proto.rpc.credentials import Credential, Service
+    from pakt_service.credentials import Credential, Service
 
 
 class Scoped(NamedTuple):

@@ -8,10 +8,10 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
-from pakt.daemon.options import SECTIONS, Option
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.limits import MAX_NESTING, MAX_REQUEST_BYTES
 from pakt_proto.nesting import has_many_brackets
+from pakt_service.options import SECTIONS, Option
 
 _EXPECTED = {
     "number": "a whole number of at most 18 digits",

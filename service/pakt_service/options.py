@@ -2,7 +2,7 @@
 
 from typing import Any, Literal, NamedTuple
 
-from pakt.endpoints import FILE_SETTINGS
+from pakt_service.endpoints import FILE_SETTINGS
 
 Kind = Literal["text", "path", "number", "switch", "addresses", "secret"]
 

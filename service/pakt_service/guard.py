@@ -12,11 +12,11 @@ from urllib.parse import unquote
 import grpc
 
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.rpc import tls
-from pakt_proto.rpc.caller import Tenant, current_tenant
-from pakt_proto.rpc.credentials import AccessFile, Credential, read_access, token_hash
-from pakt_proto.rpc.rules import Public, Scoped
-from pakt_proto.rpc.throttles import Bucket, Slots
+from pakt_service import tls
+from pakt_service.caller import Tenant, current_tenant
+from pakt_service.credentials import AccessFile, Credential, read_access, token_hash
+from pakt_service.rules import Public, Scoped
+from pakt_service.throttles import Bucket, Slots
 
 _log = logging.getLogger(__name__)
 # Calls under way. Strangers have their own, so they can take none from a tenant.

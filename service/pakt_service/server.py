@@ -19,15 +19,15 @@ from grpc_reflection.v1alpha import reflection
 from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.rpc.addresses import split
 from pakt_proto.rpc.client import NOT_READY_TRAILER
-from pakt_proto.rpc.errors import abort
-from pakt_proto.rpc.listening import Listening
-from pakt_proto.rpc.readiness import Checks, Readiness
-from pakt_proto.rpc.rules import Public, Rules
 from pakt_proto.wire import decode
+from pakt_service.errors import abort
+from pakt_service.listening import Listening
+from pakt_service.readiness import Checks, Readiness
+from pakt_service.rules import Public, Rules
 
 if TYPE_CHECKING:
-    from pakt_proto.rpc.guard import Guard
-    from pakt_proto.rpc.metrics import Metrics, Recorder
+    from pakt_service.guard import Guard
+    from pakt_service.metrics import Metrics, Recorder
 
 _log = logging.getLogger(__name__)
 # Each call has a thread, and one too many is refused rather than queued.
@@ -60,11 +60,11 @@ class Server:
         self._guard: Guard | None = None
         self.metrics: Metrics | None = None
         if listening.access_file:
-            from pakt_proto.rpc import guard
+            from pakt_service import guard
 
             self._guard = guard.Guard(listening.access_file, takes_certificates=bool(listening.client_ca))
         if listening.metrics_listen:
-            from pakt_proto.rpc import metrics
+            from pakt_service import metrics
 
             self.metrics = metrics.Metrics()
             self.metrics.sample("pakt_ready", "1 while it can do its job", lambda: not self._problem)
@@ -166,7 +166,7 @@ class Server:
         try:
             if not (listening.tls_key and listening.tls_certificate):
                 return f"{host}:{self._server.add_insecure_port(address)}"
-            from pakt_proto.rpc import tls
+            from pakt_service import tls
 
             credentials = grpc.ssl_server_credentials(
                 [tls.read_key_pair(listening.tls_key, listening.tls_certificate)],

@@ -8,9 +8,9 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.registry import Collector
 
 from pakt_proto.faults import Code, Fault
-from pakt_proto.rpc import tls
 from pakt_proto.rpc.addresses import split
-from pakt_proto.rpc.listening import Listening
+from pakt_service import tls
+from pakt_service.listening import Listening
 
 _LATENCIES = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10)
 

@@ -41,7 +41,7 @@ def make_endpoint(
             token = Path(token_file).read_text("utf-8-sig", errors="replace").strip()
         if not (ca or certificate):
             return Endpoint(address, token=token)
-        from pakt_proto.rpc import tls
+        from pakt_service import tls
 
         key_pair = None
         if certificate and certificate_key:

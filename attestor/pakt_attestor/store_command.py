@@ -6,8 +6,6 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from pakt.cli import DONE
-
 _LOCATION = "a SQLite file or a postgresql:// URL"
 _DAY_MS = 86_400_000
 
@@ -56,7 +54,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     document, text = args.action(args)
     print(json.dumps(document) if args.json else text)
-    return DONE
+    return 0
 
 
 def _init(args: argparse.Namespace) -> Report:

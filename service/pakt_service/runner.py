@@ -9,9 +9,8 @@ from contextlib import AbstractContextManager
 from dataclasses import fields
 from typing import Any, Protocol
 
-from pakt.cli import DONE
-from pakt.daemon.logs import JsonFormatter
-from pakt_proto.rpc.listening import Listening
+from pakt_service.listening import Listening
+from pakt_service.logs import JsonFormatter
 
 _log = logging.getLogger("pakt")
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
@@ -53,4 +52,4 @@ def run_service(
         received = signal.sigwait(_STOP_SIGNALS)
         _log.info("%s: finishing the calls under way", signal.Signals(received).name)
     _log.info("stopped")
-    return DONE
+    return 0

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from pakt.cli import DONE
 from pakt_proto.faults import Code, Fault, invalid
 
 # One host's credential carries all its tenants' traffic.
@@ -71,11 +70,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     document, text = args.action(args)
     print(json.dumps(document) if args.json else text)
-    return DONE
+    return 0
 
 
 def _init(args: argparse.Namespace) -> Report:
-    from pakt_proto.rpc.credentials import editing
+    from pakt_service.credentials import editing
 
     with editing(args.file, create=True) as entries:
         return {"credentials": len(entries)}, f"{args.file} holds {len(entries)} credentials."
@@ -83,7 +82,7 @@ def _init(args: argparse.Namespace) -> Report:
 
 def _issue(args: argparse.Namespace) -> Report:
     from pakt_proto.files import write_secret
-    from pakt_proto.rpc import credentials, tls
+    from pakt_service import credentials, tls
 
     token = credentials.new_token()
     scope = (
@@ -124,7 +123,7 @@ def _issue(args: argparse.Namespace) -> Report:
 
 
 def _list(args: argparse.Namespace) -> Report:
-    from pakt_proto.rpc.credentials import read_access
+    from pakt_service.credentials import read_access
 
     described = [_described(each) for each in read_access(args.file).credentials]
     lines = [
@@ -135,7 +134,7 @@ def _list(args: argparse.Namespace) -> Report:
 
 
 def _revoke(args: argparse.Namespace) -> Report:
-    from pakt_proto.rpc.credentials import editing
+    from pakt_service.credentials import editing
 
     with editing(args.file) as entries:
         revoked = {each.id for each in entries if each.id == args.id or each.tenant == args.tenant}
