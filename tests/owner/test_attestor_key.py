@@ -8,7 +8,7 @@ from pakt.onboarding.pakts import active_pakt
 from pakt_proto.faults import Fault
 from tests.owner.owner_kit import pakt, saved, small_buy
 
-STRANGER = PrivateKey().public_key.format()
+STRANGER = PrivateKey.from_int(7).public_key.format()
 
 
 def test_receipts_and_doctor_fail_and_name_the_key_that_the_pakt_uses(sandbox, tmp_path):
