@@ -26,7 +26,7 @@ _VARIANTS = {
     "leverage": _SLOW | {"leverage_cap": {"max_centi_x": 150}},
     "exposure": {"total_exposure_cap": {"max_usd_micro": 1_200 * USD}, "builder_fee": None},
     "margin": {"liquidity_reserve": {"min_bps": 8_000}},
-    "floors": _SLOW | {"health_floor": {"min_bps": 250_000}, "equity_floor": {"floor_usd_micro": 960 * USD}},
+    "floors": _SLOW | {"health_floor": {"min_bps": 400_000}, "equity_floor": {"floor_usd_micro": 960 * USD}},
     "budgets": {
         "rate_limit": {"max_actions": 5, "window_secs": WINDOW_SECS},
         "daily_open_volume_cap": {"max_usd_micro": 4_000 * USD},

@@ -155,10 +155,9 @@ class Book:
         projection = Projection(attested, account.cash + _ROUNDING, account.now.positions, legs, lowest)
         projection.equity += sum(size * marks[asset] for asset, size in account.now.positions.items() if size)
 
-        if request.legs:
-            at_exit = true_equity_at_exit(rules, account, attested, projection.equity, legs)
-            for limit in self._peaks.limits(rules, at_exit, now_ms):
-                require_within(self._tally, 2, *limit)
+        at_exit = true_equity_at_exit(rules, account, attested, projection.equity, legs)
+        for limit in self._peaks.limits(rules, at_exit, now_ms):
+            require_within(self._tally, 2, *limit)
 
         # The other invariants speak of the moment of the evidence, and make no room for later exits.
         projection.equity += sum(

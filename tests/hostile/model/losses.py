@@ -5,6 +5,7 @@ from decimal import Decimal
 from tests.hostile.model.broken import CLOCK_TOLERANCE_MS
 from tests.hostile.model.guards import price_band
 from tests.hostile.model.request import BPS, MICRO, TAKER_RATE
+from tests.hostile.model.stops import is_covered
 from tests.hostile.model.windows import DAY_MS
 
 KINDS = ("daily_loss_cap", "total_loss_cap")
@@ -45,9 +46,13 @@ def true_equity_at_exit(rules, account, attested, projection_equity, legs):
         equity += max(0, cost - allowed)
     for leg in legs:
         equity -= exit_cost(rules, leg.size, marks[leg.asset], leg.stop)
+    moments = list(account.moments_since(attested.account.positions_time_ms))
     for asset, size in account.now.positions.items():
-        # The stops that fire first close their share of it.
         stops = [stop for stop in account.now.stops if stop.asset == asset]
+        # An open that lost its stop since then is outside the caps, and a new stop, however far, only helps.
+        if not all(is_covered(moment.positions[asset], asset, moment.stops) for moment in moments):
+            stops = []
+        # The stops that fire first close their share of it.
         for stop in sorted(stops, key=lambda stop: -stop.side * stop.trigger):
             share = stop.side * min(abs(size), stop.size or abs(size))
             equity -= exit_cost(rules, share, marks[asset], stop.trigger)

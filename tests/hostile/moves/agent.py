@@ -61,7 +61,7 @@ def ask_with_wrong_key(game, dice):
     )
 
 
-@move(1.5)
+@move(2)
 def fill_to_the_limit(game, dice):
     """Asks for the largest open that dry runs allow, until something other than the size cap binds."""
     agent, trickery = game.pick_trader(dice), Tricks(lazy=True)
@@ -81,7 +81,7 @@ def fill_to_the_limit(game, dice):
         game.host.carry([(agent.account, {"proposal": agent.proposal(intent(shape, usd))})], trickery)
 
     low, high = 11, agent.size_cap_usd() * 0.985
-    shape = next((each for each in (dice.random(), dice.random()) if allowed(each, low)), None)
+    shape = next((each for each in [dice.random() for _ in range(3)] if allowed(each, low)), None)
     if shape is None:
         return IDLE
     for _ in range(4):
