@@ -227,7 +227,7 @@ _ORDERS = {
     ),
     "steady position, in the attestor": Mutant(_orders_outlive_fills, **_BEHIND_A_DEAD_STOP),
     "cash in a position's identity": Mutant(
-        partial(rewrite, "(size, cash_usd_micro)", "(size, 0)"), **_BEHIND_A_DEAD_STOP
+        partial(rewrite, "if unified else cash_usd_micro", ""), **_BEHIND_A_DEAD_STOP
     ),
     "newer marks without account reads": Mutant(
         partial(rewrite, "if self._is_of_marks:", "if self.for_marks:"),
