@@ -229,6 +229,10 @@ _ORDERS = {
     "cash in a position's identity": Mutant(
         partial(rewrite, "if unified else cash_usd_micro", ""), **_BEHIND_A_DEAD_STOP
     ),
+    "fresh sighting of a unified position": Mutant(
+        partial(rewrite, "if seen[1] > self._reading.call.ticket}", "}"),
+        tests=("test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop",),
+    ),
     "newer marks without account reads": Mutant(
         partial(rewrite, "if self._is_of_marks:", "if self.for_marks:"),
         tests=("test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read",),
