@@ -11,10 +11,10 @@ from bench import baselines, workload
 from bench.service import resident_mb
 from bench.workload import BALANCED_MARKETS, DEPOSIT_USD, Orders
 from pakt import drafting
-from pakt_enclave.hyperliquid.facts import account_query, market_query
+from pakt_enclave.constraints.policy import encode_policy, policy_of
 from pakt_enclave.keys import Keys
-from pakt_enclave.policy import Policy
 from pakt_enclave.state import State, seal_state
+from pakt_enclave.venues.hyperliquid.evidence import account_query, market_query
 from pakt_host.home import Home
 from pakt_host.supervisor import EnclaveProcess
 from pakt_proto.commits import decode_commits
@@ -85,7 +85,7 @@ def crowd(directory: Path, seed: int) -> dict[str, float]:
         for done in range(1, _CROWD + 1):
             account_id, user = os.urandom(32), os.urandom(20)
             stack.venue.fund("0x" + user.hex(), DEPOSIT_USD)
-            rules = Policy(policy.valid_until - done, policy.constraints).to_rules()
+            rules = encode_policy(policy_of(policy.valid_until - done, policy.constraints))
             grant = Grant(pakt_root=account_id, key_address=user, rules=rules)
             intent = orders.intent(stack.now_ms, [orders.leg(0)]).SerializeToString()
             step = Step(

@@ -5,10 +5,9 @@ from collections.abc import Mapping
 
 from pakt_attestation import verdicts
 from pakt_attestation.verdicts import fail
-from pakt_enclave.case import Situation
-from pakt_enclave.consent import Authority, activation_time, grant_of, signed_pakt, to_grant
-from pakt_enclave.evidence import EvidenceReader
-from pakt_enclave.usage import Usage, decode_usage
+from pakt_enclave.consent import ActivePakt, activation_time, grant_of, signed_pakt, to_grant
+from pakt_enclave.venues.evidence import EvidenceReader
+from pakt_enclave.venues.usage import Usage, decode_usage
 from pakt_proto import identity
 from pakt_proto.receipts import receipt_id, split_hashes
 from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION, rules_version_of
@@ -51,7 +50,7 @@ class Chain:
         # The witness's word that the chain ended here. Archives carry none.
         self.head: ChainHead | None = None
         self._deployment_id, self._environment = deployment_id, environment
-        self._authority: Authority | None = None
+        self._pakt: ActivePakt | None = None
         # An activation with a token holds in the epoch that stored it. One without holds by its date.
         self._activation_epoch: int | None = None
         self._tokens: set[bytes] = set()
@@ -84,12 +83,12 @@ class Chain:
             request_hash, recomputed = self._activate(inputs.activation, receipt), True
         else:
             request_hash, recomputed = self._decide(inputs, evidence, receipt)
-        assert self._authority
+        assert self._pakt
         if receipt.request_hash != request_hash:
             fail("the receipt's request hash is not that of its request")
-        if receipt.pakt_root != self._authority.pakt_root:
+        if receipt.pakt_root != self._pakt.root:
             fail("the receipt's root is not that of the Pakt in force")
-        if self._activation_epoch != receipt.epoch and self._authority.signed_at_ms <= receipt.epoch:
+        if self._activation_epoch != receipt.epoch and self._pakt.signed_at_ms <= receipt.epoch:
             fail("the activation in force was signed before the receipt's epoch began")
 
         self.last, self.last_hash, self.head = receipt, hashed, None
@@ -131,9 +130,9 @@ class Chain:
             grant = self._grant(activation, receipt)
         if self.key_address not in (b"", grant.key_address):
             fail(f"the activation names the key 0x{grant.key_address.hex()}, not 0x{self.key_address.hex()}")
-        self._authority, self.key_address = Authority(grant.SerializeToString()), grant.key_address
+        self._pakt, self.key_address = ActivePakt(grant.SerializeToString()), grant.key_address
         verdicts.require_same(receipt.outcome, Outcome(status=ACTIVATED))
-        self._usage.restart_peaks()
+        self._usage = self._usage.after_activation()
         return identity.activation_request_hash(deployment_id, environment, self.account_id, activation)
 
     def _grant(self, activation: Activation, receipt: Receipt) -> Grant:
@@ -147,7 +146,7 @@ class Chain:
     def _tokenless_grant(self, activation: Activation, receipt: Receipt) -> Grant:
         """As release 0.1.0 took an activation: by its date."""
         pakt = signed_pakt(self._deployment_id, self._environment, activation, receipt.time_ms)
-        if self._authority and activation.signed_at_ms <= self._authority.signed_at_ms:
+        if self._pakt and activation.signed_at_ms <= self._pakt.signed_at_ms:
             fail("the activation was not signed after the account's last one")
         grant = to_grant(activation, pakt)
         grant.signed_at_ms = activation.signed_at_ms
@@ -157,26 +156,26 @@ class Chain:
         self, inputs: ReceiptInputs, evidence: Mapping[bytes, bytes], receipt: Receipt
     ) -> tuple[bytes, bool]:
         """The request's hash, and whether the verdict was recomputed."""
-        authority, proposal, now_ms = self._authority, inputs.proposal, receipt.time_ms
-        if authority is None:
+        pakt, proposal, now_ms = self._pakt, inputs.proposal, receipt.time_ms
+        if pakt is None:
             fail("the chain does not start with the owner's activation")
         if proposal.account_id != self.account_id:
             fail("the proposal is for another account")
-        authority.admit(self._deployment_id, proposal, now_ms)
         reader = EvidenceReader({_query_of(piece): piece for piece in evidence.values()})
-        situation = Situation(
-            authority.policy, authority.key_address, authority.venue_account, self._usage, reader, now_ms
-        )
+        recorded = pakt.inputs(self._usage, reader, now_ms)
+        usage: Usage | None
         if rules_version_of(receipt) == RULES_VERSION:
-            verdicts.require_recomputed(proposal.intent, situation, receipt.outcome)
-            recomputed = True
+            usage = verdicts.recomputed(self._deployment_id, proposal, pakt, recorded, receipt.outcome)
         else:
-            verdicts.require_attested(evidence.values(), authority.policy)
-            recomputed = verdicts.recompute_older(proposal.intent, situation, receipt.outcome)
+            verdicts.require_attested(evidence.values(), recorded.policy)
+            usage = verdicts.recomputed_from_older(
+                self._deployment_id, proposal, pakt, recorded, receipt.outcome
+            )
+        self._usage = usage or self._usage
         request_hash = identity.request_hash(
             self._deployment_id, self.account_id, proposal.pakt_root, proposal.intent
         )
-        return request_hash, recomputed
+        return request_hash, usage is not None
 
 
 def _query_of(signed: bytes) -> bytes:

@@ -6,16 +6,20 @@ from typing import Any, NoReturn
 from coincurve import PublicKey
 from msgspec import Struct, msgpack, structs, to_builtins
 
-from pakt_enclave.case import Signable, Situation
-from pakt_enclave.evaluator import evaluate, parse, signed_outcome
-from pakt_enclave.evidence import EvidenceNeeded
-from pakt_enclave.policy import Policy
-from pakt_enclave.usage import Usage
+from pakt_enclave.consent import ActivePakt
+from pakt_enclave.constraints.base import Policy
+from pakt_enclave.decide import Decision, Refresh, decide, signed_outcome
+from pakt_enclave.model.windows import Window
+from pakt_enclave.venues.base import Inputs
+from pakt_enclave.venues.evidence import EvidenceNeeded
+from pakt_enclave.venues.registry import parse_intent
+from pakt_enclave.venues.usage import Usage
 from pakt_proto import domains
 from pakt_proto.faults import Code, Fault
 from pakt_proto.signing import is_signed, recover_address
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.evidence_pb2 import Evidence
+from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, Outcome, Status
 from pakt_proto.wire import decode
 
@@ -24,33 +28,46 @@ def fail(message: str) -> NoReturn:
     raise Fault(Code.VERIFICATION_FAILED, message)
 
 
-def require_recomputed(intent: bytes, situation: Situation, recorded: Outcome) -> None:
+def recomputed(
+    deployment_id: bytes, proposal: Proposal, pakt: ActivePakt, inputs: Inputs, recorded: Outcome
+) -> Usage:
+    """Returns the usage that the decision leaves."""
     try:
-        case, refusal = evaluate(intent, situation)
+        decision = _decide(deployment_id, proposal, pakt, inputs, recorded)
     except EvidenceNeeded as needed:
         fail(f"the recorded evidence does not support a decision: {needed}")
-    if refusal:
-        require_same(recorded, refusal)
-    elif recorded.signature:
-        _require_signed(recorded, case.request, situation.key_address)
-    else:
-        fail("the receipt holds no signature, but the Pakt allows the action")
+    if decision.outcome.status != REFUSED_NOT_SIGNED:
+        if not recorded.signature:
+            fail("the receipt holds no signature, but the Pakt allows the action")
+        _require_signer(decision.outcome.digest, recorded, inputs)
+    require_same(recorded, decision.outcome)
+    return decision.usage
 
 
-def recompute_older(intent: bytes, situation: Situation, recorded: Outcome) -> bool:
-    """Whether today's rules give the same verdict. What was signed must be right under any rules."""
-    is_refusal = recorded.status == REFUSED_NOT_SIGNED
-    if not is_refusal:
-        _require_signed(recorded, parse(intent, situation.policy), situation.key_address)
+def recomputed_from_older(
+    deployment_id: bytes, proposal: Proposal, pakt: ActivePakt, inputs: Inputs, recorded: Outcome
+) -> Usage | None:
+    """None unless today's rules give the same verdict. Consent and what was signed must be right under any."""
+    pakt.require_proposer(deployment_id, proposal, inputs.now_ms)
+    if recorded.status != REFUSED_NOT_SIGNED:
+        request = parse_intent(proposal.intent, inputs.policy)
+        _require_signer(request.digest, recorded, inputs)
+        require_same(recorded, signed_outcome(request, recorded.signature))
     elif recorded.signature or recorded.submission or recorded.digest:
         fail("the receipt is a refusal, and holds a signed action")
     try:
-        refusal = evaluate(intent, situation).refusal
+        decision = _decide(deployment_id, proposal, pakt, inputs, recorded)
     except (EvidenceNeeded, Fault):
-        return False
-    if refusal is None:
-        return not is_refusal
-    return _without_wording(refusal) == _without_wording(recorded)
+        return None
+    return decision.usage if _without_wording(decision.outcome) == _without_wording(recorded) else None
+
+
+def _decide(
+    deployment_id: bytes, proposal: Proposal, pakt: ActivePakt, inputs: Inputs, recorded: Outcome
+) -> Decision:
+    """The enclave's own function, with the recorded signature in place of the key."""
+    signature = recorded.signature.ljust(65, b"\0")
+    return decide(deployment_id, proposal, pakt, inputs, lambda _: signature, Refresh())
 
 
 def require_attested(pieces: Iterable[bytes], policy: Policy) -> None:
@@ -59,10 +76,10 @@ def require_attested(pieces: Iterable[bytes], policy: Policy) -> None:
         signed = decode(Signed, piece)
         evidence = decode(Evidence, signed.payload)
         is_market = evidence.HasField("hyperliquid_market")
-        key = policy.oracle_key if is_market else policy.state_source.pubkey
+        key = policy.oracle_key if is_market else policy.state_source_key
         if not is_signed(PublicKey(key), domains.EVIDENCE, signed.payload, signed.signature):
             fail(f"evidence is not signed by the Pakt's key 0x{key.hex()}")
-        if not is_market and evidence.state_source_id != policy.state_source.state_source_id:
+        if not is_market and evidence.state_source_id != policy.state_source_id:
             fail(f"evidence is from state source {evidence.state_source_id}, which the Pakt does not name")
 
 
@@ -72,6 +89,10 @@ def is_older_form_of(encoded: bytes, usage: Usage) -> bool:
 
 
 def _agrees(older: Any, newer: Any) -> bool:
+    if isinstance(newer, Window):
+        # Releases differ in when they drop what has left a window, so either may hold more of the oldest.
+        pairs = zip(_newest_first(newer.times_ms, newer.amounts), _newest_first(*older), strict=False)
+        return all(ours == theirs for ours, theirs in pairs)
     if isinstance(newer, Struct):
         return isinstance(older, list | tuple) and all(map(_agrees, older, structs.astuple(newer)))
     if isinstance(newer, dict):
@@ -81,10 +102,13 @@ def _agrees(older: Any, newer: Any) -> bool:
     return bool(older == newer)
 
 
-def _require_signed(recorded: Outcome, request: Signable, key_address: bytes) -> None:
-    if recover_address(request.digest, recorded.signature) != key_address:
+def _newest_first(times_ms: list[int], amounts: list[int]) -> Iterable[tuple[int, int]]:
+    return zip(reversed(times_ms), reversed(amounts), strict=False)
+
+
+def _require_signer(digest: bytes, recorded: Outcome, inputs: Inputs) -> None:
+    if recover_address(digest, recorded.signature) != inputs.key_address:
         fail("the signature is not the account key's, over the digest of the proposed action")
-    require_same(recorded, signed_outcome(request, recorded.signature))
 
 
 def require_same(recorded: Outcome, recomputed: Outcome) -> None:

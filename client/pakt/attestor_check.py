@@ -4,7 +4,7 @@ Under any other key the enclave would sign nothing, exits included. This cannot 
 """
 
 from pakt.connection import Connection
-from pakt_enclave.evidence import EvidenceReader
+from pakt_enclave.venues.evidence import EvidenceReader
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.evidence_pb2 import EvidenceQuery, Sample
 from pakt_proto.v1.pakt_service_pb2 import GetSampleEvidenceRequest

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
+from pakt_enclave.fields import HYPERLIQUID, chain_name
 from pakt_proto.v1.context_pb2 import ExecutionContext
 
 

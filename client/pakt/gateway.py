@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from pakt.account import Account
 from pakt.signed_pakt import decoded
-from pakt_enclave.artifact.fields import ETHEREUM, Uint, chain_name
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.ethereum import BitcoinRecipients
-from pakt_enclave.policy import Policy
+from pakt_enclave.fields import ETHEREUM, Uint, chain_name
 from pakt_enclave.units import BPS, decimal
 from pakt_proto import domains
 from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, least_sats, plan_query

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, get_args
 from pydantic import Field, JsonValue
 
 from pakt.inputs import Strict, validate
-from pakt_enclave.ethereum import requests
-from pakt_enclave.hyperliquid import actions
+from pakt_enclave.venues.ethereum import parsing as transactions
+from pakt_enclave.venues.hyperliquid import parsing as actions
 from pakt_proto.ethereum import ALLOWANCE_HOLDER, ORDER_ID, USDT
 from pakt_proto.faults import invalid
 from pakt_proto.v1.ethereum_pb2 import PreparedErc20Approval as ApprovalMessage
@@ -123,7 +123,7 @@ class PreparedErc20Approval(IntentModel):
             terms=self.approval.terms(),
             prepared_at_ms=self.approval.prepared_at_ms,
         )
-        requests.from_approval(approval, USDT, ALLOWANCE_HOLDER)
+        transactions.from_approval(approval, USDT, ALLOWANCE_HOLDER)
         return Intent(prepared_erc20_approval=approval)
 
 
@@ -152,7 +152,7 @@ class PreparedGatewayOrder(IntentModel):
         order = OrderMessage(
             order_id=self.order.order_id, terms=transaction.terms(), **transaction.tx.model_dump()
         )
-        requests.from_order(order)
+        transactions.from_order(order)
         return Intent(prepared_gateway_order=order)
 
 

@@ -81,7 +81,7 @@ def prepare_activation(
 
     pakt, root = ssz.decode(canonical_ssz)
     policy = pakt.policy()
-    require_attestor(account.connection, attestor_keys_of(policy), policy.state_source.state_source_id)
+    require_attestor(account.connection, attestor_keys_of(policy), policy.state_source_id)
     return activation_of(account, pakt, (canonical_ssz, root), proposer)
 
 
@@ -89,7 +89,7 @@ def activation_of(
     account: Account, pakt: "Pakt", artifact: tuple[bytes, bytes], proposer: bytes | None
 ) -> tuple[Activation, TypedData]:
     """The same from the bytes and root of a Pakt that the caller has just compiled, which saves decoding it."""
-    from pakt_enclave.limits_text import limits_text
+    from pakt_enclave.artifact.text import limits_text
 
     connection, enclave = account.connection, account.connection.enclave
     enclave.require_activatable()

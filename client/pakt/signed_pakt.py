@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from pakt_enclave.artifact import ssz
 from pakt_enclave.artifact.pakt import Pakt
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.base import Policy
 from pakt_proto import typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.signing import recover_address

@@ -10,9 +10,9 @@ from typing import Any
 
 from pakt.account import Account, Entry
 from pakt.drafting.registry import Registry, registry_of
-from pakt_enclave.case import Action
-from pakt_enclave.hyperliquid import actions
+from pakt_enclave.perps.actions import Cancel, Exit, Open, Order, PerpsAction, Protect, SetLeverage
 from pakt_enclave.units import decimal
+from pakt_enclave.venues.hyperliquid import parsing
 from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.receipts import receipt_id
 from pakt_proto.v1.events_pb2 import AccountEvent
@@ -24,11 +24,11 @@ DEFAULT_LIMIT = 50
 # What one signed head holds.
 _MAX_OWNER_EVENTS = 1000
 _EVENTS = {
-    Action.OPEN: "open",
-    Action.EXIT: "close",
-    Action.PROTECT: "protect",
-    Action.CANCEL: "cancel",
-    Action.LEVERAGE: "leverage",
+    Open: "open",
+    Exit: "close",
+    Protect: "protect",
+    Cancel: "cancel",
+    SetLeverage: "leverage",
 }
 
 
@@ -123,11 +123,11 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
     )
     if kind in ("hyperliquid_action", "prepared_hyperliquid_order"):
         request = (
-            actions.from_json(intent.hyperliquid_action)
+            parsing.from_json(intent.hyperliquid_action)
             if kind == "hyperliquid_action"
-            else actions.from_prepared(intent.prepared_hyperliquid_order)
-        )
-        event, action, assets = _EVENTS[request.action], _describe(request, name_of), list(request.assets)
+            else parsing.from_prepared(intent.prepared_hyperliquid_order)
+        ).action
+        event, action, assets = _EVENTS[type(request)], _describe(request, name_of), list(request.assets)
     return {
         "time_ms": receipt.time_ms,
         "time": _iso_time(receipt.time_ms),
@@ -152,20 +152,22 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
     }
 
 
-def _describe(request: actions.Request, name_of: Callable[[int], str]) -> str:
+def _describe(action: PerpsAction, name_of: Callable[[int], str]) -> str:
+    if isinstance(action, SetLeverage):
+        return f"set {name_of(action.asset)} leverage to {action.leverage}×"
+    if isinstance(action, Cancel):
+        return "; ".join(f"cancel {name_of(asset)} order {oid}" for asset, oid in action.targets)
+    assert isinstance(action, Order)
     parts = [
-        f"{'buy' if leg.is_buy else 'sell'} {decimal(leg.size, 8)} {name_of(leg.asset)}"
-        f" at {decimal(leg.price, 8)} or better{', reduce-only' * leg.reduce_only}"
-        for leg in request.legs
+        f"{'buy' if leg.is_buy else 'sell'} {decimal(leg.size_e8, 8)} {name_of(leg.asset)}"
+        f" at {decimal(leg.price_e8, 8)} or better{', reduce-only' * leg.reduce_only}"
+        for leg in action.legs
     ]
     parts += [
-        f"{trigger.name} at {decimal(trigger.price, 8)}"
-        + ("" if request.legs else f" on the {name_of(leg.asset)} {'short' if leg.is_buy else 'long'}")
-        for leg, trigger in request.triggers
+        f"{trigger.name} at {decimal(trigger.trigger_e8, 8)}"
+        + ("" if action.legs else f" on the {name_of(trigger.asset)} {'short' if trigger.is_buy else 'long'}")
+        for trigger in action.triggers
     ]
-    parts += [f"cancel {name_of(asset)} order {oid}" for asset, oid in request.cancels]
-    if request.leverage:
-        parts.append(f"set {name_of(request.assets[0])} leverage to {request.leverage}×")
     return "; ".join(parts)
 
 

@@ -4,8 +4,9 @@ import os
 from hashlib import sha256
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from pakt_enclave.consent import Authority
+from pakt_enclave.consent import ActivePakt
 from pakt_enclave.keys import Keys
 from pakt_enclave.state import State, seal_state
 from pakt_proto import domains
@@ -16,12 +17,12 @@ from pakt_proto.signing import sign_payload
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, Outcome, Receipt, ReceiptInputs, SignedReceipt
 
 
-class Decided(Struct, gc=False):
+class Decided(Struct, kw_only=True, gc=False):
     account_id: bytes
     starting_sealed_state: bytes
     # With the grant, usage and time after the decision, and the chain's end from before it.
     state: State
-    authority: Authority
+    pakt: ActivePakt
     request_hash: bytes
     inputs: ReceiptInputs
     # By id.
@@ -33,8 +34,8 @@ class Decided(Struct, gc=False):
 def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Decided]) -> bytes:
     commits, receipts, hashes, evidence = [], [], [], {}
     for decided in decisions:
-        account_id, state, authority = decided.account_id, decided.state, decided.authority
-        sequence, time_ms = state.sequence + 1, state.time_ms
+        account_id, state = decided.account_id, decided.state
+        sequence = state.sequence + 1
         # Whatever the host padded the request with is not worth storing for ever.
         decided.inputs.DiscardUnknownFields()
         inputs = decided.inputs.SerializeToString()
@@ -44,8 +45,8 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
             epoch=epoch,
             sequence=sequence,
             previous=state.receipt_hash,
-            time_ms=time_ms,
-            pakt_root=authority.pakt_root,
+            time_ms=state.time_ms,
+            pakt_root=decided.pakt.root,
             request_hash=decided.request_hash,
             inputs_hash=sha256(inputs).digest(),
             outcome=decided.outcome,
@@ -53,15 +54,14 @@ def seal_commits(keys: Keys, measurement: bytes, epoch: int, decisions: list[Dec
             measurement=measurement,
             rules_version=RULES_VERSION,
         ).SerializeToString()
-        state.sequence = sequence
-        state.receipt_hash = hashed = receipt_hash(receipt)
+        hashed = receipt_hash(receipt)
         commit = Commit(
             account_id=account_id,
             sequence=sequence,
             starting_state_hash=sha256(decided.starting_sealed_state).digest(),
-            activation_ms=authority.signed_at_ms,
-            sealed_state=seal_state(keys, account_id, state),
-            time_ms=time_ms,
+            activation_ms=decided.pakt.signed_at_ms,
+            sealed_state=seal_state(keys, account_id, replace(state, sequence=sequence, receipt_hash=hashed)),
+            time_ms=state.time_ms,
             request_hash=decided.request_hash,
             inputs=inputs,
             receipt_hash=hashed,

@@ -2,11 +2,14 @@
 
 from itertools import zip_longest
 
-from pakt_enclave.artifact.fields import ETHEREUM
 from pakt_enclave.artifact.pakt import Pakt
+from pakt_enclave.artifact.text import limits_text
 from pakt_enclave.cache import Cache
-from pakt_enclave.limits_text import limits_text
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.policy import decode_policy, encode_policy
+from pakt_enclave.fields import ETHEREUM
+from pakt_enclave.venues.base import Inputs
+from pakt_enclave.venues.evidence import EvidenceReader
+from pakt_enclave.venues.usage import Usage
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.limits import ACTIVATION_LIFETIME_MS, CLOCK_TOLERANCE_MS, MAX_DEADLINE_MS
@@ -17,35 +20,40 @@ from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.state_pb2 import Grant
 from pakt_proto.wire import decode
 
-_policies = Cache(Policy.from_rules, generation_bytes=192 * 1024)
+_policies = Cache(decode_policy, generation_bytes=192 * 1024)
 
 
-class Authority:
-    """A decoded Grant."""
+class ActivePakt:
+    """What the owner last activated on an account: a decoded Grant."""
 
-    __slots__ = ("_rules", "key_address", "pakt_root", "proposer", "signed_at_ms", "venue_account")
+    __slots__ = ("_key_address", "_rules", "_venue_account", "proposer", "root", "signed_at_ms")
 
     def __init__(self, encoded_grant: bytes) -> None:
         grant = decode(Grant, encoded_grant)
-        self.pakt_root, self.proposer, self.signed_at_ms = grant.pakt_root, grant.proposer, grant.signed_at_ms
-        self.key_address = grant.key_address
-        self.venue_account = (
-            grant.account.owner if grant.account.kind == ACCOUNT_KIND_DELEGATED else grant.key_address
-        )
+        self.root = grant.pakt_root
+        self.proposer = grant.proposer
+        self.signed_at_ms = grant.signed_at_ms
+        self._key_address = grant.key_address
+        is_delegated = grant.account.kind == ACCOUNT_KIND_DELEGATED
+        self._venue_account = grant.account.owner if is_delegated else grant.key_address
         self._rules = grant.rules
 
-    @property
-    def policy(self) -> Policy:
-        return _policies[self._rules]
+    def inputs(self, usage: Usage, evidence: EvidenceReader, now_ms: int) -> Inputs:
+        return Inputs(
+            policy=_policies[self._rules],
+            key_address=self._key_address,
+            venue_account=self._venue_account,
+            usage=usage,
+            evidence=evidence,
+            now_ms=now_ms,
+        )
 
     def require_root(self, pakt_root: bytes) -> None:
-        if pakt_root != self.pakt_root:
+        if pakt_root != self.root:
             require_length(pakt_root, 32, "pakt_root")
-            raise Fault(
-                Code.PAKT_NOT_ACTIVE, f"the active Pakt is {self.pakt_root.hex()}, not {pakt_root.hex()}"
-            )
+            raise Fault(Code.PAKT_NOT_ACTIVE, f"the active Pakt is {self.root.hex()}, not {pakt_root.hex()}")
 
-    def admit(self, deployment_id: bytes, proposal: Proposal, now_ms: int) -> None:
+    def require_proposer(self, deployment_id: bytes, proposal: Proposal, now_ms: int) -> None:
         self.require_root(proposal.pakt_root)
         if self.proposer:
             digest = typed_data.proposal(deployment_id, proposal).digest()
@@ -106,7 +114,7 @@ def to_grant(activation: Activation, pakt: Pakt) -> Grant:
         key_address=activation.key_address,
         # The owner signs the zero address for "no proposer", so both spellings must mean the same.
         proposer=activation.proposer if any(activation.proposer) else b"",
-        rules=pakt.policy().to_rules(),
+        rules=encode_policy(pakt.policy()),
     )
 
 

@@ -3,7 +3,7 @@
 import sys
 
 from pakt_enclave.accounts import create_account
-from pakt_enclave.decisions import run_batch, unexpected
+from pakt_enclave.batch import run_batch, unexpected
 from pakt_enclave.handover import Donor, Newcomer, make_offer
 from pakt_enclave.keys import Keys
 from pakt_enclave.platform import Platform, PlatformError

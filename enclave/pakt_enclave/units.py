@@ -1,8 +1,10 @@
 """Fixed-point units, and their text for people."""
 
+from datetime import UTC, datetime
+
 E8 = 10**8
 # A size times a price, each in units of 10^-8, is an exact value in units of 10^-16 dollars.
-VALUE_PER_MICRO = 10**10
+E16_PER_MICRO = 10**10
 MICRO = 10**6
 CENT = 10**4
 BPS = 10**4
@@ -42,3 +44,19 @@ def duration(seconds: int) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def micro_up(value_e16: int) -> int:
+    return -(-value_e16 // E16_PER_MICRO)
+
+
+def micro_down(value_e16: int) -> int:
+    return value_e16 // E16_PER_MICRO
+
+
+def usdt(tokens_micro: int) -> str:
+    return decimal(tokens_micro, 6, grouped=True) + " USDT"
+
+
+def date(unix_secs: int) -> str:
+    return f"{datetime.fromtimestamp(unix_secs, UTC):%Y-%m-%d %H:%M:%S} UTC"

@@ -12,8 +12,8 @@ from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
 from pakt_attestor.witness import WitnessService, open_store
+from pakt_enclave.artifact.text import limits_text
 from pakt_enclave.enclave import Enclave
-from pakt_enclave.limits_text import limits_text
 from pakt_enclave.platform.simulated import SimulatedPlatform
 from pakt_host.marked_witness import MarkedWitness
 from pakt_host.service import PaktService

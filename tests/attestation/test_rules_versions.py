@@ -11,7 +11,7 @@ from pakt_attestation.chain import Chain, cited_evidence
 from pakt_attestation.export import export_items
 from pakt_attestation.receipts import verify_lines
 from pakt_attestation.records import Record
-from pakt_enclave.hyperliquid import ledger
+from pakt_enclave.perps import proposed
 from pakt_proto import identity
 from pakt_proto.faults import Fault
 from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION
@@ -54,7 +54,7 @@ def test_older_verdicts_that_todays_rules_share_are_recomputed(name):
 def test_a_change_of_rules_does_not_fail_an_honest_chain(monkeypatch):
     profile, lines = released("perps")
     before = verify_lines(lines, profile.pins).not_recomputed["0.1.0"]
-    monkeypatch.setattr(ledger, "VENUE_LAG_MS", 9_000)
+    monkeypatch.setattr(proposed, "VENUE_LAG_MS", 9_000)
     chain = verify_lines(lines, profile.pins)
     assert chain.last.sequence == 8
     assert chain.not_recomputed["0.1.0"] > before

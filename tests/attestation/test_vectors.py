@@ -12,8 +12,8 @@ from eth_account.messages import encode_typed_data
 from eth_utils import keccak
 
 from pakt import drafting
-from pakt_enclave.constraints import BY_NUMBER
-from pakt_enclave.limits_text import limits_text
+from pakt_enclave.artifact.text import limits_text
+from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto.v1.receipt_pb2 import Receipt
 from tests.attestation.vectors import DIRECTORY, files
 

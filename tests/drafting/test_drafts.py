@@ -9,6 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pakt.drafting import TEMPLATES, compile_draft, load_draft, review, scaled, source_of, with_keys
+from pakt_enclave.constraints.config import StateSourceConfig
+from pakt_enclave.constraints.guards import ExitAllowance
 from pakt_proto.faults import Code, Fault
 from tests.drafting.draft_kit import ADDRESSES, BITCOIN_ADDRESSES, drafts, edited, ref
 
@@ -32,7 +34,7 @@ def test_balanced_is_the_example():
 
 def test_every_other_perpetuals_template_allows_exits():
     without = [
-        name for name in TEMPLATES if not compile_draft(load_draft(name))[0].policy().has_exit_allowance
+        name for name in TEMPLATES if not compile_draft(load_draft(name))[0].policy().find(ExitAllowance)
     ]
     assert without == ["balanced", "usdt-gateway"]
 
@@ -197,7 +199,7 @@ def test_with_keys_replaces_every_placeholder_in_a_copy():
     attestor = bytes.fromhex("0279be667ef9dcbbac55a06295ce870b07029bfcdb2dce28d959f2815b16f81798")
     keyed = with_keys(draft, agent_key=b"a" * 20, master_key=None, attestor_key=attestor, state_source_id=7)
     pakt = compile_draft(keyed)[0]
-    source = pakt.policy().state_source
+    source = pakt.policy().require(StateSourceConfig)
     assert (pakt.identity.agent_key, pakt.identity.master_key) == (b"a" * 20, None)
     assert (pakt.policy().oracle_key, source.pubkey, source.state_source_id) == (attestor, attestor, 7)
     assert review(keyed)["summary"]["warnings"] == []

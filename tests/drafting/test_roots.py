@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from pakt.drafting import TEMPLATES, compile_draft, load_draft, to_draft
 from pakt_enclave.artifact import ssz
-from pakt_enclave.constraints import BY_NUMBER
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.coverage import BY_NUMBER
+from pakt_enclave.constraints.policy import decode_policy, encode_policy
 from pakt_proto.faults import Code, Fault
 from tests.drafting.draft_kit import KINDS, PAKT, drafts, reference_artifact, reference_value
 
@@ -26,7 +26,7 @@ def test_generated_pakts_match_the_reference_and_survive_every_round_trip(draft)
     assert tuple(artifact) == reference_artifact(draft)
     assert ssz.decode(artifact.canonical_ssz) == (pakt, artifact.root)
     assert compile_draft(json.loads(json.dumps(to_draft(pakt)))) == (pakt, artifact)
-    assert Policy.from_rules(pakt.policy().to_rules()).constraints == pakt.policy().constraints
+    assert decode_policy(encode_policy(pakt.policy())).constraints == pakt.policy().constraints
 
 
 @pytest.mark.parametrize("vector", VECTORS, ids=lambda vector: vector["name"])

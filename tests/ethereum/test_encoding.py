@@ -9,7 +9,7 @@ from eth_abi.exceptions import DecodingError
 from eth_account import Account
 from eth_utils import function_abi_to_4byte_selector, function_signature_to_4byte_selector
 
-from pakt_enclave.ethereum import encoding
+from pakt_enclave.venues.ethereum import encoding
 from pakt_proto.faults import Fault
 from pakt_proto.signing import sign_digest
 from tests.kit import SHARED, needs_shared

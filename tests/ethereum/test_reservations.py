@@ -42,7 +42,10 @@ def test_a_withheld_signature_counts_for_ever(stack):
     assert wallet.used(TOKENS) == 70 * USD
     wallet.mine(wallet.order(wallet.plan(20)))
     outcome = wallet.refusal(wallet.order(wallet.plan(20)), TOKENS)
-    assert outcome.reason == "Orders come to 90 USDT in 24 hours, and the cap is 70 USDT."
+    assert outcome.reason == (
+        "Orders come to 90 USDT in 24 hours, and the cap is 70 USDT. Reservations cause this: 1 signed"
+        " transaction may still be mined or not be final, with 70 USDT of orders and $0.90 of gas."
+    )
     assert outcome.retry_after_ms > DAY_SECS * 1000
 
 
@@ -88,7 +91,7 @@ def test_a_host_cannot_go_back_to_an_earlier_block(stack, monkeypatch):
 
 
 def test_reservations_are_bounded(stack, monkeypatch):
-    monkeypatch.setattr("pakt_enclave.ethereum.rules.MAX_RESERVATIONS", 2)
+    monkeypatch.setattr("pakt_enclave.venues.ethereum.rules.MAX_RESERVATIONS", 2)
     wallet = Wallet(stack, allowance=100)
     wallet.mine(wallet.approval(0))
     wallet.refusal(wallet.approval(0), "reservation_limit")

@@ -5,7 +5,7 @@ from eth_abi.exceptions import DecodingError
 from eth_account import Account
 from eth_account.typed_transactions import TypedTransaction
 
-from pakt_enclave.ethereum.encoding import decode_exec
+from pakt_enclave.venues.ethereum.encoding import decode_exec
 from pakt_proto.ethereum import ALLOWANCE_HOLDER, USDT
 from pakt_proto.faults import Fault
 from pakt_proto.signing import keccak

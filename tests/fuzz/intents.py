@@ -4,7 +4,7 @@ import json
 
 from pakt.inputs import parse_json
 from pakt.intents import parse_request
-from pakt_enclave.hyperliquid import actions
+from pakt_enclave.venues.hyperliquid import parsing
 from tests.fuzz.perpetuals import as_order, require_same_action
 from tests.fuzz.target import Target
 from tests.fuzz.world import encoded, ethereum_intents, intents
@@ -35,10 +35,10 @@ class Intents(Target):
         assert (root.hex(), kind) == (document["pakt_root"], written["kind"])
         message = getattr(intent, kind)
         if kind == "hyperliquid_action":
-            request = actions.from_json(message)
+            request = parsing.from_json(message)
             require_same_action(request, written["action"], written["nonce"], written["expires_after_ms"])
         elif kind == "prepared_hyperliquid_order":
-            request, order = actions.from_prepared(message), written["order"]
+            request, order = parsing.from_prepared(message), written["order"]
             require_same_action(request, as_order(order["legs"]), order["nonce"], order["expires_after_ms"])
         elif kind == "prepared_erc20_approval":
             assert written["approval"] == _terms(message) | {"amount": message.amount}

@@ -8,8 +8,9 @@ from eth_account.messages import encode_typed_data
 from eth_utils import keccak
 from hyperliquid.utils import signing
 
-from pakt_enclave.hyperliquid import actions
-from pakt_enclave.hyperliquid.encoding import action_digest
+from pakt_enclave.perps import actions
+from pakt_enclave.venues.hyperliquid import parsing
+from pakt_enclave.venues.hyperliquid.encoding import action_digest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction
 from tests.fuzz.plans import Plans
@@ -55,28 +56,31 @@ def require_same_action(request, action, nonce, expires_ms):
     digest = action_digest(CHAIN_HYPERLIQUID_MAINNET, request.wire, request.nonce, request.expires_ms)
     assert digest == sdk_digest(action, nonce, expires_ms)
     assert action["type"] in ("order", "cancel", "updateLeverage")
-    legs, triggers = [], []
+    legs, triggers, judged = [], [], request.action
     for order in action.get("orders", ()):
-        leg = actions.Leg(order["a"], order["b"], _e8(order["p"]), _e8(order["s"]), order["r"])
+        amounts = (order["a"], order["b"], _e8(order["p"]), _e8(order["s"]))
         if trigger := order["t"].get("trigger"):
-            assert leg.reduce_only
-            triggers.append(
-                (
-                    leg,
-                    actions.Trigger(_e8(trigger["triggerPx"]), trigger["tpsl"] == "sl", trigger["isMarket"]),
-                )
-            )
+            assert order["r"]
+            at_e8 = _e8(trigger["triggerPx"])
+            triggers.append(actions.Trigger(*amounts, at_e8, trigger["tpsl"] == "sl", trigger["isMarket"]))
         else:
             assert order["t"] == {"limit": {"tif": "Ioc"}}
-            legs.append(leg)
-    assert (list(request.legs), list(request.triggers)) == (legs, triggers)
-    assert list(request.opening_legs) == [leg for leg in legs if not leg.reduce_only]
-    assert list(request.cancels) == [(each["a"], each["o"]) for each in action.get("cancels", ())]
-    assert request.leverage == action.get("leverage", 0) and action.get("isCross", True) is True
-    builder = action.get("builder", {"b": "0x", "f": 0})
-    assert ("0x" + request.builder.hex(), request.builder_fee) == (builder["b"], builder["f"])
+            legs.append(actions.Leg(*amounts, order["r"]))
+    if action["type"] == "order":
+        builder = action.get("builder") and (
+            bytes.fromhex(action["builder"]["b"][2:]),
+            action["builder"]["f"],
+        )
+        assert (list(judged.legs), list(judged.triggers), judged.builder) == (legs, triggers, builder)
+        assert isinstance(judged, actions.Open) == any(not leg.reduce_only for leg in legs)
+    elif action["type"] == "cancel":
+        assert judged == actions.Cancel([(each["a"], each["o"]) for each in action["cancels"]])
+    else:
+        assert (
+            judged == actions.SetLeverage(action["asset"], action["leverage"]) and action["isCross"] is True
+        )
     named = [each["a"] for each in action.get("orders") or action.get("cancels") or [{"a": action["asset"]}]]
-    assert set(request.assets) == set(named) and len(named) <= 10
+    assert set(judged.assets) == set(named) and len(named) <= 10
 
 
 class Actions(Target):
@@ -85,7 +89,7 @@ class Actions(Target):
 
     def parse(self, data):
         text = data.decode(errors="replace")
-        return actions.from_json(
+        return parsing.from_json(
             HyperliquidAction(action_json=text, nonce=NOW_MS, expires_after_ms=NOW_MS + 1)
         )
 

@@ -12,9 +12,9 @@ from pakt.intents import parse_intent
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource
 from pakt_enclave.artifact import ssz
+from pakt_enclave.artifact.text import limits_text
 from pakt_enclave.enclave import Enclave
 from pakt_enclave.keys import Keys
-from pakt_enclave.limits_text import limits_text
 from pakt_enclave.platform.simulated import SECRET_FILE, SimulatedPlatform
 from pakt_host.supervisor import unwrap
 from pakt_proto import identity, typed_data

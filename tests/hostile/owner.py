@@ -5,7 +5,7 @@ from functools import cache, lru_cache
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
-from pakt_enclave.limits_text import limits_text
+from pakt_enclave.artifact.text import limits_text
 from pakt_proto import identity, typed_data
 from pakt_proto.limits import NEVER
 from pakt_proto.signing import address_of, sign_digest

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from pakt_enclave.constraints import BY_NUMBER
+from pakt_enclave.constraints.coverage import BY_NUMBER
 from tests.hostile import pakts, runs
 from tests.hostile.machine import HostileMachine
 from tests.hostile.moves import MOVES

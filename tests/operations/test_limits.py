@@ -19,7 +19,7 @@ from pakt.page.server import Server as PageServer
 from pakt_attestor.ethereum.plans import Plans
 from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_enclave.artifact import ssz
-from pakt_enclave.ethereum.requests import from_order
+from pakt_enclave.venues.ethereum.parsing import from_order
 from pakt_proto import governance
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse

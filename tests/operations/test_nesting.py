@@ -12,7 +12,7 @@ from pakt_service import config
 from pakt.hyperliquid_adapter import PaktExchange
 from pakt.inputs import parse_json
 from pakt.results import Result
-from pakt_enclave.hyperliquid import actions
+from pakt_enclave.venues.hyperliquid import parsing
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault
 from pakt_proto.limits import MAX_NESTING
@@ -56,7 +56,7 @@ def test_a_config(tmp_path):
 
 def test_an_action_and_a_submission():
     with pytest.raises(Fault, match="over 200 brackets"):
-        actions.from_json(HyperliquidAction(action_json=DEEP))
+        parsing.from_json(HyperliquidAction(action_json=DEEP))
     with pytest.raises(TooDeep):
         Result(Outcome(submission='{"a":' + DEEP)).to_json()
 

@@ -34,6 +34,17 @@ def test_only_the_enclaves_code_is_staged():
     assert not [name for name in simulated if "rpc" in name or not name.endswith(".py")]
 
 
+def test_exactly_what_the_production_enclave_imports_is_measured():
+    script = """
+import sys, pakt_enclave.entry_sgx, pakt_enclave.artifact.ssz
+for name, module in sys.modules.items():
+    if name.startswith("pakt"):
+        print(name.replace(".", "/") + ("/__init__.py" if hasattr(module, "__path__") else ".py"))
+"""
+    imported = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True)
+    assert set(imported.stdout.split()) == set(app_sources(simulated=False))
+
+
 def test_a_missing_gramine_is_named(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(gramine.GramineError, match="gramine-sgx is not on PATH"):

@@ -163,4 +163,4 @@ def test_context_reports_headroom_with_reservations(sandbox):
     ],
 )
 def test_equity_reads_in_whole_cents_on_its_true_side_of_the_floor(equity, floor, says):
-    assert EquityFloor(floor_usd_micro=floor).describe(equity) == f"equity after fees comes to {says}"
+    assert EquityFloor(floor_usd_micro=floor).finding(equity) == f"equity after fees comes to {says}"

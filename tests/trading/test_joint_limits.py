@@ -8,8 +8,8 @@ from threading import Event
 
 import pytest
 
-from pakt_enclave.hyperliquid.encoding import action_digest, exchange_payload
-from pakt_enclave.hyperliquid.facts import account_query
+from pakt_enclave.venues.hyperliquid.encoding import action_digest, exchange_payload
+from pakt_enclave.venues.hyperliquid.evidence import account_query
 from pakt_proto import domains
 from pakt_proto.faults import Fault
 from pakt_proto.signing import sign_digest, sign_statement

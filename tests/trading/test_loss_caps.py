@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pakt_enclave.hyperliquid.equity import EquityHistory
+from pakt_enclave.perps.equity import EquityHistory
 from tests.kit import BTC, ETH, USD, asset, minimal
 from tests.trading.actions import ioc, on_position, open_with_stop, order, set_leverage, trigger
 from tests.trading.production import Bot, production
@@ -156,7 +156,7 @@ def test_the_days_peak_is_never_too_low_and_at_most_half_an_hour_late(sightings)
         if held:
             held[-1][0] = now_ms
         held.append([now_ms, equity])
-        history.see((0,), equity, now_ms)
+        history = history.after_seeing((0,), equity, now_ms)
 
         def peak(span_ms):
             return max(value for until_ms, value in held if until_ms + span_ms > now_ms)  # noqa: B023

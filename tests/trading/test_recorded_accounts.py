@@ -6,11 +6,10 @@ from decimal import ROUND_DOWN, Decimal
 from fractions import Fraction
 
 import pytest
+from msgspec.structs import replace
 
-from pakt_enclave.hyperliquid.account import Account
-from pakt_enclave.hyperliquid.facts import account_query, market_query
-from pakt_enclave.hyperliquid.market import Market
-from pakt_enclave.hyperliquid.projection import isolated_pool_id, project
+from pakt_enclave.perps.projection import project
+from pakt_enclave.venues.hyperliquid.evidence import account_query, market_query, parse_account, parse_market
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, Signed
 from pakt_proto.v1.evidence_pb2 import Evidence
@@ -58,47 +57,43 @@ def test_margin_and_liquidation_prices_match_the_venues(tmp_path, name):
         [result] = stack.attestor.GetEvidence(GetEvidenceRequest(needs=[{"query": query}])).results
         return Evidence.FromString(Signed.FromString(result.signed).payload)
 
-    account = Account(
+    account = parse_account(
         attested(account_query(CHAIN_HYPERLIQUID_MAINNET, b"\x01" * 20, frozenset({0}), frozenset()))
-    )
+    ).account
     markets = {
-        asset: Market(attested(market_query(CHAIN_HYPERLIQUID_MAINNET, asset))) for asset in account.positions
+        asset: parse_market(attested(market_query(CHAIN_HYPERLIQUID_MAINNET, asset)))
+        for asset in account.positions
     }
     pools = project(account, markets, [], [])
 
     def error(ours, theirs):
         return abs(Fraction(ours, DOLLAR) - Fraction(theirs))
 
-    cross, summary = pools[0], state["crossMarginSummary"]
+    cross, summary = pools.cross[0], state["crossMarginSummary"]
     assert len(account.positions) == len(recorded)
-    assert error(cross.exposure, summary["totalNtlPos"]) <= Fraction("0.000001")
+    assert error(cross.exposure_e16, summary["totalNtlPos"]) <= Fraction("0.000001")
     # The venue cuts each position's margin to six places before it adds them up.
-    assert error(cross.initial, summary["totalMarginUsed"]) <= Fraction("0.000001") * len(recorded)
-    assert error(cross.maintenance, state["crossMaintenanceMarginUsed"]) <= Fraction("0.000008")
+    assert error(cross.initial_e16, summary["totalMarginUsed"]) <= Fraction("0.000001") * len(recorded)
+    assert error(cross.maintenance_e16, state["crossMaintenanceMarginUsed"]) <= Fraction("0.000008")
     assert error(
-        cross.equity, "1279260.79987858" if name == UNIFIED else summary["accountValue"]
+        cross.equity_e16, "1279260.79987858" if name == UNIFIED else summary["accountValue"]
     ) <= Fraction("0.000001")
 
     for asset, position in account.positions.items():
-        pool, theirs = pools.get(isolated_pool_id(asset), cross), recorded[markets[asset].name]
+        pool, theirs = pools.isolated.get(asset, cross), recorded[markets[asset].name]
         if pool is cross:
-            assert error(project_alone(account, markets, asset).initial, theirs["marginUsed"]) <= Fraction(
-                "0.000001"
-            )
-        ours = Fraction(pool.liquidation_price(pool.holdings[asset], position.size), 10**8)
+            assert error(
+                project_alone(account, markets, asset).initial_e16, theirs["marginUsed"]
+            ) <= Fraction("0.000001")
+        ours = Fraction(pool.liquidation_e8(pool.holdings[asset], long=position.size_e8 > 0), 10**8)
         expected = Fraction(theirs["liquidationPx"] or 0)
         # Our prices have eight places.
         assert abs(ours - expected) <= expected * Fraction("1.3e-9") + Fraction("1e-8"), theirs["coin"]
 
 
 def project_alone(account, markets, asset):
-    alone = Account(Evidence())
-    alone.equity, alone.settings, alone.positions = (
-        {0: 0},
-        account.settings,
-        {asset: account.positions[asset]},
-    )
-    return project(alone, markets, [], [])[0]
+    alone = replace(account, cross_equity_e16={0: 0}, positions={asset: account.positions[asset]})
+    return project(alone, markets, [], []).cross[0]
 
 
 def btc_buy(sandbox, usd):

@@ -10,8 +10,8 @@ from hyperliquid.utils import signing as sdk
 
 from pakt import Fault, owner
 from pakt.intents import parse_intent
-from pakt_enclave.hyperliquid.encoding import action_digest
 from pakt_enclave.keys import Keys
+from pakt_enclave.venues.hyperliquid.encoding import action_digest
 from pakt_proto.signing import recover_address
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
 from pakt_proto.v1.pakt_service_pb2 import SignDigestRequest

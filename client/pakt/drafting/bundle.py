@@ -14,14 +14,15 @@ from pakt.drafting.loss.costs import worst_costs
 from pakt.drafting.names import WELL_KNOWN, hinted
 from pakt.drafting.templates import template
 from pakt.drafting.values import Json
-from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label, chain_name
+from pakt.drafting.wording.reader import Lines, Reader
+from pakt.drafting.wording.summary import lines_of
 from pakt_enclave.artifact.pakt import Pakt
-from pakt_enclave.constraints.base import Lines, Reader
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.ethereum import BitcoinRecipients
 from pakt_enclave.constraints.guards import exit_band
 from pakt_enclave.constraints.invariants import Invariant
 from pakt_enclave.constraints.losses import LossCap
-from pakt_enclave.policy import Policy
+from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, AssetId, asset_label, chain_name
 from pakt_enclave.units import MICRO, dollars, percent
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault, invalid
@@ -76,8 +77,7 @@ def review(
             problems = [f"The assets were not checked: {fault.message}"]
         warnings += problems
     reader = Reader(policy, partial(hinted, hints if names is None else names))
-    lines = [constraint.review(reader) for constraint in pakt.constraints]
-    lines += [kind.review_absent(reader) for kind in policy.absent_kinds()]
+    lines = lines_of(pakt, reader)
     if any(isinstance(constraint, Invariant) for constraint in pakt.constraints):
         lines.append(_EACH_POOL)
     equity = None if equity_usd is None else math.floor(exact(equity_usd, "equity_usd") * MICRO)

@@ -20,9 +20,11 @@ from pakt.drafting.values import (
     to_json,
 )
 from pakt.inputs import BigInteger, Strict, validate
-from pakt_enclave.artifact import fields, ssz
+from pakt_enclave import fields
+from pakt_enclave.artifact import ssz
 from pakt_enclave.artifact.pakt import MAX_CONSTRAINTS, VERSION, Pakt
-from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints.base import Constraint
+from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_enclave.constraints.ethereum import BitcoinRecipients
 from pakt_enclave.constraints.guards import AllowedAssets
 from pakt_proto.faults import invalid

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from pakt_enclave.artifact.fields import AssetId, asset_label
+from pakt_enclave.fields import AssetId, asset_label
 from pakt_proto.ethereum import USDT
 from pakt_proto.faults import printable
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET, CHAIN_HYPERLIQUID_MAINNET

@@ -11,8 +11,8 @@ from pakt.drafting.values import Json, asset_ref
 from pakt_attestor.hyperliquid.fields import BadReply
 from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing, absent_market, dex_of
 from pakt_attestor.hyperliquid.transport import HttpTransport, Transport, TransportError
-from pakt_enclave.hyperliquid.market import price_tick
 from pakt_enclave.units import MICRO, ceil_div
+from pakt_enclave.venues.hyperliquid.ids import tick_e8
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
@@ -154,7 +154,7 @@ def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
         return Perp(asset, f"asset {asset}", dex.name, 0, 0, f"has an unusable listing: {error}")
     leverage = market.tiers[0].max_leverage
     mark = market.mark_e8
-    tick = ceil_div(price_tick(mark, market.size_decimals) * MICRO, mark) if mark else 0
+    tick = ceil_div(tick_e8(mark, 10 ** (8 - market.size_decimals)) * MICRO, mark) if mark else 0
     return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported, tick)
 
 

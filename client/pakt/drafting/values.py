@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, PlainValidator
 
 from pakt.inputs import BigInteger, Strict
-from pakt_enclave.artifact import fields
-from pakt_enclave.artifact.fields import ALL_CHAINS, Asset, AssetId, chain_name
+from pakt_enclave import fields
+from pakt_enclave.fields import ALL_CHAINS, Asset, AssetId, chain_name
 from pakt_proto.signing import keccak
 
 Json = dict[str, Any]

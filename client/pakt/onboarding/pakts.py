@@ -16,9 +16,9 @@ from pakt.onboarding.signing import Step
 from pakt.onboarding.venue import Venue
 from pakt.profile import Profile
 from pakt.signed_pakt import decoded
-from pakt_enclave.artifact.fields import HYPERLIQUID, chain_name
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.perpetuals import BuilderFee
+from pakt_enclave.fields import HYPERLIQUID, chain_name
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.signing import address_of
 from pakt_proto.v1.context_pb2 import ExecutionContext

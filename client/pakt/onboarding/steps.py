@@ -64,7 +64,7 @@ def activation(
     from pakt import drafting
     from pakt.onboarding.pakts import active_pakt
     from pakt_enclave.artifact import ssz
-    from pakt_enclave.limits_text import limits_text
+    from pakt_enclave.artifact.text import limits_text
 
     pakt, root = ssz.decode(canonical_ssz)
     summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]

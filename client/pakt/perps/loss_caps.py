@@ -5,7 +5,7 @@ from decimal import Decimal
 from pakt.account import Account
 from pakt.perps.records import LossCap
 from pakt.signed_pakt import decoded
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.units import MICRO
 from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.v1.context_pb2 import Headroom

@@ -13,7 +13,7 @@ from pakt.perps.records import Instrument, Side, text
 from pakt.perps.stops import direction
 from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt.signed_pakt import decoded
-from pakt_enclave.constraints.guards import TradeSizeCap, collar_band, exit_band
+from pakt_enclave.constraints.guards import ExitAllowance, TradeSizeCap, collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
 from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
 from pakt_enclave.units import BPS, MICRO
@@ -131,7 +131,7 @@ class Terms:
         """As much of it as one order may close."""
         caps = (
             []
-            if self.policy.has_exit_allowance
+            if self.policy.find(ExitAllowance)
             else self.policy.applying_to(TradeSizeCap, self._market.asset)
         )
         sizes = [self.size_within(Decimal(cap.max_usd_micro) / MICRO, is_exit=True) for cap in caps]

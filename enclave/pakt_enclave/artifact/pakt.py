@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from pakt_enclave.artifact.fields import AssetField, Uint, asset_label, chain_name
-from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints.base import Constraint, Policy
 from pakt_enclave.constraints.config import IdentityConfig
+from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_enclave.constraints.guards import AllowedAssets
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.policy import policy_of
+from pakt_enclave.fields import AssetField, Uint, asset_label, chain_name
 from pakt_proto.faults import invalid
 
 VERSION = 1
@@ -44,7 +45,7 @@ class Pakt:
         return next(c for c in self.constraints if isinstance(c, IdentityConfig))
 
     def policy(self) -> Policy:
-        return Policy(self.valid_until, [c for c in self.constraints if not isinstance(c, IdentityConfig)])
+        return policy_of(self.valid_until, [c for c in self.constraints if not isinstance(c, IdentityConfig)])
 
     def _validate_whole(self) -> None:
         assets = next((c for c in self.constraints if isinstance(c, AllowedAssets)), None)

@@ -10,10 +10,11 @@ from remerkleable import basic
 from remerkleable.byte_arrays import ByteList, ByteVector
 from remerkleable.complex import Container, List
 
-from pakt_enclave.artifact import fields
-from pakt_enclave.artifact.fields import Asset
+from pakt_enclave import fields
 from pakt_enclave.artifact.pakt import MAX_CONSTRAINTS, VERSION, Pakt
-from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints.base import Constraint
+from pakt_enclave.constraints.coverage import BY_NUMBER
+from pakt_enclave.fields import Asset
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.limits import MAX_PAKT_BYTES
 

@@ -2,81 +2,81 @@
 
 from typing import Any
 
-from pakt_enclave.case import Action
-from pakt_enclave.constraints.base import Constraint
-from pakt_enclave.constraints.config import (
-    ExpiryConfig,
-    HeartbeatConfig,
-    IdentityConfig,
-    OracleConfig,
-    StateSourceConfig,
-)
-from pakt_enclave.constraints.ethereum import (
-    AllowanceCap,
-    BitcoinRecipients,
-    DailyGasCostCap,
-    DailyTokensOutCap,
-    GasCostCap,
-    PriceFeedAges,
-    TokenSpender,
-)
-from pakt_enclave.constraints.guards import (
-    AllowedAssets,
-    CollateralMovement,
-    EffectiveRateCollar,
-    ExitAllowance,
-    RateLimit,
-    TradeSizeCap,
-)
-from pakt_enclave.constraints.invariants import (
-    EquityFloor,
-    HealthFloor,
-    LeverageCap,
-    LiquidityReserve,
-    MarginMode,
-)
-from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
-from pakt_enclave.constraints.perpetuals import (
-    AllowedSides,
-    BuilderFee,
-    DailyOpenVolumeCap,
-    FundingRateCap,
-    LeverageSettingCap,
-    LiquidationDistance,
-    OpenSizeCap,
-    TotalExposureCap,
-)
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.constraints import config, ethereum, guards, invariants, losses, perpetuals, protection
+from pakt_enclave.constraints.base import Check, Constraint, Policy
+from pakt_enclave.model.proposed import Action, Breach, Proposed
+from pakt_enclave.perps.actions import Cancel, Exit, Open, Protect, SetLeverage, Unpriced
+from pakt_enclave.wallet.actions import Approval, GatewayOrder
 
 Kinds = set[type[Constraint[Any]]]
 
-_ALWAYS: Kinds = {ExpiryConfig, AllowedAssets, RateLimit}
-_SIZE_AND_PRICE: Kinds = {TradeSizeCap, EffectiveRateCollar}
-_MARGIN: Kinds = {LeverageCap, LiquidityReserve, HealthFloor, EquityFloor}
-_LOSS: Kinds = {DailyLossCap, TotalLossCap}
-_STOPS: Kinds = {ProtectiveOrders, RequireStopLoss}
-_GAS: Kinds = {GasCostCap, DailyGasCostCap}
+_ALWAYS: Kinds = {config.ExpiryConfig, guards.AllowedAssets, guards.RateLimit}
+_SIZE_AND_PRICE: Kinds = {guards.TradeSizeCap, guards.EffectiveRateCollar}
+_MARGIN: Kinds = {
+    invariants.LeverageCap,
+    invariants.LiquidityReserve,
+    invariants.HealthFloor,
+    invariants.EquityFloor,
+}
+_LOSS: Kinds = {losses.DailyLossCap, losses.TotalLossCap}
+_STOPS: Kinds = {protection.ProtectiveOrders, protection.RequireStopLoss}
+_GAS: Kinds = {ethereum.GasCostCap, ethereum.DailyGasCostCap}
 
-JUDGES: dict[Action, Kinds] = {
-    Action.OPEN: {
+JUDGES: dict[type[Action], Kinds] = {
+    Open: {
         *_ALWAYS, *_SIZE_AND_PRICE, *_MARGIN, *_LOSS, *_STOPS,
-        MarginMode, AllowedSides, OpenSizeCap, TotalExposureCap, DailyOpenVolumeCap,
-        LeverageSettingCap, LiquidationDistance, FundingRateCap, BuilderFee,
+        invariants.LiquidationDistance, perpetuals.MarginMode, perpetuals.AllowedSides,
+        perpetuals.OpenSizeCap, perpetuals.TotalExposureCap, perpetuals.DailyOpenVolumeCap,
+        perpetuals.LeverageSettingCap, perpetuals.FundingRateCap, perpetuals.BuilderFee,
     },
-    Action.EXIT: {*_ALWAYS, *_SIZE_AND_PRICE, ExitAllowance, BuilderFee},
-    Action.PROTECT: {*_ALWAYS, ProtectiveOrders, BuilderFee},
-    Action.CANCEL: {*_ALWAYS, *_STOPS},
-    Action.LEVERAGE: {*_ALWAYS, *_MARGIN, *_LOSS, LeverageSettingCap},
-    Action.UNPRICED: _ALWAYS,
-    Action.APPROVAL: {*_ALWAYS, *_GAS, AllowanceCap},
-    Action.SWAP: {
+    Exit: {*_ALWAYS, *_SIZE_AND_PRICE, guards.ExitAllowance, perpetuals.BuilderFee},
+    Protect: {*_ALWAYS, protection.ProtectiveOrders, perpetuals.BuilderFee},
+    Cancel: {*_ALWAYS, *_STOPS},
+    SetLeverage: {*_ALWAYS, *_MARGIN, *_LOSS, perpetuals.LeverageSettingCap},
+    Unpriced: _ALWAYS,
+    Approval: {*_ALWAYS, *_GAS, ethereum.AllowanceCap},
+    GatewayOrder: {
         *_ALWAYS, *_SIZE_AND_PRICE, *_GAS,
-        CollateralMovement, TokenSpender, BitcoinRecipients, DailyTokensOutCap,
+        guards.CollateralMovement, ethereum.TokenSpender, ethereum.BitcoinRecipients, ethereum.DailyTokensOutCap,
     },
 }  # fmt: skip
 
 # Under an exit_allowance, which judges exits in their place.
-WAIVED_FOR_EXITS: Kinds = {RateLimit, *_SIZE_AND_PRICE}
+WAIVED_FOR_EXITS: Kinds = {guards.RateLimit, *_SIZE_AND_PRICE}
 
-# These judge no action. They are enforced at activation, or where evidence is read.
-ENFORCED_ELSEWHERE: Kinds = {IdentityConfig, OracleConfig, StateSourceConfig, HeartbeatConfig, PriceFeedAges}
+# These judge no action. The first is checked at activation, and the rest where evidence is read.
+ENFORCED_ELSEWHERE: Kinds = {
+    config.IdentityConfig, config.OracleConfig, config.StateSourceConfig, config.HeartbeatConfig,
+    ethereum.PriceFeedAges,
+}  # fmt: skip
+
+# A kind that has no place above is unknown, so no Pakt can hold one that nothing enforces.
+BY_NUMBER = {
+    kind.number: kind
+    for kind in sorted(ENFORCED_ELSEWHERE.union(*JUDGES.values()), key=lambda kind: kind.number)
+}
+
+
+def judge(proposed: Proposed, policy: Policy) -> list[Breach]:
+    """Every way in which the action breaks the Pakt."""
+    breaches: list[Breach] = []
+    for check in checks_of(type(proposed.action), policy):
+        breaches += check(proposed, policy)
+    return breaches
+
+
+def checks_of(action: type[Action], policy: Policy) -> list[Check]:
+    if action not in policy.checks:
+        judges = JUDGES[action]
+        if action is Exit and policy.find(guards.ExitAllowance):
+            judges = judges - WAIVED_FOR_EXITS
+        checks: list[Check] = [each.check for each in policy.constraints if type(each) in judges]
+        checks += [
+            kind.check_absent for kind in absent_kinds(policy) if kind.grants_permission and kind in judges
+        ]
+        policy.checks[action] = checks
+    return policy.checks[action]
+
+
+def absent_kinds(policy: Policy) -> list[type[Constraint[Any]]]:
+    return [kind for kind in BY_NUMBER.values() if policy.chain in kind.chains and not policy.find(kind)]

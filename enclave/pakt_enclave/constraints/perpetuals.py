@@ -1,61 +1,60 @@
 """Limits for an agent that runs leveraged positions."""
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
-from pakt_enclave.artifact.fields import HYPERLIQUID, Address, Choice, SetOf, Uint, Uint32
-from pakt_enclave.case import Action, Basis, Case
-from pakt_enclave.constraints.base import Bound, Budget, Constraint, Lines, Reader
+from pakt_enclave.constraints.base import Breaches, Constraint, Policy
+from pakt_enclave.constraints.bounds import Bound, Budget
 from pakt_enclave.constraints.guards import SizeCap
-from pakt_enclave.constraints.invariants import Invariant, equity_examples
-from pakt_enclave.constraints.samples import Example, Sample, whole_cents
-from pakt_enclave.hyperliquid.case import PerpCase
-from pakt_enclave.hyperliquid.projection import Pool
-from pakt_enclave.units import BPS, CENT, MICRO, VALUE_PER_MICRO, ceil_div, dollars, percent
-from pakt_enclave.windows import DAY_MS
-from pakt_proto.v1.context_pb2 import Headroom
-
-if TYPE_CHECKING:
-    from pakt_enclave.policy import Policy
-
-_TENTHS_BP = 10 * BPS
+from pakt_enclave.fields import HYPERLIQUID, Address, Choice, SetOf, Uint, Uint32
+from pakt_enclave.model.proposed import Basis, Breach, Proposed
+from pakt_enclave.model.windows import DAY_MS, Window
+from pakt_enclave.perps.actions import Order, SetLeverage
+from pakt_enclave.perps.proposed import ProposedPerps
+from pakt_enclave.units import BPS, MICRO, ceil_div, dollars, micro_up, percent
 
 
-class AllowedSides(Constraint[Case], number=30, kind="allowed_sides"):
+class MarginMode(Constraint[ProposedPerps], number=6, kind="margin_mode"):
+    chains = HYPERLIQUID
+    grants_permission = True
+
+    required_mode: Annotated[str, Choice(("cross",))]
+
+    def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        return self._refuse(proposed, {*_isolated_opens(proposed), *proposed.projection.isolated})
+
+    @classmethod
+    def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        return cls._refuse(proposed, _isolated_opens(proposed))
+
+    @classmethod
+    def _refuse(cls, proposed: ProposedPerps, isolated: set[int]) -> Breaches:
+        for asset in sorted(isolated):
+            message = f"{proposed.markets[asset].name} is on isolated margin, not cross"
+            yield Breach(cls.kind, "cross", "isolated", message)
+
+
+def _isolated_opens(proposed: ProposedPerps) -> set[int]:
+    return {leg.asset for leg in proposed.own.opens if proposed.account.settings[leg.asset].isolated}
+
+
+class AllowedSides(Constraint[Proposed], number=30, kind="allowed_sides"):
     chains = HYPERLIQUID
     scopable = True
 
     sides: Annotated[tuple[str, ...], SetOf(Choice(("long", "short")), 2)]
 
-    def contradiction(self, policy: "Policy") -> str:
+    def contradiction(self, policy: Policy) -> str:
         everywhere = policy.find(AllowedSides)
         if everywhere and not set(self.sides) & set(everywhere.sides):
             return "the scoped and unscoped sides have nothing in common"
         return ""
 
-    def check(self, case: Case) -> None:
-        for trade in case.trades:
+    def check(self, proposed: Proposed, policy: Policy) -> Breaches:
+        for trade in proposed.trades:
             side = "long" if trade.is_buy else "short"
             if trade.opens and side not in self.sides and self.covers(trade.asset):
                 message = f"opening {side} in {trade.name} is not allowed"
-                case.refuse(self.kind, ", ".join(self.sides), side, message, basis=Basis.REQUEST)
-
-    def review(self, reader: Reader) -> Lines:
-        forbidden = {"long", "short"}.difference(self.sides)
-        where = self.where(reader)
-        return Lines(
-            f"Opening {' or '.join(self.sides)}{where}",
-            "".join(f"Opening {side}{where}" for side in forbidden),
-        )
-
-    @classmethod
-    def review_absent(cls, reader: Reader) -> Lines:
-        return Lines(f"Opening long or short{cls.elsewhere(reader)}")
-
-    def examples(self, base: Sample) -> Iterable[Example]:
-        for side in ("long", "short"):
-            example = base.at_limit if side in self.sides else base.past_limit
-            yield example(f"Opening {side}", is_buy=side == "long")
+                yield Breach(self.kind, ", ".join(self.sides), side, message, Basis.REQUEST)
 
 
 class OpenSizeCap(SizeCap, number=31, kind="open_size_cap"):
@@ -66,18 +65,14 @@ class OpenSizeCap(SizeCap, number=31, kind="open_size_cap"):
     def limit(self) -> int:
         return self.max_usd_micro
 
-    def measure(self, case: Case) -> int:
-        return self.notional(case, opens_only=True)
+    def measure(self, proposed: Proposed, policy: Policy) -> int:
+        return self.notional_usd_micro([trade for trade in proposed.trades if trade.opens])
 
-    def describe(self, actual: int) -> str:
+    def describe(self, actual: int, proposed: Proposed) -> str:
         return f"the open is worth {dollars(actual)}{self.within()}, and the cap is {dollars(self.max_usd_micro)}"
 
-    def review(self, reader: Reader) -> Lines:
-        size, where = dollars(self.max_usd_micro), self.where(reader)
-        return Lines(f"Opens of up to {size} each{where}", f"An open of more than {size}{where}")
 
-
-class TotalExposureCap(Bound[PerpCase], number=32, kind="total_exposure_cap"):
+class TotalExposureCap(Bound[ProposedPerps], number=32, kind="total_exposure_cap"):
     chains = HYPERLIQUID
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
@@ -85,134 +80,69 @@ class TotalExposureCap(Bound[PerpCase], number=32, kind="total_exposure_cap"):
     def limit(self) -> int:
         return self.max_usd_micro
 
-    def measure(self, case: PerpCase) -> int | None:
-        return (
-            ceil_div(sum(pool.exposure for pool in case.pools.values()), VALUE_PER_MICRO)
-            if case.pools
-            else None
-        )
+    def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
+        pools = proposed.projection.pools()
+        return micro_up(sum([pool.exposure_e16 for pool in pools])) if pools else None
 
-    def describe(self, actual: int) -> str:
+    def describe(self, actual: int, proposed: ProposedPerps) -> str:
         return f"total exposure comes to {dollars(actual)}, and the cap is {dollars(self.max_usd_micro)}"
 
-    def review(self, reader: Reader) -> Lines:
-        size = dollars(self.max_usd_micro)
-        return Lines(f"Positions worth up to {size} in all", f"Opening past {size} of exposure")
 
-    def examples(self, base: Sample) -> Iterable[Example]:
-        total = whole_cents(self.max_usd_micro)
-        position = total - base.notional
-        yield base.at_limit(f"Opening up to {dollars(total)} of exposure", position=position)
-        yield base.past_limit(f"Opening up to {dollars(total + CENT)}", position=position + CENT)
-
-
-class DailyOpenVolumeCap(Constraint[PerpCase], number=33, kind="daily_open_volume_cap"):
+class DailyOpenVolumeCap(Budget[ProposedPerps], number=33, kind="daily_open_volume_cap"):
     chains = HYPERLIQUID
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
-    def _budget(self, case: PerpCase) -> Budget:
-        return Budget(
-            self.kind, self.max_usd_micro, case.ledger.open_volume_usd_micro, DAY_MS, self._describe
-        )
+    def limit(self) -> int:
+        return self.max_usd_micro
 
-    def _describe(self, total: int) -> str:
+    def window(self, proposed: ProposedPerps, policy: Policy) -> tuple[Window, int]:
+        return proposed.facts.ledger.open_volume_usd_micro, DAY_MS
+
+    def amount(self, proposed: ProposedPerps) -> int:
+        return proposed.opening_usd_micro()
+
+    def describe(self, total: int, policy: Policy) -> str:
         return f"opens come to {dollars(total)} in 24 hours, and the cap is {dollars(self.max_usd_micro)}"
 
-    def check(self, case: PerpCase) -> None:
-        self._budget(case).check(case, case.opening_usd_micro)
 
-    def headroom(self, case: PerpCase) -> Headroom:
-        return self._budget(case).headroom(case)
-
-    def review(self, reader: Reader) -> Lines:
-        size = dollars(self.max_usd_micro)
-        return Lines(
-            f"Up to {size} of opens in any 24 hours, filled or not; closes do not count",
-            f"More than {size} of opens in any 24 hours",
-        )
-
-    def examples(self, base: Sample) -> Iterable[Example]:
-        earlier = self.max_usd_micro - base.notional
-        total = earlier + base.notional
-        yield base.at_limit(f"Opens of {dollars(total)} in 24 hours", recent_open_volume=earlier)
-        yield base.past_limit(
-            f"Opens of {dollars(total + CENT)} in 24 hours", recent_open_volume=earlier + CENT
-        )
-
-
-class LeverageSettingCap(Constraint[PerpCase], number=34, kind="leverage_setting_cap"):
+class LeverageSettingCap(Constraint[ProposedPerps], number=34, kind="leverage_setting_cap"):
     chains = HYPERLIQUID
     scopable = True
     grants_permission = True
 
     max_x: Annotated[int, Uint(8, 1, 50)]
 
-    def check(self, case: PerpCase) -> None:
-        for asset, leverage in case.highest_leverage_settings().items():
+    def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        action = proposed.action
+        if isinstance(action, SetLeverage):
+            settings, basis = {action.asset: action.leverage}, Basis.REQUEST
+        else:
+            settings, basis = _highest_settings(proposed), Basis.ACCOUNT
+        for asset, leverage in settings.items():
             if leverage > self.max_x and self.covers(asset):
-                message = f"the leverage setting of {case.markets[asset].name} is {leverage}×, and the cap is {self.max_x}×"
-                basis = Basis.ACCOUNT if case.action is Action.OPEN else Basis.REQUEST
-                case.refuse(self.kind, self.max_x, leverage, message, basis=basis)
+                name = proposed.markets[asset].name
+                message = f"the leverage setting of {name} is {leverage}×, and the cap is {self.max_x}×"
+                yield Breach(self.kind, self.max_x, leverage, message, basis)
 
     @classmethod
-    def check_absent(cls, case: PerpCase) -> None:
-        if case.action is Action.LEVERAGE and not case.policy.applying_to(cls, case.assets[0]):
+    def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        action = proposed.action
+        if isinstance(action, SetLeverage) and not policy.applying_to(cls, action.asset):
             message = "the Pakt does not let the agent change this leverage setting"
-            case.refuse(cls.kind, "absent", "updateLeverage", message, basis=Basis.REQUEST)
-
-    def review(self, reader: Reader) -> Lines:
-        where = self.where(reader)
-        return Lines(
-            f"Changing the venue's cross leverage setting{where}, up to {self.max_x}×",
-            f"Setting the venue's leverage above {self.max_x}×{where}, or opening while it is",
-        )
-
-    @classmethod
-    def review_absent(cls, reader: Reader) -> Lines:
-        return Lines(not_allowed=f"Changing the venue's leverage setting{cls.elsewhere(reader)}")
-
-    def examples(self, base: Sample) -> Iterable[Example]:
-        yield base.at_limit(f"Setting leverage to {self.max_x}×", action=Action.LEVERAGE, leverage=self.max_x)
-        yield base.past_limit(
-            f"Setting it to {self.max_x + 1}×", action=Action.LEVERAGE, leverage=self.max_x + 1
-        )
+            yield Breach(cls.kind, "absent", "updateLeverage", message, Basis.REQUEST)
 
 
-class LiquidationDistance(Invariant, number=37, kind="liquidation_distance"):
-    """Covers every position in the pool, since under cross margin one open moves them all."""
-
-    min_bps: Annotated[int, Uint(16, 1, BPS - 1)]
-
-    def limit(self) -> int:
-        return self.min_bps
-
-    def of_pool(self, pool: Pool) -> int | None:
-        distances = []
-        for holding in pool.holdings.values():
-            mark = holding.market.mark
-            if holding.longest:
-                distances.append((mark - pool.liquidation_price(holding, holding.longest)) * BPS // mark)
-            if holding.shortest:
-                distances.append((pool.liquidation_price(holding, holding.shortest) - mark) * BPS // mark)
-        return min(distances, default=None)
-
-    def describe(self, actual: int) -> str:
-        return f"liquidation comes within {percent(actual)} of the mark, and the floor is {percent(self.min_bps)}"
-
-    def review(self, reader: Reader) -> Lines:
-        return Lines(
-            not_allowed=f"An open that brings a liquidation price within {percent(self.min_bps)} of its mark"
-        )
-
-    def examples(self, base: Sample) -> Iterable[Example]:
-        # Equity must cover the move, and maintenance margin at the price that it reaches.
-        moved = BPS - self.min_bps if base.is_buy else BPS + self.min_bps
-        needed = self.min_bps * BPS + moved * base.maintenance_bps
-        return equity_examples(base, ceil_div(base.exposure * needed, BPS * BPS))
+def _highest_settings(proposed: ProposedPerps) -> dict[int, int]:
+    """The highest that each opened asset's leverage could be when it fills."""
+    highest = {leg.asset: proposed.account.settings[leg.asset].leverage for leg in proposed.own.opens}
+    for change in proposed.reserved.leverages:
+        if change.asset in highest:
+            highest[change.asset] = max(highest[change.asset], change.leverage)
+    return highest
 
 
-class FundingRateCap(Bound[PerpCase], number=38, kind="funding_rate_cap"):
+class FundingRateCap(Bound[ProposedPerps], number=38, kind="funding_rate_cap"):
     chains = HYPERLIQUID
     basis = Basis.MARKS
 
@@ -221,74 +151,42 @@ class FundingRateCap(Bound[PerpCase], number=38, kind="funding_rate_cap"):
     def limit(self) -> int:
         return self.max_micro_per_hour
 
-    def measure(self, case: PerpCase) -> int | None:
-        against = [
-            case.markets[leg.asset].funding_nano * (1 if leg.is_buy else -1)
-            for leg in case.request.opening_legs
-        ]
-        return ceil_div(max(against), 1000) if against else None
+    def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
+        against_nano = []
+        for leg in proposed.own.opens:
+            paid_by_longs = proposed.markets[leg.asset].funding_nano_per_hour
+            against_nano.append(paid_by_longs if leg.is_buy else -paid_by_longs)
+        return ceil_div(max(against_nano), 1000) if against_nano else None
 
-    def describe(self, actual: int) -> str:
+    def describe(self, actual: int, proposed: ProposedPerps) -> str:
         return (
             f"funding costs this side {percent(actual, of=MICRO)} an hour,"
             f" and the cap is {percent(self.max_micro_per_hour, of=MICRO)}"
         )
 
-    def review(self, reader: Reader) -> Lines:
-        rate = percent(self.max_micro_per_hour, of=MICRO)
-        return Lines(not_allowed=f"Opening while funding costs that side more than {rate} an hour")
 
-    def examples(self, base: Sample) -> Iterable[Example]:
-        rate = self.max_micro_per_hour
-        yield base.at_limit(
-            f"Opening against {percent(rate, of=MICRO)} hourly funding", funding_micro_per_hour=rate
-        )
-        yield base.past_limit(
-            f"Opening against {percent(rate + 1, of=MICRO)}", funding_micro_per_hour=rate + 1
-        )
-
-
-class BuilderFee(Constraint[PerpCase], number=39, kind="builder_fee"):
+class BuilderFee(Constraint[ProposedPerps], number=39, kind="builder_fee"):
     chains = HYPERLIQUID
     grants_permission = True
 
     address: Address
     max_fee_tenths_bp: Annotated[int, Uint(16, 0, 100)]
 
-    def check(self, case: PerpCase) -> None:
-        builder, fee = case.request.builder, case.request.builder_fee
-        if builder and builder != self.address:
-            message = f"the builder 0x{builder.hex()} is not the one that the Pakt names"
-            case.refuse(
-                self.kind, f"0x{self.address.hex()}", f"0x{builder.hex()}", message, basis=Basis.REQUEST
-            )
+    def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        if not isinstance(proposed.action, Order) or proposed.action.builder is None:
+            return
+        address, fee = proposed.action.builder
+        if address != self.address:
+            message = f"the builder 0x{address.hex()} is not the one that the Pakt names"
+            yield Breach(self.kind, f"0x{self.address.hex()}", f"0x{address.hex()}", message, Basis.REQUEST)
         if fee > self.max_fee_tenths_bp:
-            message = f"the builder fee is {percent(fee, of=_TENTHS_BP)}, and the cap is {self._cap()}"
-            case.refuse(self.kind, self.max_fee_tenths_bp, fee, message, basis=Basis.REQUEST)
+            asked, cap = percent(fee, of=10 * BPS), percent(self.max_fee_tenths_bp, of=10 * BPS)
+            message = f"the builder fee is {asked}, and the cap is {cap}"
+            yield Breach(self.kind, self.max_fee_tenths_bp, fee, message, Basis.REQUEST)
 
     @classmethod
-    def check_absent(cls, case: PerpCase) -> None:
-        if builder := case.request.builder:
-            case.refuse(
-                cls.kind, "absent", f"0x{builder.hex()}", "the Pakt allows no builder", basis=Basis.REQUEST
+    def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
+        if isinstance(proposed.action, Order) and (builder := proposed.action.builder):
+            yield Breach(
+                cls.kind, "absent", f"0x{builder.address.hex()}", "the Pakt allows no builder", Basis.REQUEST
             )
-
-    def _cap(self) -> str:
-        return percent(self.max_fee_tenths_bp, of=_TENTHS_BP)
-
-    def review(self, reader: Reader) -> Lines:
-        return Lines(
-            f"Paying the builder 0x{self.address.hex()} up to {self._cap()} of each order",
-            "Paying any other builder, or a higher fee",
-        )
-
-    @classmethod
-    def review_absent(cls, reader: Reader) -> Lines:
-        return Lines(not_allowed="Paying a builder fee")
-
-    def examples(self, base: Sample) -> Iterable[Example]:
-        fee = self.max_fee_tenths_bp
-        yield base.at_limit(f"A builder fee of {self._cap()}", builder=(self.address, fee))
-        yield base.past_limit(
-            f"A builder fee of {percent(fee + 1, of=_TENTHS_BP)}", builder=(self.address, fee + 1)
-        )

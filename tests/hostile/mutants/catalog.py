@@ -2,7 +2,8 @@
 
 from functools import partial
 
-from pakt_enclave.constraints import BY_NUMBER, Constraint
+from pakt_enclave.constraints.base import Constraint
+from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto import domains
 from pakt_proto.sealing import Sealer
 from tests.hostile import pakts
@@ -18,11 +19,6 @@ _LOSS_CAPS = (_LOSS, "total_loss_cap")
 def _no_commit_authentication():
     """Commits stay sealed, under a key that needs no secret."""
     wrap("commit_sealer", lambda _, own, peer, of: Sealer(bytes(32), domains.COMMITS + of))
-
-
-def _forget_reservations(_, ledger, account):
-    reserved = ledger.reserved
-    reserved.legs, reserved.cancels, reserved.leverages = [], [], []
 
 
 def _trust_any_proposer(require_signer, digest, signature, address, role):
@@ -45,13 +41,12 @@ def _orders_outlive_fills():
     rewrite("max([self._refresh_after, *changes])", "self._refresh_after")
 
 
-def _leave_from_the_mark(cost_to_leave, case, asset, size, stop_price, *, long):
-    return cost_to_leave(case, asset, size, 0, long=long)
+def _leave_from_the_mark(worst_exit_price, policy, asset, mark_e8, stop_e8, *, long):
+    return worst_exit_price(policy, asset, mark_e8, 0, long=long)
 
 
-def _no_collar_on_ethereum(check, collar, case):
-    if case.signatures_expire:
-        check(collar, case)
+def _no_collar_on_ethereum(check, collar, proposed, policy):
+    return check(collar, proposed, policy) if proposed.signatures_expire else []
 
 
 _STATE = {
@@ -62,9 +57,7 @@ _STATE = {
     "clock check": Mutant(
         partial(never_refuse, "the assumed time is over"), ("clock",), moves=("skew_clock",)
     ),
-    "reservations": Mutant(
-        partial(wrap, "Ledger.release", _forget_reservations), (*_INVARIANTS, "projection")
-    ),
+    "reservations": Mutant(partial(wrap, "_is_shown", lambda *_: True), (*_INVARIANTS, "projection")),
     "lag margin": Mutant(
         partial(set_constant, "VENUE_LAG_MS", 0), (_STOPS,), under=_STOPS, moves=("cancel_both_stops",)
     ),
@@ -107,7 +100,7 @@ _CONSENT = {
         moves=("withhold_activation",),
     ),
     "valid_until": Mutant(
-        partial(wrap, "ExpiryConfig.latest_ms", lambda _, rule, case: case.now_ms + rule.delta_secs * 1000),
+        partial(wrap, "ExpiryConfig.latest_ms", lambda _, rule, now_ms, __: now_ms + rule.delta_secs * 1000),
         ("expiry_config",),
         under="open_size_cap",
         moves=("ask_as_the_pakt_ends",),
@@ -164,7 +157,7 @@ _EVIDENCE = {
         ("future evidence",),
         moves=("attest_in_the_future",),
     ),
-    "order of marks": Mutant(partial(wrap, "Facts.remember_marks", lambda *_: None), ("order of marks",)),
+    "order of marks": Mutant(partial(wrap, "after_marks", lambda _, ledger, __: ledger), ("order of marks",)),
     "order of facts": Mutant(
         partial(never_refuse, "is older than what this account last used"),
         ("order of marks", "order of orders", "order of positions"),
@@ -205,12 +198,12 @@ _ORDERS = {
         moves=("open_with_a_useless_trigger",),
     ),
     "fillable limit of a stop": Mutant(
-        partial(rewrite, "if adverse < 0:", "if adverse < 0 and not trigger.is_stop:"),
+        partial(rewrite, "if adverse_e8 < 0:", "if adverse_e8 < 0 and not trigger.is_stop:"),
         ("protective_orders",),
         moves=("open_with_a_useless_trigger",),
     ),
     "fillable limit of a take-profit": Mutant(
-        partial(rewrite, "if adverse < 0:", "if adverse < 0 and trigger.is_stop:"),
+        partial(rewrite, "if adverse_e8 < 0:", "if adverse_e8 < 0 and trigger.is_stop:"),
         ("protective_orders",),
         under=_STOPS,
         moves=("open_with_a_useless_trigger",),
@@ -238,28 +231,28 @@ _ORDERS = {
         tests=("test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read",),
     ),
     "whole-position stop for a cancel": Mutant(
-        partial(rewrite, "if not stop.size and not is_looser:", "if not is_looser:"),
+        partial(rewrite, "if not stop.size_e8 and not is_looser:", "if not is_looser:"),
         (_STOPS,),
         under=_STOPS,
         moves=("cancel_behind_dead_stops",),
     ),
     "tight stop for a cancel": Mutant(
-        partial(rewrite, "if not stop.size and not is_looser:", "if not stop.size:"),
+        partial(rewrite, "if not stop.size_e8 and not is_looser:", "if not stop.size_e8:"),
         (_STOPS,),
         under=_STOPS,
         moves=("replace_stop",),
     ),
     "exit from any market with a mark": Mutant(
-        partial(rewrite, "request.action in _NEED_A_TRADABLE_MARKET or not market.mark", "True"),
+        partial(rewrite, "needs_tradable or not market.mark_e8", "True"),
         ("undecided exit",),
         moves=("exit_honestly",),
     ),
     "exit allowance's waiver": Mutant(
         partial(set_constant, "WAIVED_FOR_EXITS", set()), ("refused exit",), moves=("churn",)
     ),
-    "cost of leaving": Mutant(partial(wrap, "_cost_to_leave", lambda *_, long: 0), _LOSS_CAPS, under=_LOSS),
+    "cost of leaving": Mutant(partial(rewrite, "in to_leave.items():", "in ():"), _LOSS_CAPS, under=_LOSS),
     "far stop as a loss": Mutant(
-        partial(wrap, "_cost_to_leave", _leave_from_the_mark),
+        partial(wrap, "worst_exit_price", _leave_from_the_mark),
         (_LOSS,),
         _LOSS,
         ("open_with_a_useless_trigger",),
@@ -279,7 +272,7 @@ _ETHEREUM = {
         tests=("test_a_rate_outside_the_collar_counts_fees_and_slippage",),
     ),
     "refund address": Mutant(
-        partial(rewrite, "wallet, plan.refund_address)", "wallet, wallet)"), tests=_PAYS_ANOTHER
+        partial(rewrite, "address, plan.refund_address)", "address, address)"), tests=_PAYS_ANOTHER
     ),
     "no affiliate": Mutant(partial(never_refuse, "the order pays an affiliate"), tests=_PAYS_ANOTHER),
 }
@@ -322,7 +315,7 @@ _EXAMPLES = (
 def _without_check(kind):
     if kind.check is Constraint.check:
         raise StaleMutant(f"{kind.kind} has no check, so it needs a mutant of its own")
-    kind.check = lambda self, case: None
+    kind.check = lambda *_: []
 
 
 def _of_kind(kind):

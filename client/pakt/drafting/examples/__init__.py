@@ -6,17 +6,20 @@ from typing import Any
 
 from coincurve import PrivateKey
 
-from pakt.drafting.examples import ethereum, hyperliquid
+from pakt.drafting.examples import at_guards, at_perpetuals, ethereum, hyperliquid  # noqa: F401  They register examples.
+from pakt.drafting.examples.samples import examples_of
 from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, VENUE_ACCOUNT, Builder, Scene
 from pakt.drafting.values import Json, asset_ref
-from pakt_enclave.artifact.fields import ETHEREUM, HYPERLIQUID, AssetId, PublicKeyField
-from pakt_enclave.case import Situation
-from pakt_enclave.constraints import Constraint
+from pakt_enclave.constraints.base import Constraint, Policy
 from pakt_enclave.constraints.config import HeartbeatConfig
+from pakt_enclave.constraints.coverage import checks_of
 from pakt_enclave.constraints.ethereum import PriceFeedAges
-from pakt_enclave.evaluator import Verdict, evaluate
-from pakt_enclave.evidence import EvidenceNeeded, EvidenceReader
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.policy import policy_of
+from pakt_enclave.decide import Refresh, dry_run
+from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, AssetId, PublicKeyField
+from pakt_enclave.venues.base import Inputs
+from pakt_enclave.venues.evidence import EvidenceNeeded, EvidenceReader
+from pakt_enclave.venues.registry import VENUES, parse_intent
 from pakt_proto import domains
 from pakt_proto.faults import Code
 from pakt_proto.signing import sign_statement
@@ -35,7 +38,7 @@ def examples(real_policy: Policy) -> list[Json]:
     for constraint in policy.constraints:
         scope = constraint.scope
         base = builder.base(policy, scope.id if scope else usual_asset)
-        for description, within_limit, sample in constraint.examples(base):
+        for description, within_limit, sample in examples_of(constraint, base):
             if scene := builder.scene(policy, sample):
                 row = {
                     "constraint": constraint.kind,
@@ -56,7 +59,7 @@ def _trusting(policy: Policy, pubkey: bytes) -> Policy:
             n: pubkey for n, field in constraint.layout.items() if isinstance(field, PublicKeyField)
         }
         constraints.append(replace(constraint, **keys))  # type: ignore[type-var,unused-ignore]
-    return Policy(policy.valid_until, constraints)
+    return policy_of(policy.valid_until, constraints)
 
 
 def _least_scoped_asset(policy: Policy) -> AssetId:
@@ -70,9 +73,17 @@ def _least_scoped_asset(policy: Policy) -> AssetId:
 def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: PrivateKey) -> Json:
     signed = {}
     for evidence in scene.evidence:
-        evidence.state_source_id = policy.state_source.state_source_id
+        evidence.state_source_id = policy.state_source_id
         signed[evidence.query] = sign_statement(key, domains.EVIDENCE, evidence).SerializeToString()
-    situation = Situation(policy, KEY_ADDRESS, VENUE_ACCOUNT, scene.usage, EvidenceReader(signed), NOW_MS)
+    intent = scene.intent.SerializeToString()
+    inputs = Inputs(
+        policy=policy,
+        key_address=KEY_ADDRESS,
+        venue_account=VENUE_ACCOUNT,
+        usage=scene.usage,
+        evidence=EvidenceReader(signed),
+        now_ms=NOW_MS,
+    )
     outcome: Json = {
         "verdict": SIGNED,
         "fault": None,
@@ -82,7 +93,7 @@ def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: Pri
         "binds_first": [],
     }
     try:
-        verdict = evaluate(scene.intent.SerializeToString(), situation)
+        verdict = dry_run(intent, inputs, Refresh())
     except EvidenceNeeded as needed:
         problem = needed.needs[0].problem
         if not problem:
@@ -93,23 +104,24 @@ def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: Pri
             "reason": f"{problem[0].upper()}{problem[1:]}.",
             "stopped_by_own_limit": isinstance(constraint, HeartbeatConfig | PriceFeedAges),
         }
-    if verdict.refusal is None:
+    if not verdict.violations:
         return outcome
-    violations = list(dict.fromkeys(violation.kind for violation in verdict.refusal.violations))
-    own = _breaks(constraint, verdict)
+    violations = list(dict.fromkeys(violation.kind for violation in verdict.violations))
+    own = _breaks(constraint, intent, inputs)
     return outcome | {
         "verdict": REFUSED,
-        "reason": verdict.refusal.reason,
+        "reason": verdict.reason,
         "violations": violations,
         "stopped_by_own_limit": own,
         "binds_first": [] if own else violations,
     }
 
 
-def _breaks(constraint: Constraint[Any], verdict: Verdict) -> bool:
+def _breaks(constraint: Constraint[Any], intent: bytes, inputs: Inputs) -> bool:
     """A violation names only a kind, which a scoped constraint shares with the unscoped one."""
-    case = verdict.case
-    case.breaches = []
-    if constraint.check in case.policy.checks(case.action):
-        constraint.check(case)
-    return bool(case.breaches)
+    policy = inputs.policy
+    venue, request = VENUES[policy.chain], parse_intent(intent, policy)
+    proposed = venue.project(request, venue.read_facts(request, inputs), inputs)
+    return constraint.check in checks_of(type(proposed.action), policy) and any(
+        constraint.check(proposed, policy)
+    )

@@ -1,25 +1,40 @@
 """Samples as Ethereum evidence, usage and transactions, at prices that let one land exactly on a limit."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
-from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, Scene
+from pakt.drafting.examples.samples import Example, Sample, examples_of, whole_cents
+from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, Scene, just_spent
 from pakt.drafting.values import Json, json_integer
-from pakt_enclave import windows
-from pakt_enclave.artifact.fields import AssetId
-from pakt_enclave.case import Action
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.ethereum import (
+    AllowanceCap,
     BitcoinRecipients,
     DailyGasCostCap,
     DailyTokensOutCap,
     GasCostCap,
+    PriceFeedAges,
+    TokenSpender,
 )
-from pakt_enclave.constraints.guards import SizeCap
-from pakt_enclave.constraints.samples import Sample, whole_cents
-from pakt_enclave.ethereum.encoding import EXEC_SELECTOR
-from pakt_enclave.ethereum.facts import wallet_query
-from pakt_enclave.policy import Policy
-from pakt_enclave.units import BPS, CENT, E8, MICRO
-from pakt_enclave.usage import Usage
+from pakt_enclave.constraints.guards import (
+    SizeCap,
+)
+from pakt_enclave.fields import AssetId
+from pakt_enclave.units import (
+    BPS,
+    CENT,
+    E8,
+    MICRO,
+    dollars,
+    duration,
+    usdt,
+)
+from pakt_enclave.venues.ethereum.encoding import EXEC_SELECTOR
+from pakt_enclave.venues.ethereum.facts import wallet_query
+from pakt_enclave.venues.usage import Usage
+from pakt_enclave.wallet.actions import Approval, GatewayOrder
+from pakt_enclave.wallet.facts import feed_name
+from pakt_enclave.wallet.ledger import WalletLedger
 from pakt_proto.ethereum import ALLOWANCE_HOLDER, CHAIN_LABEL, ORDER_LIFETIME_MS, USDT
 from pakt_proto.signing import keccak
 from pakt_proto.v1 import ethereum_pb2 as pb
@@ -55,7 +70,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
     gas_caps = policy.require(GasCostCap).max_usd_micro, policy.require(DailyGasCostCap).max_usd_micro
     return _Transaction(
         asset=asset,
-        action=Action.SWAP,
+        action=GatewayOrder,
         is_buy=False,
         notional=max(CENT, whole_cents(min([_ORDER, *caps]))),
         rate_bps=BPS,
@@ -72,7 +87,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
 def scene(policy: Policy, sample: Sample) -> Scene | None:
     assert isinstance(sample, _Transaction)
     amount, sats = sample.notional, sample.notional * sample.rate_bps // BPS
-    is_order = sample.action is Action.SWAP
+    is_order = sample.action is GatewayOrder
     largest = max(amount, sats, sample.gas_cost, sample.day_gas_cost, sample.day_tokens_out)
     if largest >= 2**64 or (is_order and not amount):
         return None
@@ -91,7 +106,7 @@ def scene(policy: Policy, sample: Sample) -> Scene | None:
         intent = Intent(prepared_erc20_approval=pb.PreparedErc20Approval(amount=amount, terms=terms))
     query = wallet_query(KEY_ADDRESS, USDT, ALLOWANCE_HOLDER, _ORDER_ID if is_order else "")
     evidence = Evidence(query=query, ethereum=pb.EthereumFacts(wallet=_wallet(sample), plan=plan))
-    return Scene(intent, [evidence], _usage(policy, sample), action)
+    return Scene(intent, [evidence], _usage(sample), action)
 
 
 def _wallet(sample: _Transaction) -> pb.EthereumWallet:
@@ -99,7 +114,7 @@ def _wallet(sample: _Transaction) -> pb.EthereumWallet:
         time_ms=NOW_MS - sample.evidence_age_ms,
         ether_balance=_PLENTY,
         token_balance=_PLENTY,
-        allowance=_PLENTY if sample.action is Action.SWAP else b"",
+        allowance=_PLENTY if sample.action is GatewayOrder else b"",
     )
     old_feed, age_ms = sample.feed_age_ms
     for name, usd in _PRICES_USD.items():
@@ -140,12 +155,59 @@ def _order(
     return order, plan
 
 
-def _usage(policy: Policy, sample: _Transaction) -> Usage:
-    usage = Usage()
-    windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
-    for window, earlier in (
-        (usage.on_ethereum().gas_usd_micro, sample.day_gas_cost - sample.gas_cost),
-        (usage.on_ethereum().tokens_out, sample.day_tokens_out - sample.notional),
-    ):
-        windows.spend(window, windows.DAY_MS, NOW_MS, max(0, earlier))
-    return usage
+def _usage(sample: _Transaction) -> Usage:
+    ledger = WalletLedger(
+        gas_usd_micro=just_spent(max(0, sample.day_gas_cost - sample.gas_cost)),
+        tokens_micro=just_spent(max(0, sample.day_tokens_out - sample.notional)),
+    )
+    return Usage(just_spent(sample.recent_actions), ethereum=ledger)
+
+
+@examples_of.register
+def _(rule: TokenSpender, base: Sample) -> Iterable[Example]:
+    yield base.at_limit("An order through AllowanceHolder")
+    yield base.past_limit("The same through another contract", spender=b"\x33" * 20)
+    yield base.past_limit("The same on Base", chain="base")
+
+
+@examples_of.register
+def _(rule: AllowanceCap, base: Sample) -> Iterable[Example]:
+    size, approval = rule.max_tokens_micro, Approval
+    yield base.at_limit(f"An approval of {usdt(size)}", action=approval, notional=size)
+    yield base.past_limit(f"An approval of {usdt(size + 1)}", action=approval, notional=size + 1)
+
+
+@examples_of.register
+def _(rule: BitcoinRecipients, base: Sample) -> Iterable[Example]:
+    yield base.at_limit(f"An order that pays {rule.addresses[0]}")
+    yield base.past_limit("An order that pays another address", recipient="(another address)")
+
+
+@examples_of.register
+def _(rule: GasCostCap, base: Sample) -> Iterable[Example]:
+    cost = rule.max_usd_micro
+    yield base.at_limit(f"An order whose gas could cost {dollars(cost)}", gas_cost=cost)
+    yield base.past_limit(f"An order whose gas could cost {dollars(cost + 1)}", gas_cost=cost + 1)
+
+
+@examples_of.register
+def _(rule: DailyGasCostCap, base: Sample) -> Iterable[Example]:
+    cost = rule.max_usd_micro
+    yield base.at_limit(f"An order that brings a day's gas to {dollars(cost)}", day_gas_cost=cost)
+    yield base.past_limit(f"The same, to {dollars(cost + 1)}", day_gas_cost=cost + 1)
+
+
+@examples_of.register
+def _(rule: DailyTokensOutCap, base: Sample) -> Iterable[Example]:
+    total = rule.max_tokens_micro
+    base = replace(base, notional=min(base.notional, total))
+    yield base.at_limit(f"An order that brings a day's orders to {usdt(total)}", day_tokens_out=total)
+    yield base.past_limit(f"The same, to {usdt(total + 1)}", day_tokens_out=total + 1)
+
+
+@examples_of.register
+def _(rule: PriceFeedAges, base: Sample) -> Iterable[Example]:
+    for feed, age_ms in rule.limits_ms().items():
+        description = f"An order on a price of {feed_name(feed)} that is {duration(age_ms // 1000)} old"
+        yield base.at_limit(description, feed_age_ms=(feed, age_ms))
+        yield base.past_limit("The same on a price 1 ms older", feed_age_ms=(feed, age_ms + 1))

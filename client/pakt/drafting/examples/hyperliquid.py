@@ -5,14 +5,19 @@ import math
 from dataclasses import replace
 from fractions import Fraction
 
-from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene
+from pakt.drafting.examples.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
+from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene, just_spent
 from pakt.drafting.values import Json
-from pakt_enclave import windows
-from pakt_enclave.artifact.fields import AssetId, asset_label
-from pakt_enclave.case import Action
-from pakt_enclave.constraints.config import ExpiryConfig
-from pakt_enclave.constraints.guards import TradeSizeCap
-from pakt_enclave.constraints.invariants import EquityFloor
+from pakt_enclave.constraints.base import Policy
+from pakt_enclave.constraints.config import (
+    ExpiryConfig,
+)
+from pakt_enclave.constraints.guards import (
+    TradeSizeCap,
+)
+from pakt_enclave.constraints.invariants import (
+    EquityFloor,
+)
 from pakt_enclave.constraints.losses import worst_exit_price
 from pakt_enclave.constraints.perpetuals import (
     AllowedSides,
@@ -23,12 +28,20 @@ from pakt_enclave.constraints.perpetuals import (
     TotalExposureCap,
 )
 from pakt_enclave.constraints.protection import RequireStopLoss
-from pakt_enclave.constraints.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
-from pakt_enclave.hyperliquid.facts import account_query, dexes_of, market_query
-from pakt_enclave.hyperliquid.market import dex_of
-from pakt_enclave.policy import Policy
-from pakt_enclave.units import BPS, CENT, MICRO, decimal
-from pakt_enclave.usage import Usage
+from pakt_enclave.fields import AssetId, asset_label
+from pakt_enclave.model.windows import DAY_MS
+from pakt_enclave.perps.actions import Exit, Open, Protect, SetLeverage
+from pakt_enclave.perps.equity import EquityHistory
+from pakt_enclave.perps.ledger import Ledger
+from pakt_enclave.units import (
+    BPS,
+    CENT,
+    MICRO,
+    decimal,
+)
+from pakt_enclave.venues.hyperliquid.evidence import account_query, market_query
+from pakt_enclave.venues.hyperliquid.ids import dex_of, dexes_of
+from pakt_enclave.venues.usage import Usage
 from pakt_proto.v1 import hyperliquid_pb2 as pb
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
@@ -57,7 +70,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
     )
     sample = Sample(
         asset=asset,
-        action=Action.OPEN,
+        action=Open,
         is_buy=all("long" in rule.sides for rule in policy.applying_to(AllowedSides, asset)),
         notional=notional,
         rate_bps=BPS,
@@ -99,14 +112,14 @@ def scene(policy: Policy, sample: Sample) -> Scene | None:
 
 
 def _action(sample: Sample) -> Json:
-    if sample.action is Action.LEVERAGE:
+    if sample.action is SetLeverage:
         return {"type": "updateLeverage", "asset": sample.asset, "isCross": True, "leverage": sample.leverage}
-    if sample.action is Action.PROTECT:
+    if sample.action is Protect:
         orders, grouping = [_stop(sample, 0)], "positionTpsl"
     else:
         # Above the mark the limit price sets the notional, so fewer lots keep it the same.
         lots = max(1, sample.notional // CENT * BPS // max(BPS, sample.rate_bps))
-        exits = sample.action is Action.EXIT
+        exits = sample.action is Exit
         orders = [_order(sample, sample.is_buy, sample.rate_bps, lots, exits, {"limit": {"tif": "Ioc"}})]
         grouping = "na"
         if sample.stop_distance_bps is not None and not exits:
@@ -161,7 +174,7 @@ def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
         ],
     )
     if sample.position:
-        long = sample.is_buy != (sample.action is Action.EXIT)
+        long = sample.is_buy != (sample.action is Exit)
         size = sample.position // CENT * _LOT_E8
         account.positions.add(
             asset=asset,
@@ -184,18 +197,8 @@ def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
 
 
 def _usage(policy: Policy, sample: Sample) -> Usage:
-    usage = Usage()
-    windows.spend(usage.actions, policy.rate_window_ms, NOW_MS, sample.recent_actions)
-    windows.spend(usage.exits, policy.rate_window_ms, NOW_MS, sample.recent_exits)
-    windows.spend(
-        usage.on_hyperliquid(policy.chain).open_volume_usd_micro,
-        windows.DAY_MS,
-        NOW_MS,
-        sample.recent_open_volume,
-    )
-    dexes, fell_ms = dexes_of(policy.assets), NOW_MS - sample.lost_days_ago * windows.DAY_MS
-    for equity in (sample.equity + sample.lost, sample.equity):
-        usage.on_hyperliquid(policy.chain).equity.see(
-            None if dexes is None else tuple(sorted(dexes)), equity, fell_ms
-        )
-    return usage
+    equity, fell_ms = EquityHistory(), NOW_MS - sample.lost_days_ago * DAY_MS
+    for usd_micro in (sample.equity + sample.lost, sample.equity):
+        equity = equity.after_seeing(dexes_of(policy.assets), usd_micro, fell_ms)
+    ledger = Ledger(open_volume_usd_micro=just_spent(sample.recent_open_volume), equity=equity)
+    return Usage(just_spent(sample.recent_actions), just_spent(sample.recent_exits), {policy.chain: ledger})

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple, Protocol
 
+from pakt.drafting.examples.samples import Sample
 from pakt.drafting.values import Json
-from pakt_enclave.artifact.fields import AssetId
-from pakt_enclave.constraints.samples import Sample
-from pakt_enclave.policy import Policy
-from pakt_enclave.usage import Usage
+from pakt_enclave.constraints.base import Policy
+from pakt_enclave.fields import AssetId
+from pakt_enclave.model.windows import Window
+from pakt_enclave.venues.usage import Usage
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
 
@@ -14,6 +15,10 @@ from pakt_proto.v1.proposal_pb2 import Intent
 NOW_MS = 1_700_000_000_000
 KEY_ADDRESS = b"\xaa" * 20
 VENUE_ACCOUNT = b"\xbb" * 20
+
+
+def just_spent(amount: int) -> Window:
+    return Window([NOW_MS], [amount])
 
 
 class Scene(NamedTuple):

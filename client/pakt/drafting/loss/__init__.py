@@ -3,8 +3,8 @@
 from pakt.drafting.loss import ethereum, hyperliquid
 from pakt.drafting.loss.figures import rounded_up
 from pakt.drafting.values import Json, json_integer
-from pakt_enclave.artifact.fields import ETHEREUM
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.base import Policy
+from pakt_enclave.fields import ETHEREUM
 from pakt_enclave.units import dollars
 
 

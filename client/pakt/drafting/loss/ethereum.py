@@ -3,9 +3,9 @@
 from fractions import Fraction
 
 from pakt.drafting.loss.figures import Bound, Figures, Loss, days_left, least, shown, times
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.ethereum import DailyGasCostCap, DailyTokensOutCap
 from pakt_enclave.constraints.guards import EffectiveRateCollar
-from pakt_enclave.policy import Policy
 from pakt_enclave.units import MICRO, percent
 from pakt_proto.ethereum import USDT
 

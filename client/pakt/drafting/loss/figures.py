@@ -4,9 +4,9 @@ import math
 from fractions import Fraction
 from typing import NamedTuple
 
-from pakt_enclave.policy import Policy
+from pakt_enclave.constraints.base import Policy
+from pakt_enclave.model.windows import DAY_MS
 from pakt_enclave.units import CENT, ceil_div, dollars
-from pakt_enclave.windows import DAY_MS
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, NEVER
 
 Amount = Fraction | int

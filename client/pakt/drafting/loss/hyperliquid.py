@@ -6,9 +6,9 @@ from typing import Any
 
 from pakt.drafting.loss.costs import Costs, distinct_assets, sides_of, trigger_slippage, worst_costs
 from pakt.drafting.loss.figures import Bound, Figures, Loss, days_left, least, rounded_up, shown, times
-from pakt_enclave.constraints import Constraint
+from pakt_enclave.constraints.base import Constraint, Policy
 from pakt_enclave.constraints.config import ExpiryConfig
-from pakt_enclave.constraints.guards import RateLimit, SizeCap, TradeSizeCap
+from pakt_enclave.constraints.guards import ExitAllowance, RateLimit, SizeCap, TradeSizeCap
 from pakt_enclave.constraints.invariants import EquityFloor, LeverageCap
 from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
 from pakt_enclave.constraints.perpetuals import (
@@ -17,9 +17,8 @@ from pakt_enclave.constraints.perpetuals import (
     TotalExposureCap,
 )
 from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
-from pakt_enclave.policy import Policy
+from pakt_enclave.model.windows import DAY_MS
 from pakt_enclave.units import ceil_div
-from pakt_enclave.windows import DAY_MS
 from pakt_proto.limits import WINDOW_GRACE_MS
 
 # How far the venue lets a market trigger slip, perhaps whatever its limit price says.
@@ -108,7 +107,7 @@ def _by_rate(policy: Policy, costs: Costs, equity: int | None) -> Bound:
     opens = windows * (rate.max_actions // 2 if policy.find(RequireStopLoss) else rate.max_actions)
     open_size = _largest_size(policy, TradeSizeCap, OpenSizeCap)
     by_opens = _by_volume(policy, costs, equity, times(open_size, opens))
-    if policy.has_exit_allowance or policy.find(ProtectiveOrders):
+    if policy.find(ExitAllowance) or policy.find(ProtectiveOrders):
         return by_opens
     # Here each exit is an order like any other, within the same rate limit and size cap.
     traded = times(_largest_size(policy, TradeSizeCap), windows * rate.max_actions)

@@ -15,7 +15,8 @@ from pakt.perps.records import Execution
 from pakt.perps.ticket import Ticket
 from pakt.results import Result
 from pakt_attestor.hyperliquid.fields import BadReply
-from pakt_enclave.hyperliquid import actions
+from pakt_enclave.perps.actions import Open
+from pakt_enclave.venues.hyperliquid import parsing
 
 _UNKNOWN = Execution("unknown", detail="Hyperliquid gave no usable answer.")
 
@@ -34,8 +35,8 @@ class Forwarding:
         self._ticket = ticket = tickets[0]
         # Reading each market's terms checks that the bot and the enclave mean the same by its id.
         lifetime_ms = min(each.terms.lifetime_ms for each in tickets)
-        request = actions.from_json(parse_intent(wire.intent(action, 1, 1)).hyperliquid_action)
-        opened = {leg.asset for leg in request.opening_legs}
+        request = parsing.from_json(parse_intent(wire.intent(action, 1, 1)).hyperliquid_action).action
+        opened = {leg.asset for leg in request.opening_legs} if isinstance(request, Open) else set()
         for each in tickets:
             if each.instrument.asset in opened:
                 repricing.await_true_mark(each)

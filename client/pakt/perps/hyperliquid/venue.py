@@ -24,8 +24,8 @@ from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
 from pakt_attestor.hyperliquid.fields import BadReply, expect, integer
 from pakt_attestor.hyperliquid.listings import USDC_TOKEN
 from pakt_attestor.hyperliquid.transport import NotSent, TransportError
-from pakt_enclave.hyperliquid.actions import MAX_LEGS
-from pakt_enclave.hyperliquid.market import price_tick
+from pakt_enclave.venues.hyperliquid.ids import tick_e8
+from pakt_enclave.venues.hyperliquid.parsing import MAX_LEGS
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, printable
 
@@ -139,7 +139,7 @@ class HyperliquidVenue:
         return approved >= fee_tenths_bp
 
     def tick(self, price: Decimal, size_decimals: int) -> Decimal:
-        return Decimal(price_tick(int(price.scaleb(8)), size_decimals)).scaleb(-8).normalize()
+        return Decimal(tick_e8(int(price.scaleb(8)), 10 ** (8 - size_decimals))).scaleb(-8).normalize()
 
     def intent(self, action: Action, nonce: int, expires_ms: int) -> dict[str, Any]:
         return wire.intent(wire.action_json(action), nonce, expires_ms)

@@ -5,7 +5,7 @@ from typing import Any
 
 from pakt.perps.records import Instrument, text
 from pakt.perps.venue import Action, Cancel, Order, PositionTrigger, SetLeverage, TriggerOrder
-from pakt_enclave.hyperliquid.actions import Request
+from pakt_enclave.perps import actions
 from pakt_enclave.units import E8
 
 Json = dict[str, Any]
@@ -19,16 +19,16 @@ def intent(action: Json, nonce: int, expires_ms: int) -> Json:
     return {"kind": "hyperliquid_action", "action": action, "nonce": nonce, "expires_after_ms": expires_ms}
 
 
-def first_order(instrument: Instrument, request: Request) -> Order | None:
+def first_order(instrument: Instrument, request: actions.PerpsAction) -> Order | None:
     """Of an action that someone else wrote, with its triggers. It has no client id."""
-    if not request.legs:
+    if not isinstance(request, actions.Order) or not request.legs:
         return None
     triggers = tuple(
-        TriggerOrder(trigger.is_stop, Decimal(trigger.price) / E8, Decimal(leg.price) / E8)
-        for leg, trigger in request.triggers
+        TriggerOrder(trigger.is_stop, Decimal(trigger.trigger_e8) / E8, Decimal(trigger.price_e8) / E8)
+        for trigger in request.triggers
     )
     first = request.legs[0]
-    size, price = Decimal(first.size) / E8, Decimal(first.price) / E8
+    size, price = Decimal(first.size_e8) / E8, Decimal(first.price_e8) / E8
     return Order(instrument, first.is_buy, size, price, first.reduce_only, b"", triggers)
 
 

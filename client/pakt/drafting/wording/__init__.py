@@ -1,0 +1,1 @@
+"""The review's sentences. They live outside the enclave, so that rewording one changes no measurement."""

@@ -1,0 +1,160 @@
+"""Keys, time and the limits on each action."""
+
+from pakt.drafting.wording.reader import Lines, Reader, review, when_absent
+from pakt_enclave.constraints.config import (
+    ExpiryConfig,
+    HeartbeatConfig,
+    IdentityConfig,
+    OracleConfig,
+    StateSourceConfig,
+)
+from pakt_enclave.constraints.guards import (
+    AllowedAssets,
+    CollateralMovement,
+    EffectiveRateCollar,
+    ExitAllowance,
+    RateLimit,
+    SizeCap,
+    TradeSizeCap,
+)
+from pakt_enclave.constraints.protection import ProtectiveOrders
+from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, chain_name
+from pakt_enclave.units import (
+    MICRO,
+    counted,
+    date,
+    dollars,
+    duration,
+    percent,
+)
+from pakt_proto.limits import MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS
+
+_YEAR_10000 = 253_402_300_800
+
+
+@review.register
+def _(rule: IdentityConfig, reader: Reader) -> Lines:
+    funds = f"the account 0x{rule.master_key.hex()}" if rule.master_key else "the funds at its own address"
+    return Lines(f"The key 0x{rule.agent_key.hex()} signs for {funds}")
+
+
+@review.register
+def _(rule: OracleConfig, reader: Reader) -> Lines:
+    return Lines(not_allowed=f"Acting on prices that are not signed by 0x{rule.pubkey.hex()}")
+
+
+@review.register
+def _(rule: StateSourceConfig, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"Acting on account figures that are not signed by 0x{rule.pubkey.hex()}"
+        f" as source {rule.state_source_id}"
+    )
+
+
+@review.register
+def _(rule: HeartbeatConfig, reader: Reader) -> Lines:
+    age = duration(rule.max_staleness_secs)
+    if reader.policy.chain in ETHEREUM:
+        return Lines(not_allowed=f"Acting on evidence more than {age} old")
+    marks, positions = (
+        duration(min(rule.max_staleness_secs, limit_ms // 1000))
+        for limit_ms in (MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS)
+    )
+    return Lines(
+        not_allowed=f"Acting on prices more than {marks} old, adding risk on positions more than"
+        f" {positions} old, or on other evidence more than {age} old"
+    )
+
+
+@review.register
+def _(rule: ExpiryConfig, reader: Reader) -> Lines:
+    until = reader.policy.valid_until
+    signing = f"Signing until {date(until) if until < _YEAR_10000 else 'you disable or replace this Pakt'}"
+    if reader.policy.chain in ETHEREUM:
+        return Lines(
+            f"{signing}. Even after that, a signed transaction can be mined until its nonce is spent"
+        )
+    return Lines(signing, f"An order that stays valid for more than {duration(rule.delta_secs)}")
+
+
+@review.register
+def _(rule: AllowedAssets, reader: Reader) -> Lines:
+    chain = chain_name(rule.only_chain())
+    if rule.any_on_chain:
+        return Lines(f"Trading any cross-margined USDC perpetual on {chain}, present or future")
+    names = ", ".join(reader.name_of(asset) for _, asset in rule.assets)
+    return Lines(f"Trading {names} on {chain}", "Any other asset or network")
+
+
+@review.register
+def _(rule: TradeSizeCap, reader: Reader) -> Lines:
+    size, where = dollars(rule.max_usd_micro), reader.where(rule)
+    return Lines(
+        f"Orders of up to {size} each{where}", f"An order of more than {size}{where}{reader.but_exits()}"
+    )
+
+
+@when_absent(TradeSizeCap)
+def _(reader: Reader) -> Lines:
+    caps = [c for c in reader.policy.constraints if isinstance(c, SizeCap)]
+    if reader.policy.chain in HYPERLIQUID:
+        caps = [cap for cap in caps if not isinstance(cap, CollateralMovement)]
+    if any(cap.scope is None for cap in caps):
+        return Lines()
+    return Lines("Orders with no size cap" + ", in assets without one of their own" * bool(caps))
+
+
+@review.register
+def _(rule: RateLimit, reader: Reader) -> Lines:
+    rate = f"{counted(rule.max_actions, 'action')} in any {duration(rule.window_secs)}"
+    return Lines(f"Up to {rate}, counting each leg", f"More than {rate}{reader.but_exits()}")
+
+
+@when_absent(RateLimit)
+def _(reader: Reader) -> Lines:
+    return Lines("Actions with no rate limit")
+
+
+@review.register
+def _(rule: EffectiveRateCollar, reader: Reader) -> Lines:
+    below, above = (
+        percent(MICRO - rule.min_rate_micro, of=MICRO),
+        percent(rule.max_rate_micro - MICRO, of=MICRO),
+    )
+    where = reader.where(rule)
+    return Lines(
+        f"Prices from {below} below to {above} above the attested price{where}",
+        f"A price more than {below} below or {above} above the attested one{where}{reader.but_exits()}",
+    )
+
+
+@review.register
+def _(rule: CollateralMovement, reader: Reader) -> Lines:
+    size = dollars(rule.max_out_usd_micro)
+    if reader.policy.chain in ETHEREUM:
+        return Lines(not_allowed=f"An order that sends out more than {size} of tokens")
+    return Lines(f"The collateral_movement limit of {size} has no effect on Hyperliquid")
+
+
+@review.register
+def _(rule: ExitAllowance, reader: Reader) -> Lines:
+    slippage = percent(rule.max_slippage_bps)
+    rate = f"{counted(rule.max_actions, 'exit')} in any {duration(reader.policy.rate_window_ms // 1000)}"
+    return Lines(
+        f"Exits of any size within {slippage} of the attested price, up to {rate}, even when opens are refused"
+        + _but_triggers(reader),
+        f"An exit more than {slippage} from the attested price, or more than {rate}",
+    )
+
+
+@when_absent(ExitAllowance)
+def _(reader: Reader) -> Lines:
+    return Lines(
+        "Exits even when opens are refused, within the same size, price and rate limits as any order"
+        + _but_triggers(reader)
+    )
+
+
+def _but_triggers(reader: Reader) -> str:
+    has_triggers = reader.policy.find(ProtectiveOrders)
+    return ". A stop or take-profit is not held to that price, and may slip further" if has_triggers else ""

@@ -1,0 +1,196 @@
+"""Limits on positions, losses and stops."""
+
+from pakt.drafting.wording.reader import Lines, Reader, review, when_absent
+from pakt_enclave.constraints.invariants import (
+    EquityFloor,
+    HealthFloor,
+    LeverageCap,
+    LiquidationDistance,
+    LiquidityReserve,
+)
+from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
+from pakt_enclave.constraints.perpetuals import (
+    AllowedSides,
+    BuilderFee,
+    DailyOpenVolumeCap,
+    FundingRateCap,
+    LeverageSettingCap,
+    MarginMode,
+    OpenSizeCap,
+    TotalExposureCap,
+)
+from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.units import (
+    BPS,
+    CENT,
+    MICRO,
+    decimal,
+    dollars,
+    percent,
+)
+
+_CAVEAT = "A withdrawal counts as a loss, and a deposit forgives as much"
+
+
+@review.register
+def _(rule: MarginMode, reader: Reader) -> Lines:
+    return Lines(not_allowed="Opening on isolated margin, or while any position is isolated")
+
+
+@when_absent(MarginMode)
+def _(reader: Reader) -> Lines:
+    return Lines(not_allowed="Opening on isolated margin")
+
+
+@review.register
+def _(rule: LeverageCap, reader: Reader) -> Lines:
+    times = f"{decimal(rule.max_centi_x, 2)}×"
+    return Lines(
+        f"Exposure of up to {times} equity ({dollars(rule.max_centi_x * CENT * 100)} for every $100)",
+        f"Opening past {times} equity",
+    )
+
+
+@when_absent(LeverageCap)
+def _(reader: Reader) -> Lines:
+    return Lines("Exposure with no cap on its ratio to equity")
+
+
+@review.register
+def _(rule: LiquidityReserve, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"An open that leaves less than {percent(rule.min_bps)} of equity free of margin"
+    )
+
+
+@review.register
+def _(rule: HealthFloor, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"An open that leaves equity under {percent(rule.min_bps)} of maintenance margin"
+        " (the venue liquidates at 100%)"
+    )
+
+
+@review.register
+def _(rule: EquityFloor, reader: Reader) -> Lines:
+    return Lines(not_allowed=f"An open that leaves equity under {dollars(rule.floor_usd_micro)}")
+
+
+@review.register
+def _(rule: DailyLossCap, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"New risk that could bring equity more than {dollars(rule.max_usd_micro)} under its"
+        f" highest of the last 24 hours, counting the cost of closing. {_CAVEAT}"
+    )
+
+
+@review.register
+def _(rule: TotalLossCap, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"New risk that could bring equity more than {dollars(rule.max_usd_micro)} under its"
+        f" highest since you activated this Pakt, counting the cost of closing. {_CAVEAT}"
+    )
+
+
+@review.register
+def _(rule: AllowedSides, reader: Reader) -> Lines:
+    forbidden = {"long", "short"}.difference(rule.sides)
+    where = reader.where(rule)
+    return Lines(
+        f"Opening {' or '.join(rule.sides)}{where}",
+        "".join(f"Opening {side}{where}" for side in forbidden),
+    )
+
+
+@when_absent(AllowedSides)
+def _(reader: Reader) -> Lines:
+    return Lines(f"Opening long or short{reader.elsewhere(AllowedSides)}")
+
+
+@review.register
+def _(rule: OpenSizeCap, reader: Reader) -> Lines:
+    size, where = dollars(rule.max_usd_micro), reader.where(rule)
+    return Lines(f"Opens of up to {size} each{where}", f"An open of more than {size}{where}")
+
+
+@review.register
+def _(rule: TotalExposureCap, reader: Reader) -> Lines:
+    size = dollars(rule.max_usd_micro)
+    return Lines(f"Positions worth up to {size} in all", f"Opening past {size} of exposure")
+
+
+@review.register
+def _(rule: DailyOpenVolumeCap, reader: Reader) -> Lines:
+    size = dollars(rule.max_usd_micro)
+    return Lines(
+        f"Up to {size} of opens in any 24 hours, filled or not; closes do not count",
+        f"More than {size} of opens in any 24 hours",
+    )
+
+
+@review.register
+def _(rule: LeverageSettingCap, reader: Reader) -> Lines:
+    where = reader.where(rule)
+    return Lines(
+        f"Changing the venue's cross leverage setting{where}, up to {rule.max_x}×",
+        f"Setting the venue's leverage above {rule.max_x}×{where}, or opening while it is",
+    )
+
+
+@when_absent(LeverageSettingCap)
+def _(reader: Reader) -> Lines:
+    return Lines(not_allowed=f"Changing the venue's leverage setting{reader.elsewhere(LeverageSettingCap)}")
+
+
+@review.register
+def _(rule: LiquidationDistance, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed=f"An open that brings a liquidation price within {percent(rule.min_bps)} of its mark"
+    )
+
+
+@review.register
+def _(rule: FundingRateCap, reader: Reader) -> Lines:
+    rate = percent(rule.max_micro_per_hour, of=MICRO)
+    return Lines(not_allowed=f"Opening while funding costs that side more than {rate} an hour")
+
+
+@review.register
+def _(rule: BuilderFee, reader: Reader) -> Lines:
+    return Lines(
+        f"Paying the builder 0x{rule.address.hex()} up to {percent(rule.max_fee_tenths_bp, of=10 * BPS)} of each order",
+        "Paying any other builder, or a higher fee",
+    )
+
+
+@when_absent(BuilderFee)
+def _(reader: Reader) -> Lines:
+    return Lines(not_allowed="Paying a builder fee")
+
+
+@review.register
+def _(rule: ProtectiveOrders, reader: Reader) -> Lines:
+    slippage = percent(rule.max_slippage_bps)
+    return Lines(
+        f"Placing and cancelling stops and take-profits, yours included, for a whole order or position,"
+        f" at any trigger price and with a limit within {slippage} of it",
+        "A stop or take-profit that could add to a position, or any other resting order",
+    )
+
+
+@when_absent(ProtectiveOrders)
+def _(reader: Reader) -> Lines:
+    return Lines(not_allowed="Stops, take-profits, resting orders and cancels")
+
+
+@review.register
+def _(rule: RequireStopLoss, reader: Reader) -> Lines:
+    return Lines(
+        not_allowed="An open without a full-size stop before liquidation, opening while a position lacks one,"
+        " or removing or loosening one. A stop can still fail to fill"
+    )
+
+
+@when_absent(RequireStopLoss)
+def _(reader: Reader) -> Lines:
+    return Lines("Opening without a stop")

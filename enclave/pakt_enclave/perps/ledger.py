@@ -1,0 +1,24 @@
+"""An account's usage on one perpetuals network."""
+
+from msgspec import Struct, field
+
+from pakt_enclave.model.windows import Window
+from pakt_enclave.perps.account import ReadTimes
+from pakt_enclave.perps.equity import EquityHistory
+from pakt_enclave.perps.reservations import Reservations
+
+
+class Ledger(Struct, array_like=True, frozen=True, gc=False):
+    """A new field goes last and has a default, so that stored usage still reads."""
+
+    reserved: Reservations = field(default_factory=Reservations)
+    # Nonces of live signatures, and when each signature expires.
+    nonces: list[int] = field(default_factory=list)
+    nonce_expiries_ms: list[int] = field(default_factory=list)
+    # Volume and equity are kept even without a cap, so that a later Pakt with one starts from the truth.
+    open_volume_usd_micro: Window = field(default_factory=Window)
+    # No fact may be older than the last used: the account's, each asset's setting, each dex's marks.
+    account_read_at: ReadTimes = field(default_factory=ReadTimes)
+    settings_ms: dict[int, int] = field(default_factory=dict)
+    marks_ms: dict[int, int] = field(default_factory=dict)
+    equity: EquityHistory = field(default_factory=EquityHistory)

@@ -1,0 +1,1 @@
+"""One package for each venue. Each parses its intents, encodes them and reads its evidence."""

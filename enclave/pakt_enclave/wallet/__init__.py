@@ -1,0 +1,1 @@
+"""An Ethereum wallet: its transactions, its attested facts, and what it has reserved and spent."""
