@@ -1,4 +1,4 @@
-"""The export file: JSON Lines, one to a receipt. docs/formats.md specifies it.
+"""The export file: JSON Lines, one to a receipt. docs/reference/formats.md specifies it.
 
 A line follows wholly from signed bytes, so the reader writes it again and compares.
 """

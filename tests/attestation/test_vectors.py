@@ -1,4 +1,4 @@
-"""The published vectors, against docs/formats.md as implemented without Pakt's code."""
+"""The published vectors, against docs/reference/formats.md as implemented without Pakt's code."""
 
 import json
 import re
@@ -17,7 +17,7 @@ from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto.v1.receipt_pb2 import Receipt
 from tests.attestation.vectors import DIRECTORY, files
 
-FORMATS = (DIRECTORY.parent / "formats.md").read_text(encoding="utf-8")
+FORMATS = (DIRECTORY.parent / "reference/formats.md").read_text(encoding="utf-8")
 raw = bytes.fromhex
 
 

@@ -1,4 +1,4 @@
-"""Generated drafts, and docs/pakt.md's layout written again on the independent `ssz` package."""
+"""Generated drafts, and docs/reference/pakt.md's layout written again on the independent `ssz` package."""
 
 from copy import deepcopy
 from functools import partial

@@ -44,7 +44,7 @@ def test_every_kind_has_a_reference_layout_a_vector_and_a_row_in_the_manual():
     kinds = {kind.kind: number for number, kind in BY_NUMBER.items()}
     assert {name: number for name, (number, _) in KINDS.items()} == kinds
     assert {entry["kind"] for vector in VECTORS for entry in vector["draft"]["constraints"]} == set(kinds)
-    manual = (DOCS / "pakt.md").read_text()
+    manual = (DOCS / "reference/pakt.md").read_text()
     assert [name for name, number in kinds.items() if f"| {number} | `{name}` " not in manual] == []
 
 

@@ -1,4 +1,4 @@
-"""docs/integrate.md says what the code does."""
+"""The guides for providers and bots, and the gRPC reference, say what the code does."""
 
 import re
 import sys
@@ -9,14 +9,14 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services
 from tests.integration.guides import DOCS, blocks, run_as_user
 
-GUIDE = (DOCS / "integrate.md").read_text()
+REFERENCE = (DOCS / "reference/grpc.md").read_text()
 
 
-def test_its_python_runs(sandbox, tmp_path):
+def test_the_guides_python_runs(sandbox, tmp_path):
     (tmp_path / "sandbox").symlink_to(sandbox.directory)
     sdk, bot = (
         run_as_user(tmp_path, sys.executable, "-c", source).splitlines()
-        for source in blocks("integrate.md", "python")
+        for source in [*blocks("integrate.md", "python"), *blocks("bots.md", "python")]
     )
     assert [re.search(r"\w+", line)[0] for line in sdk] == [
         "ACTIVATED",
@@ -30,11 +30,11 @@ def test_its_python_runs(sandbox, tmp_path):
     assert bot[2] == "effective_rate_collar 1004000 1050000"
 
 
-def test_it_lists_every_rpc():
-    assert [name for name in services.PAKT.methods_by_name if f"`{name}`" not in GUIDE] == []
+def test_the_reference_lists_every_rpc():
+    assert [name for name in services.PAKT.methods_by_name if f"`{name}`" not in REFERENCE] == []
 
 
-def test_its_faults_are_those_on_the_wire():
+def test_the_references_faults_are_those_on_the_wire():
     sent = []
 
     class Context:
@@ -46,4 +46,4 @@ def test_its_faults_are_those_on_the_wire():
 
     for code in Code:
         abort(Context(), Fault(code, ""))
-    assert sorted(re.findall(r"^\| `(\w+)` \| `([A-Z_]+)` \| (\w+) \|", GUIDE, re.M)) == sorted(sent)
+    assert sorted(re.findall(r"^\| `(\w+)` \| `([A-Z_]+)` \| (\w+) \|", REFERENCE, re.M)) == sorted(sent)

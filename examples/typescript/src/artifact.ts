@@ -1,4 +1,4 @@
-// A Hyperliquid Pakt's canonical SSZ bytes and root, as docs/pakt.md defines them.
+// A Hyperliquid Pakt's canonical SSZ bytes and root, as docs/reference/pakt.md defines them.
 import {
   ByteListType,
   ByteVectorType,

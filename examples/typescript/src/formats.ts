@@ -1,4 +1,4 @@
-// Identifiers, typed data, statements and receipts, as docs/formats.md defines them.
+// Identifiers, typed data, statements and receipts, as docs/reference/formats.md defines them.
 import { createHash } from "node:crypto";
 import { secp256k1 } from "@noble/curves/secp256k1";
 import { type Address, type Hex, hashTypedData, keccak256, toHex } from "viem";

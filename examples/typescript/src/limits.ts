@@ -1,4 +1,4 @@
-// A Hyperliquid Pakt's limits as the lines that its owner signs, as docs/formats.md defines them.
+// A Hyperliquid Pakt's limits as the lines that its owner signs, as docs/reference/formats.md defines them.
 import type { Address } from "viem";
 import { type Asset, type Constraint, type Draft, expanded, KINDS } from "./artifact.js";
 

@@ -1,4 +1,4 @@
-"""What a receipt's signature and a venue signature must be over, from docs/formats.md and the venue's SDK."""
+"""What a receipt's and a venue's signature cover, from docs/reference/formats.md and the venue's SDK."""
 
 from functools import lru_cache
 from hashlib import sha256
