@@ -3,13 +3,13 @@
 import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import NoReturn
 
 from coincurve import PublicKey
 
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto import domains, identity
+from pakt_proto.clock import readable_time
 from pakt_proto.faults import Code, Fault
 from pakt_proto.governance import NOT_STARTED_MS
 from pakt_proto.signing import open_statement, parse_public_key
@@ -85,7 +85,7 @@ class VerifiedEnclave:
 def when_usable(usable_ms: int) -> str:
     if usable_ms == NOT_STARTED_MS:
         return "usable one whole delay after the code that it replaces goes live"
-    return f"usable from {datetime.fromtimestamp(usable_ms // 1000, UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return f"usable from {readable_time(usable_ms, 'seconds')}"
 
 
 def attest(

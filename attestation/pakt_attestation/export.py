@@ -7,7 +7,6 @@ import json
 from binascii import a2b_base64, b2a_base64
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping
-from datetime import datetime, timedelta
 from hashlib import sha256
 from itertools import chain
 from typing import Any
@@ -16,9 +15,10 @@ from coincurve import PublicKey
 
 from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, evidence_by_id
 from pakt_proto import domains
+from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
-from pakt_proto.nesting import load_json
+from pakt_proto.nesting import DuplicateKey, load_json
 from pakt_proto.receipts import receipt_hash, receipt_id, split_hashes
 from pakt_proto.signing import open_statement
 from pakt_proto.v1.common_pb2 import Signed
@@ -28,16 +28,8 @@ from pakt_proto.wire import M, decode
 
 VERSION = 1
 EVIDENCE_WINDOW = 256
-_UNIX_EPOCH = datetime(1970, 1, 1)
 
 Line = dict[str, Any]
-
-
-def utc(time_ms: int) -> str:
-    try:
-        return (_UNIX_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds") + "Z"
-    except OverflowError:
-        raise invalid(f"{time_ms} ms is after the year 9999") from None
 
 
 def export_lines(
@@ -60,7 +52,7 @@ def export_lines(
     if head.time_ms < witness_time_ms - CLOCK_TOLERANCE_MS:
         raise Fault(
             Code.VERIFICATION_FAILED,
-            f"the host replayed the chain as of {utc(head.time_ms)}, which may hide later receipts",
+            f"the host replayed the chain as of {iso_time(head.time_ms)}, which may hide later receipts",
         )
     writer = _Writer()
     opening: Line = {"deployment": _members(deployment)}
@@ -163,7 +155,7 @@ def _readable(receipt: Receipt, hashed: bytes) -> Line:
         "version": VERSION,
         "sequence": receipt.sequence,
         "receipt_id": receipt_id(receipt.sequence, hashed),
-        "time": utc(receipt.time_ms),
+        "time": iso_time(receipt.time_ms),
         "status": _STATUS_NAMES[outcome.status],
         **{name: value for name, value in where_set.items() if value},
         "pakt_root": receipt.pakt_root.hex(),
@@ -204,19 +196,11 @@ def _read_line(line: Line, writer: _Writer, is_first: bool) -> Iterator[Item]:
         raise invalid(f"the field {min(line.keys() - expected.keys())[:40]!r} does not belong on this line")
 
 
-def _without_duplicates(pairs: list[tuple[str, Any]]) -> Line:
-    fields = dict(pairs)
-    if len(fields) != len(pairs):
-        raise invalid("the line has a key twice")
-    return fields
-
-
-_DECODER = json.JSONDecoder(object_pairs_hook=_without_duplicates)
-
-
 def _parse(text: str) -> Line:
     try:
-        line = load_json(text, _DECODER)
+        line = load_json(text, strict=True)
+    except DuplicateKey:
+        raise invalid("the line has a key twice") from None
     except json.JSONDecodeError as error:
         raise invalid(f"not valid JSON in UTF-8: {error.msg}, column {error.colno}") from None
     except ValueError as error:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from coincurve import PrivateKey
 
+from pakt.profile import funds_address
 from pakt.results import Result
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid
@@ -89,7 +90,7 @@ class Account:
                     raise
                 shown = "no Pakt"
             else:
-                require_owners(self, response)
+                require_owners(self.connection.enclave, self.name, response)
                 head = self.head()
                 if head.active and head.activation_signature == response.activation.owner_signature:
                     return response
@@ -99,6 +100,13 @@ class Account:
             Code.VERIFICATION_FAILED,
             f"the host says that {shown} is in force, and the witness that {in_force} is",
         )
+
+    def funds_address(self) -> bytes:
+        """Asks the host only if the address is a key's that the profile does not name."""
+        profile = self.connection.profile
+        key_address = profile.key_address if profile.owner and profile.account == self.name else None
+        known = funds_address(self.name, key_address or b"")
+        return known or self.context(marks_only=True).context.venue_account
 
     def head(self, event_limit: int = 0) -> ChainHead:
         """The witness's word on this account as of this call, with that many of its newest events.

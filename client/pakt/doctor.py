@@ -8,14 +8,14 @@ from typing import Literal, NamedTuple
 from pakt import owner
 from pakt.connection import Connection
 from pakt.onboarding import pakts
-from pakt.onboarding.steps import NO_PROPOSER, upgrade_warnings, utc
+from pakt.onboarding.steps import NO_PROPOSER, upgrade_warnings
 from pakt.onboarding.venue import Venue
 from pakt.onboarding.venue_steps import DAY_MS, builder_command, fee_rate
 from pakt.perps.records import Instrument
 from pakt.profile import Profile
 from pakt_attestation.attestor import attestor_keys_of
 from pakt_proto import domains
-from pakt_proto.clock import Clock
+from pakt_proto.clock import Clock, readable_time
 from pakt_proto.faults import Fault
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.rpc import services
@@ -143,9 +143,9 @@ class _Examination:
             return "failed", "No Pakt is active: run `pakt activate`."
         root, until_ms, now_ms = self.active.root.hex(), self.active.pakt.valid_until * 1000, self._clock()
         if until_ms <= now_ms:
-            return "failed", f"{root} expired on {utc(until_ms)}: run `pakt activate`."
+            return "failed", f"{root} expired on {readable_time(until_ms)}: run `pakt activate`."
         if until_ms <= now_ms + _SOON_MS:
-            return "warning", f"{root} expires on {utc(until_ms)}."
+            return "warning", f"{root} expires on {readable_time(until_ms)}."
         return "ok", f"{root} is active."
 
     def key(self) -> Finding:
@@ -191,7 +191,7 @@ class _Examination:
             return "warning", "Approved as the unnamed API wallet, whose expiry the venue does not tell."
         if agent.valid_until_ms is None:
             return "ok", f"Approved as {agent.name}."
-        left_ms, until = agent.valid_until_ms - self._clock(), utc(agent.valid_until_ms)
+        left_ms, until = agent.valid_until_ms - self._clock(), readable_time(agent.valid_until_ms)
         if left_ms > _SOON_MS:
             return "ok", f"Approved as {agent.name} until {until}."
         advice = f"{_NEW_KEY}, and --replace-agent {agent.name}."

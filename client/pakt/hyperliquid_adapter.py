@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from decimal import Decimal
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, NoReturn, Self
@@ -81,6 +81,7 @@ class PaktExchange(Exchange):  # type: ignore[misc]
         with ExitStack() as opened:
             self.account = opened.enter_context(connect(profile, clock)).account()
             self._perps = opened.enter_context(Perps(self.account, sleep=sleep))
+            self._user = "0x" + self.account.funds_address().hex()
             if account_address and account_address.lower() != self._user:
                 raise invalid(
                     f"account_address is {account_address}, but the profile trades for {self._user}"
@@ -91,12 +92,6 @@ class PaktExchange(Exchange):  # type: ignore[misc]
             for session in (self.session, self.info.session):
                 opened.enter_context(session).hooks["response"].append(_require_shallow)
             self._opened = opened.pop_all()
-
-    @cached_property
-    def _user(self) -> str:
-        profile = self.account.connection.profile
-        address = profile.key_address if profile.kind == "wallet" else profile.owner
-        return "0x" + (address or self.account.context(marks_only=True).context.venue_account).hex()
 
     def bulk_orders(
         self, order_requests: list[Json], builder: Json | None = None, grouping: Any = "na"

@@ -1,15 +1,14 @@
 """Reading JSON that people and agents write: strictly, and with one line about what is wrong."""
 
-import json
 import sys
 from pathlib import Path
-from typing import Annotated, Any, NoReturn, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
 
 from pakt_proto.faults import invalid
 from pakt_proto.limits import MAX_REQUEST_BYTES
-from pakt_proto.nesting import TooDeep, load_json
+from pakt_proto.nesting import DuplicateKey, TooDeep, load_json
 
 ModelT = TypeVar("ModelT", bound=BaseModel)
 _MAX_DEPTH = 32
@@ -43,36 +42,23 @@ def parse_json(data: bytes | str, name: str) -> Any:
     """No duplicate keys and no NaN. Bytes may start with a byte-order mark."""
     if len(data) > MAX_REQUEST_BYTES:
         raise invalid(f"{name} is over the limit of {MAX_REQUEST_BYTES} bytes")
-
-    def without_duplicates(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        fields: dict[str, Any] = {}
-        for key, value in pairs:
-            if key in fields:
-                raise invalid(f"{name} has the key {json.dumps(key)} twice")
-            fields[key] = value
-        return fields
-
-    def no_constant(word: str) -> NoReturn:
-        raise ValueError(f"{word} is not a number")
-
     try:
-        value = load_json(
-            data, json.JSONDecoder(object_pairs_hook=without_duplicates, parse_constant=no_constant)
-        )
+        return load_json(data, strict=True, max_depth=_MAX_DEPTH)
+    except DuplicateKey as error:
+        raise invalid(f"{name} has {error}") from None
     except TooDeep:
         raise invalid(f"{name} is nested more than {_MAX_DEPTH} deep") from None
     except ValueError as error:
         raise invalid(f"{name} is not valid JSON: {error}") from None
-    level = [value]
-    for _ in range(_MAX_DEPTH + 1):
-        level = [child for item in level for child in _children(item)]
-    if level:
-        raise invalid(f"{name} is nested more than {_MAX_DEPTH} deep")
-    return value
 
 
-def _children(value: Any) -> list[Any]:
-    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+def has_wrong_checksum(address: str) -> bool:
+    """EIP-55: an Ethereum address in mixed case carries a checksum. This takes one without its 0x."""
+    if address in (address.lower(), address.upper()):
+        return False
+    from eth_utils.address import is_checksum_address  # Slow to import.
+
+    return not is_checksum_address("0x" + address)
 
 
 def validate(model: type[ModelT], value: Any, where: str = "") -> ModelT:

@@ -26,6 +26,11 @@ def account_name(owner: bytes, label: str, kind: Kind) -> Account:
     )
 
 
+def funds_address(account: Account, key_address: bytes) -> bytes:
+    """The address at the venue that holds the account's funds."""
+    return key_address if account.kind == ACCOUNT_KIND_WALLET else account.owner
+
+
 class Governance(Strict):
     keys: list[Address]
     threshold: int = Field(ge=1, lt=2**32)

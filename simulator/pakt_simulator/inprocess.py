@@ -8,6 +8,7 @@ from coincurve import PrivateKey
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
+from pakt.profile import funds_address
 from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
@@ -130,7 +131,7 @@ class Agent:
             digest = typed_data.key_export(deployment_id, "simulated", self.id, recipient).digest()
             creation.export.owner_signature = sign_digest(owner, digest)
         self.key_address = stack.host.CreateAccount(creation).key_address
-        self.user = "0x" + (self.key_address if is_wallet else name.owner).hex()
+        self.user = "0x" + funds_address(name, self.key_address).hex()
         if pakt.policy().chain == CHAIN_ETHEREUM_MAINNET:
             stack.ethereum.fund(self.key_address, usdt=deposit)
         else:

@@ -3,23 +3,32 @@
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from pakt import drafting, owner
 from pakt.account import DEFAULT_LIFETIME_MS, Account
-from pakt.profile import Profile
+from pakt.profile import Profile, funds_address
 from pakt.results import Result
+from pakt_proto.clock import Clock
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
-
-if TYPE_CHECKING:
-    from pakt_simulator.sandbox import Sandbox
+from pakt_simulator.hyperliquid import Venue
 
 Number = str | int | Decimal
 
 
+class Surroundings(Protocol):
+    """What a trader uses of its sandbox."""
+
+    directory: Path
+    venue: Venue
+
+    @property
+    def clock(self) -> Clock: ...
+
+
 @dataclass
 class Trader:
-    sandbox: "Sandbox"
+    sandbox: Surroundings
     profile: Profile
     account: Account
     proposer: bytes
@@ -29,9 +38,8 @@ class Trader:
     @property
     def user(self) -> str:
         """The address that holds the funds."""
-        address = self.profile.key_address if self.profile.kind == "wallet" else self.profile.owner
-        assert address
-        return "0x" + address.hex()
+        assert self.profile.key_address
+        return "0x" + funds_address(self.account.name, self.profile.key_address).hex()
 
     @property
     def sign(self) -> owner.Signer:

@@ -9,8 +9,8 @@ from coincurve import PrivateKey
 from pakt import owner
 from pakt.connection import connect
 from pakt.profile import Governance
-from pakt_attestation.export import utc
 from pakt_proto import identity, typed_data
+from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault
 from pakt_proto.signing import address_of, sign_digest
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig, UpgradeApproval
@@ -156,7 +156,7 @@ def test_a_live_host_is_described_with_its_announced_upgrade(rig):
         "SIMULATED",
         "not pinned",
         "1 of 1 keys, after 3600 s",
-        f"usable from {utc(usable_ms)[:19].replace('T', ' ')} UTC",
+        f"usable from {iso_time(usable_ms)[:19].replace('T', ' ')} UTC",
     ):
         assert words in text
 

@@ -7,7 +7,7 @@ from eth_account import Account
 from pakt import drafting
 from pakt.onboarding.pakts import active_pakt, candidate
 from pakt.profile import Profile
-from pakt_attestation.export import utc
+from pakt_proto.clock import iso_time
 from pakt_proto.faults import Fault
 from tests.kit import USD, balanced
 from tests.operations.operations_kit import Authority, issue
@@ -89,7 +89,7 @@ def test_a_disable_that_does_not_revoke_says_what_still_lives(sandbox, tmp_path,
         sandbox.venue.set_outage(None)
     remedy = "cannot be revoked" if why == "wallet account" else "pakt disable --revoke"
     assert not report["revoked"] and remedy in report["still_live"][0]
-    assert f"Until {utc(kept.submission['expiresAfter'])}" in report["still_live"][0]
+    assert f"Until {iso_time(kept.submission['expiresAfter'])}" in report["still_live"][0]
 
 
 def test_onboarding_needs_the_witnesss_address(sandbox, tmp_path):

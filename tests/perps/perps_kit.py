@@ -93,7 +93,7 @@ class DirectConnection(Connection):
     def __init__(self, stack):
         self.host, self.clock, self.deployment_id = stack.host, stack.clock, stack.host.deployment_id
         self.receipt_opener = ReceiptOpener(PublicKey(stack.opened.deployment.public_key))
-        self.enclave = SimpleNamespace(environment="simulated")
+        self.enclave = SimpleNamespace(environment="simulated", deployment_id=self.deployment_id)
         config = DeploymentConfig.FromString(stack.opened.deployment.config)
         self.profile = SimpleNamespace(mrenclave=[stack.platform.measurement], witness_key=config.witness_key)
 

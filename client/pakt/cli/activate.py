@@ -21,11 +21,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pakt import drafting
+    from pakt.cli.signer import open_wallet
     from pakt.connection import Connection
     from pakt.drafting.registry import registry_of
     from pakt.onboarding import flow, pakts
     from pakt.onboarding.signing import parse_address
-    from pakt.onboarding.wallets import open_wallet
     from pakt.profile import Profile
 
     profile, proposer = Profile.load(args.profile), None

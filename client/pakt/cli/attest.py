@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES, QuoteError, VerifiedQuote, verify_quote
+from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.nesting import load_json
 
@@ -161,13 +162,12 @@ def _key_report(connection: Connection) -> Report:
 
 def _describe(report: Report) -> str:
     from pakt_attestation.enclave import when_usable
-    from pakt_attestation.export import utc
 
     rows = [
         ("Measurement", report["mrenclave"]),
         ("TCB status", report["status"]),
         ("Advisories", ", ".join(report["advisory_ids"]) or "none"),
-        ("Collateral", f"good until {utc(report['collateral_expires_at'] * 1000)}"),
+        ("Collateral", f"good until {iso_time(report['collateral_expires_at'] * 1000)}"),
     ]
     if "report_data" in report:
         rows.append(("Report data", report["report_data"]))
@@ -182,7 +182,7 @@ def _describe(report: Report) -> str:
         rows += [
             ("Deployment", report["deployment_id"] + pinned),
             ("Witness", report["witness_key"]),
-            ("Epoch", f"{report['epoch']}, since {utc(report['epoch'])}"),
+            ("Epoch", f"{report['epoch']}, since {iso_time(report['epoch'])}"),
             ("Governance", _describe_governance(report["governance"])),
             *[("Upgrade", each) for each in upgrades or ["none announced"]],
             ("Account key", report["key_address"] or "not checked: the profile names no delegated account"),

@@ -34,8 +34,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from pakt.cli.signer import open_wallet
     from pakt.onboarding import aftermath, steps
-    from pakt.onboarding.wallets import open_wallet
     from pakt.profile import Profile
 
     profile = Profile.load(args.profile)

@@ -20,9 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pakt import backup
+    from pakt.cli.signer import open_wallet
     from pakt.connection import connect
     from pakt.onboarding import steps
-    from pakt.onboarding.wallets import open_wallet
     from pakt_proto.signing import address_of
 
     backup.require_creatable(args.out)

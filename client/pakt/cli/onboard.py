@@ -56,10 +56,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     from pakt import drafting
+    from pakt.cli.signer import open_wallet
     from pakt.connection import Connection
     from pakt.drafting.registry import registry_of
     from pakt.onboarding import flow
-    from pakt.onboarding.wallets import open_wallet
 
     profile = _profile(args)
     source = drafting.load_source(args.pakt, registry_of(profile, args.clock))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE, REFUSED
+from pakt_proto.clock import iso_time
 
 if TYPE_CHECKING:
     from pakt_attestation.chain import Chain
@@ -64,7 +65,6 @@ def _verify(args: argparse.Namespace) -> int:
     except Fork as fork:
         if not args.json:
             raise
-        error = {"code": fork.code, "message": fork.message, "retry": fork.retry}
         proof = {
             "account_id": fork.account_id.hex(),
             "epoch": fork.epoch,
@@ -72,7 +72,7 @@ def _verify(args: argparse.Namespace) -> int:
             "receipt_ids": fork.receipt_ids,
             "places": fork.places,
         }
-        print(json.dumps({"error": error, "fork": proof}))
+        print(json.dumps({"error": fork.to_json(), "fork": proof}))
         return REFUSED
     accounts = [_summary(chain) for chain in chains]
     if args.json:
@@ -94,7 +94,6 @@ def _opened(names: list[str]) -> Iterator[tuple[str, Items]]:
 
 
 def _summary(chain: Chain) -> dict[str, Any]:
-    from pakt_attestation.export import utc
     from pakt_proto.v1.receipt_pb2 import ACTIVATED, REFUSED_NOT_SIGNED, SIGNED_NOT_SUBMITTED
 
     head = chain.head
@@ -109,7 +108,7 @@ def _summary(chain: Chain) -> dict[str, Any]:
         "pakt_root": chain.last.pakt_root.hex(),
         "measurements": sorted(each.hex() for each in chain.measurements),
         "not_recomputed": dict(chain.not_recomputed),
-        "complete_as_of": utc(head.time_ms) if head else None,
+        "complete_as_of": iso_time(head.time_ms) if head else None,
         "active": head.active if head else None,
     }
 

@@ -126,10 +126,7 @@ class ToolServer:
 
 
 def _fault(fault: Fault) -> CallToolResult:
-    error: Json = {"code": fault.code, "message": fault.message, "retry": fault.retry}
-    if fault.retry_after_ms:
-        error["retry_after_ms"] = fault.retry_after_ms
-    return _result({"error": error}, is_error=True)
+    return _result({"error": fault.to_json()}, is_error=True)
 
 
 def _result(body: Json, *, is_error: bool = False) -> CallToolResult:

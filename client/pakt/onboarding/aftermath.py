@@ -1,7 +1,7 @@
 """What a disable does not stop."""
 
 from pakt.profile import Profile
-from pakt_attestation.export import utc
+from pakt_proto.clock import iso_time
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, NEVER
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
@@ -33,7 +33,7 @@ def still_live(
         )
     else:
         signatures = (
-            f"Until {utc(until_ms)}, whoever kept signatures can still submit them, and lose money with them."
+            f"Until {iso_time(until_ms)}, whoever kept signatures can still submit them, and lose money with them."
             f" {_REMEDIES[profile.kind]}"
         )
     return [signatures, _POSITIONS]

@@ -5,18 +5,21 @@ from typing import NamedTuple
 
 from coincurve import PrivateKey
 
-from pakt import drafting
+from pakt import drafting, owner
 from pakt.account import Account
 from pakt.attestor_check import require_attestor
 from pakt.drafting.editing import Number, exact
-from pakt.drafting.registry import registry_of
+from pakt.drafting.registry import Registry, registry_of
 from pakt.drafting.values import Json
-from pakt.onboarding import steps
-from pakt.onboarding.signing import Step
+from pakt.onboarding.signing import Card, Section, Signable, Step
+from pakt.onboarding.steps import NO_PROPOSER, account_facts, upgrade_warnings, who_may_propose
 from pakt.onboarding.venue import Venue
 from pakt.profile import Profile
 from pakt.signed_pakt import decoded
+from pakt_attestation.enclave import attest
+from pakt_enclave.artifact import ssz
 from pakt_enclave.artifact.pakt import Pakt
+from pakt_enclave.artifact.text import limits_text
 from pakt_enclave.constraints.perpetuals import BuilderFee
 from pakt_enclave.fields import HYPERLIQUID, chain_name
 from pakt_proto.faults import Code, Fault, invalid
@@ -94,7 +97,7 @@ def candidate(
     require_suitable(profile, pakt)
     require_attestor(account.connection, {profile.attestor_key}, profile.state_source_id)
     rekeyed = source.origin == "draft" and drafting.compile_draft(draft)[1].root != artifact.root
-    step = steps.activation(
+    step = _activation(
         profile,
         account,
         artifact.canonical_ssz,
@@ -104,6 +107,61 @@ def candidate(
         warnings=[_REKEYED] * rekeyed,
     )
     return Candidate(pakt, artifact.root, step)
+
+
+def _activation(
+    profile: Profile,
+    account: Account,
+    canonical_ssz: bytes,
+    proposer: bytes | None,
+    equity_usd: Number | None,
+    registry: Registry | None,
+    warnings: list[str],
+) -> Step:
+    """The review is made from the bytes that get signed, never from the draft that they came from."""
+    pakt, root = ssz.decode(canonical_ssz)
+    summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]
+    connection = account.connection
+    # A connection may be days old, and an upgrade announced since.
+    enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
+    enclave.require_activatable()
+    facts = {
+        "Pakt root": root.hex(),
+        "Who may propose": who_may_propose(proposer),
+        **account_facts(profile),
+        "Enclave code": enclave.quote.mrenclave.hex(),
+    }
+    try:
+        if current := active_pakt(account):
+            facts["Replaces"] = current.root.hex()
+    except Fault as fault:
+        # Tightening limits must not wait for the venue's marks.
+        if fault.code == Code.VERIFICATION_FAILED:
+            raise
+    card = Card(
+        "Activate this Pakt",
+        "The enclave will sign your agent's actions only within these limits. It replaces any earlier Pakt.",
+        facts,
+        [*([] if proposer else [NO_PROPOSER]), *upgrade_warnings(enclave), *warnings, *summary["warnings"]],
+        [
+            Section("Most you can lose", "plain", summary["max_loss"].splitlines()),
+            Section("Allowed", "allowed", summary["allowed"]),
+            Section("Not allowed", "forbidden", summary["not_allowed"]),
+            Section("Your wallet will show these limits", "plain", limits_text(pakt, proposer or b"")),
+        ],
+    )
+
+    def prepare(_chain_id: int) -> Signable:
+        request, message = owner.prepare_activation(account, canonical_ssz, proposer)
+
+        def submit(signature: bytes) -> str:
+            request.owner_signature = signature
+            owner.submit_activation(account, request)
+            return f"Activated the Pakt {root.hex()}."
+
+        return Signable.of(message, submit)
+
+    return Step("activate", profile.account.owner, card, prepare)
 
 
 def _at_stake(profile: Profile, pakt: Pakt, deposit_usd: Number | None) -> Number | None:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
+from pakt.inputs import has_wrong_checksum
 from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.signing import recover_address
 from pakt_proto.typed_data import TypedData
@@ -86,10 +87,8 @@ def parse_hex(text: str, length: int, what: str) -> bytes:
 
 def parse_address(text: str, what: str) -> bytes:
     """A mixed-case address must have the right checksum."""
-    from eth_utils.address import is_checksum_address, is_checksum_formatted_address
-
-    address, written = parse_hex(text, 20, what), "0x" + text.strip().removeprefix("0x")
-    if is_checksum_formatted_address(written) and not is_checksum_address(written):
+    address = parse_hex(text, 20, what)
+    if has_wrong_checksum(text.strip().removeprefix("0x")):
         raise invalid(f"{what} has a wrong checksum, so it is mistyped")
     if not any(address):
         raise invalid(f"{what} is the zero address")

@@ -1,31 +1,20 @@
-"""The owner's three messages to Pakt: activation, disable and key export."""
+"""The owner's disable and key export, and what every card says. Activation is in `pakts`."""
 
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
-from typing import TYPE_CHECKING
+from collections.abc import Callable
 
 from coincurve import PrivateKey
 
 from pakt import owner
 from pakt.account import Account
-from pakt.onboarding.signing import Card, Section, Signable, Step
+from pakt.onboarding.signing import Card, Signable, Step
+from pakt.onboarding.wallets import Wallet
 from pakt.profile import Profile
-from pakt_attestation.enclave import VerifiedEnclave, attest, when_usable
+from pakt_attestation.enclave import VerifiedEnclave, when_usable
 from pakt_proto.clock import Clock
-from pakt_proto.faults import Code, Fault
 from pakt_proto.typed_data import TypedData
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
-if TYPE_CHECKING:
-    from pakt.drafting.editing import Number
-    from pakt.drafting.registry import Registry
-    from pakt.onboarding.wallets import Wallet
-
 NO_PROPOSER = "No proposer is named, so anyone who reaches the enclave can trade, the host included."
-
-
-def utc(time_ms: int) -> str:
-    return datetime.fromtimestamp(time_ms // 1000, UTC).strftime("%Y-%m-%d %H:%M UTC")
 
 
 def upgrade_warnings(enclave: VerifiedEnclave) -> list[str]:
@@ -48,67 +37,6 @@ def account_facts(profile: Profile) -> dict[str, str]:
         "Owner": f"0x{profile.account.owner.hex()}",
         "Account": f"{profile.label} ({profile.kind})",
     }
-
-
-def activation(
-    profile: Profile,
-    account: Account,
-    canonical_ssz: bytes,
-    proposer: bytes | None,
-    *,
-    equity_usd: "Number | None" = None,
-    registry: "Registry | None" = None,
-    warnings: Sequence[str] = (),
-) -> Step:
-    """The review is made from the bytes that get signed, never from the draft that they came from."""
-    from pakt import drafting
-    from pakt.onboarding.pakts import active_pakt
-    from pakt_enclave.artifact import ssz
-    from pakt_enclave.artifact.text import limits_text
-
-    pakt, root = ssz.decode(canonical_ssz)
-    summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]
-    connection = account.connection
-    # A connection may be days old, and an upgrade announced since.
-    enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
-    enclave.require_activatable()
-    facts = {
-        "Pakt root": root.hex(),
-        "Who may propose": who_may_propose(proposer),
-        **account_facts(profile),
-        "Enclave code": enclave.quote.mrenclave.hex(),
-    }
-    try:
-        if current := active_pakt(account):
-            facts["Replaces"] = current.root.hex()
-    except Fault as fault:
-        # Tightening limits must not wait for the venue's marks.
-        if fault.code == Code.VERIFICATION_FAILED:
-            raise
-    card = Card(
-        "Activate this Pakt",
-        "The enclave will sign your agent's actions only within these limits. It replaces any earlier Pakt.",
-        facts,
-        [*([] if proposer else [NO_PROPOSER]), *upgrade_warnings(enclave), *warnings, *summary["warnings"]],
-        [
-            Section("Most you can lose", "plain", summary["max_loss"].splitlines()),
-            Section("Allowed", "allowed", summary["allowed"]),
-            Section("Not allowed", "forbidden", summary["not_allowed"]),
-            Section("Your wallet will show these limits", "plain", limits_text(pakt, proposer or b"")),
-        ],
-    )
-
-    def prepare(_chain_id: int) -> Signable:
-        request, message = owner.prepare_activation(account, canonical_ssz, proposer)
-
-        def submit(signature: bytes) -> str:
-            request.owner_signature = signature
-            owner.submit_activation(account, request)
-            return f"Activated the Pakt {root.hex()}."
-
-        return Signable.of(message, submit)
-
-    return Step("activate", profile.account.owner, card, prepare)
 
 
 def disable(
@@ -138,7 +66,7 @@ def disable(
     return Step("disable", profile.account.owner, card, prepare)
 
 
-def export_key(profile: Profile, account: Account, wallet: "Wallet") -> PrivateKey:
+def export_key(profile: Profile, account: Account, wallet: Wallet) -> PrivateKey:
     """The card leaves out the key's address: nobody should fund it before its backup is safe."""
     card = Card(
         "Export the account's key",

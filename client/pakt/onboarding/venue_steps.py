@@ -4,11 +4,11 @@ from collections.abc import Callable
 from typing import Any
 
 from pakt.onboarding.signing import Card, Signable, Step
-from pakt.onboarding.steps import account_facts, utc
+from pakt.onboarding.steps import account_facts
 from pakt.onboarding.venue import Agent, Venue
 from pakt.profile import Profile
 from pakt_enclave.units import decimal
-from pakt_proto.clock import Clock
+from pakt_proto.clock import Clock, readable_time
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.signing import keccak
 
@@ -61,11 +61,11 @@ def approve_agent(profile: Profile, clock: Clock, name: str, days: int, warnings
     card = Card(
         "Approve the API wallet at Hyperliquid",
         "The enclave's key may then trade on your Hyperliquid account. It cannot withdraw.",
-        {"API wallet": address, "Name": name, "Expires": utc(until_ms), **_facts(profile)},
+        {"API wallet": address, "Name": name, "Expires": readable_time(until_ms), **_facts(profile)},
         warnings,
     )
     fields = {"agentAddress": address, "agentName": f"{name} valid_until {until_ms}"}
-    outcome = f"Hyperliquid approved the API wallet {name} until {utc(until_ms)}."
+    outcome = f"Hyperliquid approved the API wallet {name} until {readable_time(until_ms)}."
     prepare = _action(venue, clock, "approveAgent", fields, lambda: outcome)
     return Step("approve-agent", profile.account.owner, card, prepare)
 

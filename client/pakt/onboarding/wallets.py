@@ -1,26 +1,18 @@
-"""The three places that an owner's signature comes from."""
+"""Where an owner's signature comes from: a key or a file. A browser is in `pakt.page.wallet`."""
 
-import argparse
 import json
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from coincurve import PrivateKey
 
 from pakt.onboarding.signing import Step, parse_hex
 from pakt.onboarding.terminal import agrees, confirm, say
-from pakt_proto.clock import Clock
-from pakt_proto.faults import Fault, invalid
+from pakt_proto.faults import invalid
 from pakt_proto.files import write_secret
 from pakt_proto.limits import ACTIVATION_LIFETIME_MS
 from pakt_proto.signing import address_of, sign_digest
-
-if TYPE_CHECKING:
-    from pakt.page import Desk, Page
-    from pakt.profile import Profile
 
 # Arbitrum One, for signers that are on no chain. The venue takes any.
 _DEFAULT_CHAIN_ID = 42161
@@ -105,63 +97,3 @@ def _await_text(path: Path) -> str:
         last = content
         time.sleep(_POLL_SECS)
     raise invalid(f"no signature came in {path} within an hour")
-
-
-class BrowserWallet:
-    """Serves the page only once there is something to ask."""
-
-    def __init__(self, profile: "Profile", clock: Clock, port: int) -> None:
-        self._profile, self._clock, self._port = profile, clock, port
-        self._open: tuple[Page, Desk] | None = None
-
-    def address(self) -> bytes:
-        return self._desk().ask_address()
-
-    def perform(self, step: Step) -> str:
-        if (outcome := self.offer(step)) is None:
-            raise invalid(f"declined on the page: {step.card.title}")
-        return outcome
-
-    def offer(self, step: Step) -> str | None:
-        desk = self._desk()
-        say(f"Waiting for your wallet: {step.card.title}")
-        # The terminal is the second place to read what the page shows.
-        if root := step.card.facts.get("Pakt root"):
-            say(f"Pakt root: {root}")
-        return desk.ask_signature(step)
-
-    def close(self, failure: str) -> None:
-        if self._open:
-            page, desk = self._open
-            desk.finish(failure)
-            page.close()
-
-    def _desk(self) -> "Desk":
-        if self._open is None:
-            from pakt.page import Desk, Page
-
-            page, desk = Page(self._profile, self._clock, port=self._port, dashboard=False), Desk()
-            self._open = page, desk
-            say(
-                f"Open this in the browser that has your wallet. The link works once.\n\n  {page.link(desk)}\n"
-            )
-        return self._open[1]
-
-
-@contextmanager
-def open_wallet(args: argparse.Namespace, profile: "Profile") -> Iterator[Wallet]:
-    """As the options of `pakt.onboarding.options.add_signing` choose."""
-    if args.typed_data:
-        yield FileWallet(args.typed_data)
-    elif profile.owner_key:
-        yield KeyWallet(profile.owner_key, "the profile's owner_key", unattended=args.yes)
-    else:
-        wallet, failure = BrowserWallet(profile, args.clock, args.port), "The command was stopped."
-        try:
-            yield wallet
-            failure = ""
-        except Fault as fault:
-            failure = fault.message
-            raise
-        finally:
-            wallet.close(failure)

@@ -26,7 +26,6 @@ from pakt.perps.stops import with_triggers
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import PerpVenue
 from pakt_proto.faults import Fault, invalid
-from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_WALLET
 
 MAX_FUNDING_HOURS = 168
 MAX_REASON_BYTES = 2000
@@ -156,12 +155,9 @@ def _hyperliquid(account: Account) -> HyperliquidVenue:
     connection, profile = account.connection, account.connection.profile
     if not profile.hyperliquid_url:
         raise invalid("the profile has no hyperliquid_url, which the perpetuals tools read and submit to")
-    if account.name.kind != ACCOUNT_KIND_WALLET:
-        user = account.name.owner
-    elif profile.key_address and profile.owner and profile.account == account.name:
-        user = profile.key_address
-    else:
-        user = account.context(marks_only=True).context.venue_account
     return HyperliquidVenue(
-        profile.hyperliquid_url, user, testnet=profile.network == "testnet", clock=connection.clock
+        profile.hyperliquid_url,
+        account.funds_address(),
+        testnet=profile.network == "testnet",
+        clock=connection.clock,
     )
