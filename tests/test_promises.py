@@ -178,7 +178,7 @@ def test_promise_3_no_rollback(sandbox):
         for sealed, code in [
             (fork, "state_conflict"),
             (own.sealed_commit(unused), "state_conflict"),
-            (own.sealed_commit(own.state(), skew_ms=40_000), "clock_skew"),
+            (own.sealed_commit(own.state(), skew_ms=8_000), "clock_skew"),
         ]:
             result = own.open(sealed)
             assert (result.fault.code, result.answer) == (code, b"")

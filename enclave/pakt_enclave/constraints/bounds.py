@@ -9,14 +9,18 @@ from pakt_enclave.units import BPS
 from pakt_proto.v1.context_pb2 import Headroom
 
 
-class Bound(Constraint[P]):
+class Limited(Constraint[P]):
+    def limit(self) -> int:
+        """Its first field, unless the kind says otherwise."""
+        limit: int = getattr(self, next(iter(self.layout)))
+        return limit
+
+
+class Bound(Limited[P]):
     """A number that must stay at or under a cap, or at or over a floor."""
 
     is_floor: ClassVar[bool] = False
     basis: ClassVar[Basis] = Basis.ACCOUNT
-
-    def limit(self) -> int:
-        raise NotImplementedError
 
     def measure(self, proposed: P, policy: Policy) -> int | None:
         """Rounded against the agent; None when there is nothing to measure."""
@@ -33,11 +37,12 @@ class Bound(Constraint[P]):
         actual = self.measure(proposed, policy)
         if actual is None:
             return []
-        is_within = actual >= self.limit() if self.is_floor else actual <= self.limit()
+        limit = self.limit()
+        is_within = actual >= limit if self.is_floor else actual <= limit
         if is_within:
             return []
         message = self.describe(actual, proposed)
-        return [Breach(self.kind, self.limit(), actual, message, self.basis, self.wait_ms(actual, proposed))]
+        return [Breach(self.kind, limit, actual, message, self.basis, self.wait_ms(actual, proposed))]
 
     def headroom(self, proposed: P, policy: Policy) -> Headroom | None:
         actual = self.measure(proposed, policy)
@@ -48,11 +53,8 @@ class Bound(Constraint[P]):
         )
 
 
-class Budget(Constraint[P]):
+class Budget(Limited[P]):
     """A cap on what is spent within a rolling window."""
-
-    def limit(self) -> int:
-        raise NotImplementedError
 
     def window(self, proposed: P, policy: Policy) -> tuple[Window, int]:
         """With its span in milliseconds."""

@@ -57,9 +57,6 @@ class AllowanceCap(Bound[ProposedTransaction], number=51, kind="allowance_cap"):
 
     max_tokens_micro: Uint64
 
-    def limit(self) -> int:
-        return self.max_tokens_micro
-
     def measure(self, proposed: ProposedTransaction, policy: Policy) -> int:
         return proposed.action.tokens_micro
 
@@ -86,9 +83,6 @@ class GasCostCap(Bound[ProposedTransaction], number=53, kind="gas_cost_cap"):
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
-    def limit(self) -> int:
-        return self.max_usd_micro
-
     def measure(self, proposed: ProposedTransaction, policy: Policy) -> int:
         return proposed.gas_usd_micro
 
@@ -101,9 +95,6 @@ class DailyGasCostCap(Budget[ProposedTransaction], number=54, kind="daily_gas_co
     required = True
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
-
-    def limit(self) -> int:
-        return self.max_usd_micro
 
     def window(self, proposed: ProposedTransaction, policy: Policy) -> tuple[Window, int]:
         return proposed.ledger.gas_usd_micro, DAY_MS
@@ -119,9 +110,6 @@ class DailyTokensOutCap(Budget[ProposedTransaction], number=55, kind="daily_toke
     chains = ETHEREUM
 
     max_tokens_micro: Annotated[int, Uint(64, 1)]
-
-    def limit(self) -> int:
-        return self.max_tokens_micro
 
     def window(self, proposed: ProposedTransaction, policy: Policy) -> tuple[Window, int]:
         return proposed.ledger.tokens_micro, DAY_MS

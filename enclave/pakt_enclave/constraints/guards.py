@@ -57,9 +57,6 @@ class SizeCap(Bound[Proposed]):
 class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
-    def limit(self) -> int:
-        return self.max_usd_micro
-
     def measure(self, proposed: Proposed, policy: Policy) -> int:
         return self.notional_usd_micro(proposed.trades)
 
@@ -70,9 +67,6 @@ class TradeSizeCap(SizeCap, number=11, kind="trade_size_cap"):
 class RateLimit(Budget[Proposed], number=12, kind="rate_limit"):
     max_actions: Annotated[int, Uint(32, 1)]
     window_secs: Annotated[int, Uint(32, 1, 30 * 86_400)] = DEFAULT_WINDOW_SECS
-
-    def limit(self) -> int:
-        return self.max_actions
 
     def window(self, proposed: Proposed, policy: Policy) -> tuple[Window, int]:
         return proposed.recent_actions, policy.rate_window_ms
@@ -132,9 +126,6 @@ class CollateralMovement(SizeCap, number=14, kind="collateral_movement"):
     scopable = False
 
     max_out_usd_micro: Uint64
-
-    def limit(self) -> int:
-        return self.max_out_usd_micro
 
     def measure(self, proposed: Proposed, policy: Policy) -> int | None:
         return self.notional_usd_micro(proposed.trades) if policy.chain in ETHEREUM else None

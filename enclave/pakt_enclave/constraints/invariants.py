@@ -39,9 +39,6 @@ class LeverageCap(Invariant, number=20, kind="leverage_cap"):
 
     max_centi_x: Annotated[int, Uint(32, 1)]
 
-    def limit(self) -> int:
-        return self.max_centi_x
-
     def of_pool(self, pool: Pool) -> int:
         if pool.equity_e16 <= 0:
             return _UNBOUNDED if pool.exposure_e16 else 0
@@ -54,9 +51,6 @@ class LeverageCap(Invariant, number=20, kind="leverage_cap"):
 
 class LiquidityReserve(Invariant, number=21, kind="liquidity_reserve"):
     min_bps: Annotated[int, Uint(16, 0, BPS - 1)]
-
-    def limit(self) -> int:
-        return self.min_bps
 
     def of_pool(self, pool: Pool) -> int:
         if pool.equity_e16 <= 0:
@@ -71,9 +65,6 @@ class LiquidityReserve(Invariant, number=21, kind="liquidity_reserve"):
 class HealthFloor(Invariant, number=22, kind="health_floor"):
     min_bps: Annotated[int, Uint(32, BPS)]
 
-    def limit(self) -> int:
-        return self.min_bps
-
     def of_pool(self, pool: Pool) -> int | None:
         return pool.equity_e16 * BPS // pool.maintenance_e16 if pool.maintenance_e16 else None
 
@@ -83,9 +74,6 @@ class HealthFloor(Invariant, number=22, kind="health_floor"):
 
 class EquityFloor(Invariant, number=23, kind="equity_floor"):
     floor_usd_micro: Uint64
-
-    def limit(self) -> int:
-        return self.floor_usd_micro
 
     def of_pool(self, pool: Pool) -> int:
         return micro_down(pool.equity_e16)
@@ -103,9 +91,6 @@ class LiquidationDistance(Invariant, number=37, kind="liquidation_distance"):
     """Covers every position in the pool, since under cross margin one open moves them all."""
 
     min_bps: Annotated[int, Uint(16, 1, BPS - 1)]
-
-    def limit(self) -> int:
-        return self.min_bps
 
     def of_pool(self, pool: Pool) -> int | None:
         distances_bps = []

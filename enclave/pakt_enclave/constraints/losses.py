@@ -42,9 +42,6 @@ class DailyLossCap(LossCap, number=24, kind="daily_loss_cap"):
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
-    def limit(self) -> int:
-        return self.max_usd_micro
-
     def peak_usd_micro(self, proposed: ProposedPerps) -> int:
         return proposed.equity.highest_in_day_usd_micro()
 
@@ -57,9 +54,6 @@ class TotalLossCap(LossCap, number=25, kind="total_loss_cap"):
     period = "under this Pakt"
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
-
-    def limit(self) -> int:
-        return self.max_usd_micro
 
     def peak_usd_micro(self, proposed: ProposedPerps) -> int:
         return proposed.equity.highest_usd_micro

@@ -62,9 +62,6 @@ class OpenSizeCap(SizeCap, number=31, kind="open_size_cap"):
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
-    def limit(self) -> int:
-        return self.max_usd_micro
-
     def measure(self, proposed: Proposed, policy: Policy) -> int:
         return self.notional_usd_micro([trade for trade in proposed.trades if trade.opens])
 
@@ -76,9 +73,6 @@ class TotalExposureCap(Bound[ProposedPerps], number=32, kind="total_exposure_cap
     chains = HYPERLIQUID
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
-
-    def limit(self) -> int:
-        return self.max_usd_micro
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
         pools = proposed.projection.pools()
@@ -92,9 +86,6 @@ class DailyOpenVolumeCap(Budget[ProposedPerps], number=33, kind="daily_open_volu
     chains = HYPERLIQUID
 
     max_usd_micro: Annotated[int, Uint(64, 1)]
-
-    def limit(self) -> int:
-        return self.max_usd_micro
 
     def window(self, proposed: ProposedPerps, policy: Policy) -> tuple[Window, int]:
         return proposed.facts.ledger.open_volume_usd_micro, DAY_MS
@@ -147,9 +138,6 @@ class FundingRateCap(Bound[ProposedPerps], number=38, kind="funding_rate_cap"):
     basis = Basis.MARKS
 
     max_micro_per_hour: Uint32
-
-    def limit(self) -> int:
-        return self.max_micro_per_hour
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
         against_nano = []

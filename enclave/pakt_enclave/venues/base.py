@@ -1,6 +1,6 @@
 """What a decision needs from a venue."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Protocol, TypeVar
 
 from msgspec import Struct
 
@@ -39,33 +39,25 @@ R = TypeVar("R", bound=Request)
 F = TypeVar("F")
 
 
-class Venue(Generic[R, F, P]):
+class Venue(Protocol[R, F, P]):
     """The methods are in the order in which `decide` calls them."""
 
-    def parse(self, intent: Intent, policy: Policy) -> R:
-        raise NotImplementedError
+    def parse(self, intent: Intent, policy: Policy) -> R: ...
 
     def read_facts(self, request: R, inputs: Inputs) -> F:
         """Raises EvidenceNeeded unless all that judging it takes is attested and fresh."""
-        raise NotImplementedError
 
-    def project(self, request: R, facts: F, inputs: Inputs) -> P:
-        raise NotImplementedError
+    def project(self, request: R, facts: F, inputs: Inputs) -> P: ...
 
     def check_rules(self, request: R, proposed: P, inputs: Inputs) -> Breaches:
         """Those that hold under every Pakt."""
-        raise NotImplementedError
 
     def refresh_needs(self, request: R, facts: F, inputs: Inputs) -> list[EvidenceNeed]:
         """The evidence to read again before a refusal is final."""
-        raise NotImplementedError
 
-    def usage_if_refused(self, proposed: P, inputs: Inputs) -> Usage:
-        raise NotImplementedError
+    def usage_if_refused(self, proposed: P, inputs: Inputs) -> Usage: ...
 
-    def usage_if_signed(self, request: R, proposed: P, inputs: Inputs) -> Usage:
-        raise NotImplementedError
+    def usage_if_signed(self, request: R, proposed: P, inputs: Inputs) -> Usage: ...
 
     def describe(self, selection: ContextSelection, inputs: Inputs, context: ExecutionContext) -> P:
         """Adds the venue's part of the context, and returns the projection of doing nothing."""
-        raise NotImplementedError

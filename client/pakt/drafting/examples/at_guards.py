@@ -4,18 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pakt.drafting.examples.samples import Example, Sample, examples_of, whole_cents
-from pakt_enclave.constraints.config import (
-    ExpiryConfig,
-    HeartbeatConfig,
-)
-from pakt_enclave.constraints.guards import (
-    AllowedAssets,
-    CollateralMovement,
-    EffectiveRateCollar,
-    ExitAllowance,
-    RateLimit,
-    SizeCap,
-)
+from pakt_enclave.constraints import config, guards
 from pakt_enclave.fields import AssetId, asset_label
 from pakt_enclave.perps.actions import Exit
 from pakt_enclave.units import (
@@ -32,7 +21,7 @@ from pakt_proto.limits import MAX_MARK_AGE_MS
 
 
 @examples_of.register
-def _(rule: HeartbeatConfig, base: Sample) -> Iterable[Example]:
+def _(rule: config.HeartbeatConfig, base: Sample) -> Iterable[Example]:
     seconds = rule.max_staleness_secs
     if base.action is not GatewayOrder:
         seconds = min(seconds, MAX_MARK_AGE_MS // 1000)
@@ -41,7 +30,7 @@ def _(rule: HeartbeatConfig, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: ExpiryConfig, base: Sample) -> Iterable[Example]:
+def _(rule: config.ExpiryConfig, base: Sample) -> Iterable[Example]:
     if base.action is GatewayOrder:
         return
     lifetime_ms = rule.delta_secs * 1000
@@ -50,7 +39,7 @@ def _(rule: ExpiryConfig, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: AllowedAssets, base: Sample) -> Iterable[Example]:
+def _(rule: guards.AllowedAssets, base: Sample) -> Iterable[Example]:
     if not rule.any_on_chain:
         listed = {asset for _, asset in rule.assets}
         candidates: Iterable[AssetId] = (
@@ -64,14 +53,14 @@ def _(rule: AllowedAssets, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _sizes(rule: SizeCap, base: Sample) -> Iterable[Example]:
+def _sizes(rule: guards.SizeCap, base: Sample) -> Iterable[Example]:
     size = whole_cents(rule.limit())
     yield base.at_limit(f"An order of {dollars(size)}", notional=size, position=0)
     yield base.past_limit(f"An order of {dollars(size + CENT)}", notional=size + CENT, position=0)
 
 
 @examples_of.register
-def _(rule: RateLimit, base: Sample) -> Iterable[Example]:
+def _(rule: guards.RateLimit, base: Sample) -> Iterable[Example]:
     earlier = rule.max_actions - (1 if base.stop_distance_bps is None else 2)
     window = duration(rule.window_secs)
     yield base.at_limit(f"Action number {rule.max_actions:,} within {window}", recent_actions=max(0, earlier))
@@ -81,7 +70,7 @@ def _(rule: RateLimit, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: EffectiveRateCollar, base: Sample) -> Iterable[Example]:
+def _(rule: guards.EffectiveRateCollar, base: Sample) -> Iterable[Example]:
     high, low = rule.max_rate_micro // (MICRO // BPS), ceil_div(rule.min_rate_micro, (MICRO // BPS))
     yield base.at_limit(f"A price {percent(high - BPS)} above the attested one", rate_bps=high)
     yield base.past_limit(f"A price {percent(high + 1 - BPS)} above it", rate_bps=high + 1)
@@ -91,12 +80,12 @@ def _(rule: EffectiveRateCollar, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: CollateralMovement, base: Sample) -> Iterable[Example]:
+def _(rule: guards.CollateralMovement, base: Sample) -> Iterable[Example]:
     return _sizes(rule, base) if base.action is GatewayOrder else ()
 
 
 @examples_of.register
-def _(rule: ExitAllowance, base: Sample) -> Iterable[Example]:
+def _(rule: guards.ExitAllowance, base: Sample) -> Iterable[Example]:
     base = replace(base, is_buy=True)
     exit_, bps, count = Exit, rule.max_slippage_bps, rule.max_actions
     yield base.at_limit(f"An exit {percent(bps)} above the attested price", action=exit_, rate_bps=BPS + bps)

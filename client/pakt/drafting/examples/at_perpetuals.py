@@ -4,24 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pakt.drafting.examples.samples import Example, Sample, examples_of, whole_cents
-from pakt_enclave.constraints.invariants import (
-    EquityFloor,
-    HealthFloor,
-    LeverageCap,
-    LiquidationDistance,
-    LiquidityReserve,
-)
-from pakt_enclave.constraints.losses import DailyLossCap, LossCap, TotalLossCap
-from pakt_enclave.constraints.perpetuals import (
-    AllowedSides,
-    BuilderFee,
-    DailyOpenVolumeCap,
-    FundingRateCap,
-    LeverageSettingCap,
-    MarginMode,
-    TotalExposureCap,
-)
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.constraints import invariants, losses, perpetuals, protection
 from pakt_enclave.perps.actions import Protect, SetLeverage
 from pakt_enclave.units import (
     BPS,
@@ -44,32 +27,32 @@ def equity_examples(base: Sample, least_equity: int, **changes: int) -> Iterable
 
 
 @examples_of.register
-def _(rule: MarginMode, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.MarginMode, base: Sample) -> Iterable[Example]:
     yield base.at_limit("An open on cross margin")
     yield base.past_limit("An open on isolated margin", isolated=True, position=0)
 
 
 @examples_of.register
-def _(rule: LeverageCap, base: Sample) -> Iterable[Example]:
+def _(rule: invariants.LeverageCap, base: Sample) -> Iterable[Example]:
     return equity_examples(base, ceil_div(base.exposure * 100, rule.max_centi_x))
 
 
 @examples_of.register
-def _(rule: LiquidityReserve, base: Sample) -> Iterable[Example]:
+def _(rule: invariants.LiquidityReserve, base: Sample) -> Iterable[Example]:
     return equity_examples(base, ceil_div(base.exposure * BPS, BPS - rule.min_bps), leverage=1)
 
 
 @examples_of.register
-def _(rule: HealthFloor, base: Sample) -> Iterable[Example]:
+def _(rule: invariants.HealthFloor, base: Sample) -> Iterable[Example]:
     return equity_examples(base, ceil_div(base.exposure * base.maintenance_bps * rule.min_bps, BPS * BPS))
 
 
 @examples_of.register
-def _(rule: EquityFloor, base: Sample) -> Iterable[Example]:
+def _(rule: invariants.EquityFloor, base: Sample) -> Iterable[Example]:
     return equity_examples(base, rule.floor_usd_micro, position=0)
 
 
-def _after_a_fall(rule: LossCap, base: Sample, when: str) -> Iterable[Example]:
+def _after_a_fall(rule: losses.LossCap, base: Sample, when: str) -> Iterable[Example]:
     cost = ceil_div(base.cost_to_leave, CENT) * CENT
     lost = whole_cents(rule.limit() - base.cost_to_leave)
     order = f"An open that could cost {dollars(cost)} to close, after a loss of"
@@ -79,24 +62,24 @@ def _after_a_fall(rule: LossCap, base: Sample, when: str) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: DailyLossCap, base: Sample) -> Iterable[Example]:
+def _(rule: losses.DailyLossCap, base: Sample) -> Iterable[Example]:
     return _after_a_fall(rule, base, "today")
 
 
 @examples_of.register
-def _(rule: TotalLossCap, base: Sample) -> Iterable[Example]:
+def _(rule: losses.TotalLossCap, base: Sample) -> Iterable[Example]:
     return _after_a_fall(rule, replace(base, lost_days_ago=2), "two days ago")
 
 
 @examples_of.register
-def _(rule: AllowedSides, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.AllowedSides, base: Sample) -> Iterable[Example]:
     for side in ("long", "short"):
         example = base.at_limit if side in rule.sides else base.past_limit
         yield example(f"Opening {side}", is_buy=side == "long")
 
 
 @examples_of.register
-def _(rule: TotalExposureCap, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.TotalExposureCap, base: Sample) -> Iterable[Example]:
     total = whole_cents(rule.max_usd_micro)
     position = total - base.notional
     yield base.at_limit(f"Opening up to {dollars(total)} of exposure", position=position)
@@ -104,7 +87,7 @@ def _(rule: TotalExposureCap, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: DailyOpenVolumeCap, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.DailyOpenVolumeCap, base: Sample) -> Iterable[Example]:
     earlier = rule.max_usd_micro - base.notional
     total = earlier + base.notional
     yield base.at_limit(f"Opens of {dollars(total)} in 24 hours", recent_open_volume=earlier)
@@ -112,13 +95,13 @@ def _(rule: DailyOpenVolumeCap, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: LeverageSettingCap, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.LeverageSettingCap, base: Sample) -> Iterable[Example]:
     yield base.at_limit(f"Setting leverage to {rule.max_x}×", action=SetLeverage, leverage=rule.max_x)
     yield base.past_limit(f"Setting it to {rule.max_x + 1}×", action=SetLeverage, leverage=rule.max_x + 1)
 
 
 @examples_of.register
-def _(rule: LiquidationDistance, base: Sample) -> Iterable[Example]:
+def _(rule: invariants.LiquidationDistance, base: Sample) -> Iterable[Example]:
     # Equity must cover the move, and maintenance margin at the price that it reaches.
     moved = BPS - rule.min_bps if base.is_buy else BPS + rule.min_bps
     needed = rule.min_bps * BPS + moved * base.maintenance_bps
@@ -126,7 +109,7 @@ def _(rule: LiquidationDistance, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: FundingRateCap, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.FundingRateCap, base: Sample) -> Iterable[Example]:
     rate = rule.max_micro_per_hour
     yield base.at_limit(
         f"Opening against {percent(rate, of=MICRO)} hourly funding", funding_micro_per_hour=rate
@@ -135,7 +118,7 @@ def _(rule: FundingRateCap, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: BuilderFee, base: Sample) -> Iterable[Example]:
+def _(rule: perpetuals.BuilderFee, base: Sample) -> Iterable[Example]:
     fee = rule.max_fee_tenths_bp
     yield base.at_limit(
         f"A builder fee of {percent(rule.max_fee_tenths_bp, of=10 * BPS)}", builder=(rule.address, fee)
@@ -146,7 +129,7 @@ def _(rule: BuilderFee, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: ProtectiveOrders, base: Sample) -> Iterable[Example]:
+def _(rule: protection.ProtectiveOrders, base: Sample) -> Iterable[Example]:
     bps = rule.max_slippage_bps
     stop = {"action": Protect, "stop_distance_bps": 1}
     yield base.at_limit(f"A stop that may slip by {percent(bps)}", stop_slippage_bps=bps, **stop)
@@ -154,6 +137,6 @@ def _(rule: ProtectiveOrders, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: RequireStopLoss, base: Sample) -> Iterable[Example]:
+def _(rule: protection.RequireStopLoss, base: Sample) -> Iterable[Example]:
     yield base.at_limit("An open with a stop")
     yield base.past_limit("An open without one", stop_distance_bps=None)

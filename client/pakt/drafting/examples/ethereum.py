@@ -6,19 +6,8 @@ from dataclasses import dataclass, replace
 from pakt.drafting.examples.samples import Example, Sample, examples_of, whole_cents
 from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, Scene, just_spent
 from pakt.drafting.values import Json, json_integer
+from pakt_enclave.constraints import ethereum, guards
 from pakt_enclave.constraints.base import Policy
-from pakt_enclave.constraints.ethereum import (
-    AllowanceCap,
-    BitcoinRecipients,
-    DailyGasCostCap,
-    DailyTokensOutCap,
-    GasCostCap,
-    PriceFeedAges,
-    TokenSpender,
-)
-from pakt_enclave.constraints.guards import (
-    SizeCap,
-)
 from pakt_enclave.fields import AssetId
 from pakt_enclave.units import (
     BPS,
@@ -65,9 +54,12 @@ class _Transaction(Sample):
 
 
 def base(policy: Policy, asset: AssetId) -> Sample:
-    caps = [cap.limit() for cap in policy.applying_to(SizeCap, asset)]
-    caps += [cap.max_tokens_micro for cap in policy.applying_to(DailyTokensOutCap, asset)]
-    gas_caps = policy.require(GasCostCap).max_usd_micro, policy.require(DailyGasCostCap).max_usd_micro
+    caps = [cap.limit() for cap in policy.applying_to(guards.SizeCap, asset)]
+    caps += [cap.max_tokens_micro for cap in policy.applying_to(ethereum.DailyTokensOutCap, asset)]
+    gas_caps = (
+        policy.require(ethereum.GasCostCap).max_usd_micro,
+        policy.require(ethereum.DailyGasCostCap).max_usd_micro,
+    )
     return _Transaction(
         asset=asset,
         action=GatewayOrder,
@@ -79,7 +71,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
         position=0,
         leverage=1,
         stop_distance_bps=None,
-        recipient=policy.require(BitcoinRecipients).addresses[0],
+        recipient=policy.require(ethereum.BitcoinRecipients).addresses[0],
         gas_cost=min(MICRO, *gas_caps),
     )
 
@@ -164,41 +156,41 @@ def _usage(sample: _Transaction) -> Usage:
 
 
 @examples_of.register
-def _(rule: TokenSpender, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.TokenSpender, base: Sample) -> Iterable[Example]:
     yield base.at_limit("An order through AllowanceHolder")
     yield base.past_limit("The same through another contract", spender=b"\x33" * 20)
     yield base.past_limit("The same on Base", chain="base")
 
 
 @examples_of.register
-def _(rule: AllowanceCap, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.AllowanceCap, base: Sample) -> Iterable[Example]:
     size, approval = rule.max_tokens_micro, Approval
     yield base.at_limit(f"An approval of {usdt(size)}", action=approval, notional=size)
     yield base.past_limit(f"An approval of {usdt(size + 1)}", action=approval, notional=size + 1)
 
 
 @examples_of.register
-def _(rule: BitcoinRecipients, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.BitcoinRecipients, base: Sample) -> Iterable[Example]:
     yield base.at_limit(f"An order that pays {rule.addresses[0]}")
     yield base.past_limit("An order that pays another address", recipient="(another address)")
 
 
 @examples_of.register
-def _(rule: GasCostCap, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.GasCostCap, base: Sample) -> Iterable[Example]:
     cost = rule.max_usd_micro
     yield base.at_limit(f"An order whose gas could cost {dollars(cost)}", gas_cost=cost)
     yield base.past_limit(f"An order whose gas could cost {dollars(cost + 1)}", gas_cost=cost + 1)
 
 
 @examples_of.register
-def _(rule: DailyGasCostCap, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.DailyGasCostCap, base: Sample) -> Iterable[Example]:
     cost = rule.max_usd_micro
     yield base.at_limit(f"An order that brings a day's gas to {dollars(cost)}", day_gas_cost=cost)
     yield base.past_limit(f"The same, to {dollars(cost + 1)}", day_gas_cost=cost + 1)
 
 
 @examples_of.register
-def _(rule: DailyTokensOutCap, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.DailyTokensOutCap, base: Sample) -> Iterable[Example]:
     total = rule.max_tokens_micro
     base = replace(base, notional=min(base.notional, total))
     yield base.at_limit(f"An order that brings a day's orders to {usdt(total)}", day_tokens_out=total)
@@ -206,7 +198,7 @@ def _(rule: DailyTokensOutCap, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: PriceFeedAges, base: Sample) -> Iterable[Example]:
+def _(rule: ethereum.PriceFeedAges, base: Sample) -> Iterable[Example]:
     for feed, age_ms in rule.limits_ms().items():
         description = f"An order on a price of {feed_name(feed)} that is {duration(age_ms // 1000)} old"
         yield base.at_limit(description, feed_age_ms=(feed, age_ms))

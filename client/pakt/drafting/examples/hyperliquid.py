@@ -8,26 +8,8 @@ from fractions import Fraction
 from pakt.drafting.examples.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
 from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene, just_spent
 from pakt.drafting.values import Json
+from pakt_enclave.constraints import config, guards, invariants, losses, perpetuals, protection
 from pakt_enclave.constraints.base import Policy
-from pakt_enclave.constraints.config import (
-    ExpiryConfig,
-)
-from pakt_enclave.constraints.guards import (
-    TradeSizeCap,
-)
-from pakt_enclave.constraints.invariants import (
-    EquityFloor,
-)
-from pakt_enclave.constraints.losses import worst_exit_price
-from pakt_enclave.constraints.perpetuals import (
-    AllowedSides,
-    BuilderFee,
-    DailyOpenVolumeCap,
-    LeverageSettingCap,
-    OpenSizeCap,
-    TotalExposureCap,
-)
-from pakt_enclave.constraints.protection import RequireStopLoss
 from pakt_enclave.fields import AssetId, asset_label
 from pakt_enclave.model.windows import DAY_MS
 from pakt_enclave.perps.actions import Exit, Open, Protect, SetLeverage
@@ -55,32 +37,35 @@ _EXPOSURE = 3_000 * MICRO
 
 
 def base(policy: Policy, asset: AssetId) -> Sample:
-    exposure_caps = [cap.max_usd_micro for cap in policy.applying_to(TotalExposureCap, asset)]
+    exposure_caps = [cap.max_usd_micro for cap in policy.applying_to(perpetuals.TotalExposureCap, asset)]
     caps = [
         *exposure_caps,
-        *(cap.max_usd_micro for cap in policy.applying_to(TradeSizeCap, asset)),
-        *(cap.max_usd_micro for cap in policy.applying_to(OpenSizeCap, asset)),
-        *(cap.max_usd_micro for cap in policy.applying_to(DailyOpenVolumeCap, asset)),
+        *(cap.max_usd_micro for cap in policy.applying_to(guards.TradeSizeCap, asset)),
+        *(cap.max_usd_micro for cap in policy.applying_to(perpetuals.OpenSizeCap, asset)),
+        *(cap.max_usd_micro for cap in policy.applying_to(perpetuals.DailyOpenVolumeCap, asset)),
     ]
     notional = max(CENT, whole_cents(min([_ORDER, *caps])))
     # Large beside the equity floor, so that the floor does not hide the limits on ratios.
-    floor = policy.find(EquityFloor)
+    floor = policy.find(invariants.EquityFloor)
     exposure = min(
         [max(_EXPOSURE, 20 * floor.floor_usd_micro if floor else 0), 10**9 * MICRO, *exposure_caps]
     )
     sample = Sample(
         asset=asset,
         action=Open,
-        is_buy=all("long" in rule.sides for rule in policy.applying_to(AllowedSides, asset)),
+        is_buy=all("long" in rule.sides for rule in policy.applying_to(perpetuals.AllowedSides, asset)),
         notional=notional,
         rate_bps=BPS,
-        lifetime_ms=min(15, policy.require(ExpiryConfig).delta_secs) * 1000,
+        lifetime_ms=min(15, policy.require(config.ExpiryConfig).delta_secs) * 1000,
         equity=whole_cents(_LARGEST),
         position=max(0, whole_cents(exposure) - notional),
         leverage=min(
-            [MARKET_MAX_LEVERAGE, *(c.max_x for c in policy.applying_to(LeverageSettingCap, asset))]
+            [
+                MARKET_MAX_LEVERAGE,
+                *(c.max_x for c in policy.applying_to(perpetuals.LeverageSettingCap, asset)),
+            ]
         ),
-        stop_distance_bps=10 if policy.find(RequireStopLoss) else None,
+        stop_distance_bps=10 if policy.find(protection.RequireStopLoss) else None,
     )
     return replace(sample, cost_to_leave=_cost_to_leave(policy, sample))
 
@@ -89,8 +74,8 @@ def _cost_to_leave(policy: Policy, sample: Sample) -> int:
     """The sample account pays the venue no fees, which leaves the builder's."""
     assert isinstance(sample.asset, int)
     stop_price = _stop_prices(sample)[0] * _TICK_E8 if sample.stop_distance_bps else 0
-    worst = worst_exit_price(policy, sample.asset, _MARK_E8, stop_price, long=sample.is_buy)
-    builder = policy.find(BuilderFee)
+    worst = losses.worst_exit_price(policy, sample.asset, _MARK_E8, stop_price, long=sample.is_buy)
+    builder = policy.find(perpetuals.BuilderFee)
     fee = Fraction(builder.max_fee_tenths_bp if builder else 0, 10 * BPS)
     return math.ceil(sample.notional * (abs(_MARK_E8 - worst) + fee * max(_MARK_E8, worst)) / _MARK_E8)
 

@@ -1,15 +1,7 @@
 """Limits on approvals and Gateway orders."""
 
-from pakt.drafting.wording.reader import Lines, Reader, review, when_absent
-from pakt_enclave.constraints.ethereum import (
-    AllowanceCap,
-    BitcoinRecipients,
-    DailyGasCostCap,
-    DailyTokensOutCap,
-    GasCostCap,
-    PriceFeedAges,
-    TokenSpender,
-)
+from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review
+from pakt_enclave.constraints import ethereum
 from pakt_enclave.units import (
     dollars,
     duration,
@@ -19,7 +11,7 @@ from pakt_enclave.wallet.facts import feed_name
 
 
 @review.register
-def _(rule: TokenSpender, reader: Reader) -> Lines:
+def _(rule: ethereum.TokenSpender, reader: Reader) -> Lines:
     return Lines(
         f"Approvals to, and Gateway orders through, AllowanceHolder (0x{rule.spender.hex()})"
         f" on chain {rule.chain_id}",
@@ -28,13 +20,13 @@ def _(rule: TokenSpender, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: AllowanceCap, reader: Reader) -> Lines:
+def _(rule: ethereum.AllowanceCap, reader: Reader) -> Lines:
     size = usdt(rule.max_tokens_micro)
     return Lines(f"An allowance of up to {size}, or resetting it to 0", f"An allowance of more than {size}")
 
 
 @review.register
-def _(rule: BitcoinRecipients, reader: Reader) -> Lines:
+def _(rule: ethereum.BitcoinRecipients, reader: Reader) -> Lines:
     return Lines(
         f"Orders that pay BTC to {', '.join(rule.addresses)}. The enclave cannot read the recipient from"
         " the transaction: it rests on the attestor and on Gateway's API",
@@ -43,7 +35,7 @@ def _(rule: BitcoinRecipients, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: GasCostCap, reader: Reader) -> Lines:
+def _(rule: ethereum.GasCostCap, reader: Reader) -> Lines:
     cost = dollars(rule.max_usd_micro)
     return Lines(
         f"Gas of up to {cost} a transaction, at the price of ETH when it is signed",
@@ -52,23 +44,23 @@ def _(rule: GasCostCap, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: DailyGasCostCap, reader: Reader) -> Lines:
+def _(rule: ethereum.DailyGasCostCap, reader: Reader) -> Lines:
     cost = f"{dollars(rule.max_usd_micro)} in any 24 hours"
     return Lines(f"Gas of up to {cost}, counting each transaction at its most", f"Gas of more than {cost}")
 
 
 @review.register
-def _(rule: DailyTokensOutCap, reader: Reader) -> Lines:
+def _(rule: ethereum.DailyTokensOutCap, reader: Reader) -> Lines:
     total = f"{usdt(rule.max_tokens_micro)} in any 24 hours"
     return Lines(f"Orders of up to {total}", f"Sending out more than {total}")
 
 
-@when_absent(DailyTokensOutCap)
-def _(reader: Reader) -> Lines:
-    return Lines("Orders with no daily cap, until the wallet is empty")
-
-
 @review.register
-def _(rule: PriceFeedAges, reader: Reader) -> Lines:
+def _(rule: ethereum.PriceFeedAges, reader: Reader) -> Lines:
     ages = (f"{duration(ms // 1000)} for {feed_name(feed)}" for feed, ms in rule.limits_ms().items())
     return Lines(not_allowed=f"Acting on a Chainlink price older than {', '.join(ages)}")
+
+
+WHEN_ABSENT[ethereum.DailyTokensOutCap] = lambda _: Lines(
+    "Orders with no daily cap, until the wallet is empty"
+)

@@ -1,23 +1,7 @@
 """Keys, time and the limits on each action."""
 
-from pakt.drafting.wording.reader import Lines, Reader, review, when_absent
-from pakt_enclave.constraints.config import (
-    ExpiryConfig,
-    HeartbeatConfig,
-    IdentityConfig,
-    OracleConfig,
-    StateSourceConfig,
-)
-from pakt_enclave.constraints.guards import (
-    AllowedAssets,
-    CollateralMovement,
-    EffectiveRateCollar,
-    ExitAllowance,
-    RateLimit,
-    SizeCap,
-    TradeSizeCap,
-)
-from pakt_enclave.constraints.protection import ProtectiveOrders
+from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
+from pakt_enclave.constraints import config, guards, protection
 from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, chain_name
 from pakt_enclave.units import (
     MICRO,
@@ -33,18 +17,18 @@ _YEAR_10000 = 253_402_300_800
 
 
 @review.register
-def _(rule: IdentityConfig, reader: Reader) -> Lines:
+def _(rule: config.IdentityConfig, reader: Reader) -> Lines:
     funds = f"the account 0x{rule.master_key.hex()}" if rule.master_key else "the funds at its own address"
     return Lines(f"The key 0x{rule.agent_key.hex()} signs for {funds}")
 
 
 @review.register
-def _(rule: OracleConfig, reader: Reader) -> Lines:
+def _(rule: config.OracleConfig, reader: Reader) -> Lines:
     return Lines(not_allowed=f"Acting on prices that are not signed by 0x{rule.pubkey.hex()}")
 
 
 @review.register
-def _(rule: StateSourceConfig, reader: Reader) -> Lines:
+def _(rule: config.StateSourceConfig, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"Acting on account figures that are not signed by 0x{rule.pubkey.hex()}"
         f" as source {rule.state_source_id}"
@@ -52,7 +36,7 @@ def _(rule: StateSourceConfig, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: HeartbeatConfig, reader: Reader) -> Lines:
+def _(rule: config.HeartbeatConfig, reader: Reader) -> Lines:
     age = duration(rule.max_staleness_secs)
     if reader.policy.chain in ETHEREUM:
         return Lines(not_allowed=f"Acting on evidence more than {age} old")
@@ -67,7 +51,7 @@ def _(rule: HeartbeatConfig, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: ExpiryConfig, reader: Reader) -> Lines:
+def _(rule: config.ExpiryConfig, reader: Reader) -> Lines:
     until = reader.policy.valid_until
     signing = f"Signing until {date(until) if until < _YEAR_10000 else 'you disable or replace this Pakt'}"
     if reader.policy.chain in ETHEREUM:
@@ -78,7 +62,7 @@ def _(rule: ExpiryConfig, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: AllowedAssets, reader: Reader) -> Lines:
+def _(rule: guards.AllowedAssets, reader: Reader) -> Lines:
     chain = chain_name(rule.only_chain())
     if rule.any_on_chain:
         return Lines(f"Trading any cross-margined USDC perpetual on {chain}, present or future")
@@ -87,36 +71,31 @@ def _(rule: AllowedAssets, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: TradeSizeCap, reader: Reader) -> Lines:
+def _(rule: guards.TradeSizeCap, reader: Reader) -> Lines:
     size, where = dollars(rule.max_usd_micro), reader.where(rule)
     return Lines(
         f"Orders of up to {size} each{where}", f"An order of more than {size}{where}{reader.but_exits()}"
     )
 
 
-@when_absent(TradeSizeCap)
+@when_absent(guards.TradeSizeCap)
 def _(reader: Reader) -> Lines:
-    caps = [c for c in reader.policy.constraints if isinstance(c, SizeCap)]
+    caps = [c for c in reader.policy.constraints if isinstance(c, guards.SizeCap)]
     if reader.policy.chain in HYPERLIQUID:
-        caps = [cap for cap in caps if not isinstance(cap, CollateralMovement)]
+        caps = [cap for cap in caps if not isinstance(cap, guards.CollateralMovement)]
     if any(cap.scope is None for cap in caps):
         return Lines()
     return Lines("Orders with no size cap" + ", in assets without one of their own" * bool(caps))
 
 
 @review.register
-def _(rule: RateLimit, reader: Reader) -> Lines:
+def _(rule: guards.RateLimit, reader: Reader) -> Lines:
     rate = f"{counted(rule.max_actions, 'action')} in any {duration(rule.window_secs)}"
     return Lines(f"Up to {rate}, counting each leg", f"More than {rate}{reader.but_exits()}")
 
 
-@when_absent(RateLimit)
-def _(reader: Reader) -> Lines:
-    return Lines("Actions with no rate limit")
-
-
 @review.register
-def _(rule: EffectiveRateCollar, reader: Reader) -> Lines:
+def _(rule: guards.EffectiveRateCollar, reader: Reader) -> Lines:
     below, above = (
         percent(MICRO - rule.min_rate_micro, of=MICRO),
         percent(rule.max_rate_micro - MICRO, of=MICRO),
@@ -129,7 +108,7 @@ def _(rule: EffectiveRateCollar, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: CollateralMovement, reader: Reader) -> Lines:
+def _(rule: guards.CollateralMovement, reader: Reader) -> Lines:
     size = dollars(rule.max_out_usd_micro)
     if reader.policy.chain in ETHEREUM:
         return Lines(not_allowed=f"An order that sends out more than {size} of tokens")
@@ -137,7 +116,7 @@ def _(rule: CollateralMovement, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: ExitAllowance, reader: Reader) -> Lines:
+def _(rule: guards.ExitAllowance, reader: Reader) -> Lines:
     slippage = percent(rule.max_slippage_bps)
     rate = f"{counted(rule.max_actions, 'exit')} in any {duration(reader.policy.rate_window_ms // 1000)}"
     return Lines(
@@ -147,7 +126,7 @@ def _(rule: ExitAllowance, reader: Reader) -> Lines:
     )
 
 
-@when_absent(ExitAllowance)
+@when_absent(guards.ExitAllowance)
 def _(reader: Reader) -> Lines:
     return Lines(
         "Exits even when opens are refused, within the same size, price and rate limits as any order"
@@ -156,5 +135,8 @@ def _(reader: Reader) -> Lines:
 
 
 def _but_triggers(reader: Reader) -> str:
-    has_triggers = reader.policy.find(ProtectiveOrders)
+    has_triggers = reader.policy.find(protection.ProtectiveOrders)
     return ". A stop or take-profit is not held to that price, and may slip further" if has_triggers else ""
+
+
+WHEN_ABSENT[guards.RateLimit] = lambda _: Lines("Actions with no rate limit")

@@ -1,25 +1,7 @@
 """Limits on positions, losses and stops."""
 
-from pakt.drafting.wording.reader import Lines, Reader, review, when_absent
-from pakt_enclave.constraints.invariants import (
-    EquityFloor,
-    HealthFloor,
-    LeverageCap,
-    LiquidationDistance,
-    LiquidityReserve,
-)
-from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
-from pakt_enclave.constraints.perpetuals import (
-    AllowedSides,
-    BuilderFee,
-    DailyOpenVolumeCap,
-    FundingRateCap,
-    LeverageSettingCap,
-    MarginMode,
-    OpenSizeCap,
-    TotalExposureCap,
-)
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
+from pakt_enclave.constraints import invariants, losses, perpetuals, protection
 from pakt_enclave.units import (
     BPS,
     CENT,
@@ -33,17 +15,12 @@ _CAVEAT = "A withdrawal counts as a loss, and a deposit forgives as much"
 
 
 @review.register
-def _(rule: MarginMode, reader: Reader) -> Lines:
+def _(rule: perpetuals.MarginMode, reader: Reader) -> Lines:
     return Lines(not_allowed="Opening on isolated margin, or while any position is isolated")
 
 
-@when_absent(MarginMode)
-def _(reader: Reader) -> Lines:
-    return Lines(not_allowed="Opening on isolated margin")
-
-
 @review.register
-def _(rule: LeverageCap, reader: Reader) -> Lines:
+def _(rule: invariants.LeverageCap, reader: Reader) -> Lines:
     times = f"{decimal(rule.max_centi_x, 2)}×"
     return Lines(
         f"Exposure of up to {times} equity ({dollars(rule.max_centi_x * CENT * 100)} for every $100)",
@@ -51,20 +28,15 @@ def _(rule: LeverageCap, reader: Reader) -> Lines:
     )
 
 
-@when_absent(LeverageCap)
-def _(reader: Reader) -> Lines:
-    return Lines("Exposure with no cap on its ratio to equity")
-
-
 @review.register
-def _(rule: LiquidityReserve, reader: Reader) -> Lines:
+def _(rule: invariants.LiquidityReserve, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"An open that leaves less than {percent(rule.min_bps)} of equity free of margin"
     )
 
 
 @review.register
-def _(rule: HealthFloor, reader: Reader) -> Lines:
+def _(rule: invariants.HealthFloor, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"An open that leaves equity under {percent(rule.min_bps)} of maintenance margin"
         " (the venue liquidates at 100%)"
@@ -72,12 +44,12 @@ def _(rule: HealthFloor, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: EquityFloor, reader: Reader) -> Lines:
+def _(rule: invariants.EquityFloor, reader: Reader) -> Lines:
     return Lines(not_allowed=f"An open that leaves equity under {dollars(rule.floor_usd_micro)}")
 
 
 @review.register
-def _(rule: DailyLossCap, reader: Reader) -> Lines:
+def _(rule: losses.DailyLossCap, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"New risk that could bring equity more than {dollars(rule.max_usd_micro)} under its"
         f" highest of the last 24 hours, counting the cost of closing. {_CAVEAT}"
@@ -85,7 +57,7 @@ def _(rule: DailyLossCap, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: TotalLossCap, reader: Reader) -> Lines:
+def _(rule: losses.TotalLossCap, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"New risk that could bring equity more than {dollars(rule.max_usd_micro)} under its"
         f" highest since you activated this Pakt, counting the cost of closing. {_CAVEAT}"
@@ -93,7 +65,7 @@ def _(rule: TotalLossCap, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: AllowedSides, reader: Reader) -> Lines:
+def _(rule: perpetuals.AllowedSides, reader: Reader) -> Lines:
     forbidden = {"long", "short"}.difference(rule.sides)
     where = reader.where(rule)
     return Lines(
@@ -102,25 +74,25 @@ def _(rule: AllowedSides, reader: Reader) -> Lines:
     )
 
 
-@when_absent(AllowedSides)
+@when_absent(perpetuals.AllowedSides)
 def _(reader: Reader) -> Lines:
-    return Lines(f"Opening long or short{reader.elsewhere(AllowedSides)}")
+    return Lines(f"Opening long or short{reader.elsewhere(perpetuals.AllowedSides)}")
 
 
 @review.register
-def _(rule: OpenSizeCap, reader: Reader) -> Lines:
+def _(rule: perpetuals.OpenSizeCap, reader: Reader) -> Lines:
     size, where = dollars(rule.max_usd_micro), reader.where(rule)
     return Lines(f"Opens of up to {size} each{where}", f"An open of more than {size}{where}")
 
 
 @review.register
-def _(rule: TotalExposureCap, reader: Reader) -> Lines:
+def _(rule: perpetuals.TotalExposureCap, reader: Reader) -> Lines:
     size = dollars(rule.max_usd_micro)
     return Lines(f"Positions worth up to {size} in all", f"Opening past {size} of exposure")
 
 
 @review.register
-def _(rule: DailyOpenVolumeCap, reader: Reader) -> Lines:
+def _(rule: perpetuals.DailyOpenVolumeCap, reader: Reader) -> Lines:
     size = dollars(rule.max_usd_micro)
     return Lines(
         f"Up to {size} of opens in any 24 hours, filled or not; closes do not count",
@@ -129,7 +101,7 @@ def _(rule: DailyOpenVolumeCap, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: LeverageSettingCap, reader: Reader) -> Lines:
+def _(rule: perpetuals.LeverageSettingCap, reader: Reader) -> Lines:
     where = reader.where(rule)
     return Lines(
         f"Changing the venue's cross leverage setting{where}, up to {rule.max_x}×",
@@ -137,39 +109,36 @@ def _(rule: LeverageSettingCap, reader: Reader) -> Lines:
     )
 
 
-@when_absent(LeverageSettingCap)
+@when_absent(perpetuals.LeverageSettingCap)
 def _(reader: Reader) -> Lines:
-    return Lines(not_allowed=f"Changing the venue's leverage setting{reader.elsewhere(LeverageSettingCap)}")
+    return Lines(
+        not_allowed=f"Changing the venue's leverage setting{reader.elsewhere(perpetuals.LeverageSettingCap)}"
+    )
 
 
 @review.register
-def _(rule: LiquidationDistance, reader: Reader) -> Lines:
+def _(rule: invariants.LiquidationDistance, reader: Reader) -> Lines:
     return Lines(
         not_allowed=f"An open that brings a liquidation price within {percent(rule.min_bps)} of its mark"
     )
 
 
 @review.register
-def _(rule: FundingRateCap, reader: Reader) -> Lines:
+def _(rule: perpetuals.FundingRateCap, reader: Reader) -> Lines:
     rate = percent(rule.max_micro_per_hour, of=MICRO)
     return Lines(not_allowed=f"Opening while funding costs that side more than {rate} an hour")
 
 
 @review.register
-def _(rule: BuilderFee, reader: Reader) -> Lines:
+def _(rule: perpetuals.BuilderFee, reader: Reader) -> Lines:
     return Lines(
         f"Paying the builder 0x{rule.address.hex()} up to {percent(rule.max_fee_tenths_bp, of=10 * BPS)} of each order",
         "Paying any other builder, or a higher fee",
     )
 
 
-@when_absent(BuilderFee)
-def _(reader: Reader) -> Lines:
-    return Lines(not_allowed="Paying a builder fee")
-
-
 @review.register
-def _(rule: ProtectiveOrders, reader: Reader) -> Lines:
+def _(rule: protection.ProtectiveOrders, reader: Reader) -> Lines:
     slippage = percent(rule.max_slippage_bps)
     return Lines(
         f"Placing and cancelling stops and take-profits, yours included, for a whole order or position,"
@@ -178,19 +147,18 @@ def _(rule: ProtectiveOrders, reader: Reader) -> Lines:
     )
 
 
-@when_absent(ProtectiveOrders)
-def _(reader: Reader) -> Lines:
-    return Lines(not_allowed="Stops, take-profits, resting orders and cancels")
-
-
 @review.register
-def _(rule: RequireStopLoss, reader: Reader) -> Lines:
+def _(rule: protection.RequireStopLoss, reader: Reader) -> Lines:
     return Lines(
         not_allowed="An open without a full-size stop before liquidation, opening while a position lacks one,"
         " or removing or loosening one. A stop can still fail to fill"
     )
 
 
-@when_absent(RequireStopLoss)
-def _(reader: Reader) -> Lines:
-    return Lines("Opening without a stop")
+WHEN_ABSENT[perpetuals.MarginMode] = lambda _: Lines(not_allowed="Opening on isolated margin")
+WHEN_ABSENT[invariants.LeverageCap] = lambda _: Lines("Exposure with no cap on its ratio to equity")
+WHEN_ABSENT[perpetuals.BuilderFee] = lambda _: Lines(not_allowed="Paying a builder fee")
+WHEN_ABSENT[protection.ProtectiveOrders] = lambda _: Lines(
+    not_allowed="Stops, take-profits, resting orders and cancels"
+)
+WHEN_ABSENT[protection.RequireStopLoss] = lambda _: Lines("Opening without a stop")
