@@ -1,7 +1,6 @@
 """An account's audit trail: what the enclave decided, what the agent said about it, and what the owner did."""
 
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from hashlib import sha256
 from heapq import merge
 from itertools import islice
@@ -13,6 +12,7 @@ from pakt.drafting.registry import Registry, registry_of
 from pakt_enclave.perps.actions import Cancel, Exit, Open, Order, PerpsAction, Protect, SetLeverage
 from pakt_enclave.units import decimal
 from pakt_enclave.venues.hyperliquid import parsing
+from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.receipts import receipt_id
 from pakt_proto.v1.events_pb2 import AccountEvent
@@ -90,7 +90,7 @@ def _owner_event(event: AccountEvent) -> dict[str, Any]:
         name, action = "disable", "the owner disabled the Pakt"
     return {
         "time_ms": event.time_ms,
-        "time": _iso_time(event.time_ms),
+        "time": iso_time(event.time_ms, "seconds"),
         "receipt_id": None,
         "sequence": event.after_sequence,
         "pakt_root": None,
@@ -102,10 +102,6 @@ def _owner_event(event: AccountEvent) -> dict[str, Any]:
         "violations": [],
         "reported": [],
     }
-
-
-def _iso_time(time_ms: int) -> str:
-    return datetime.fromtimestamp(time_ms // 1000, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
 def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) -> dict[str, Any]:
@@ -130,7 +126,7 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
         event, action, assets = _EVENTS[type(request)], _describe(request, name_of), list(request.assets)
     return {
         "time_ms": receipt.time_ms,
-        "time": _iso_time(receipt.time_ms),
+        "time": iso_time(receipt.time_ms, "seconds"),
         "receipt_id": result.receipt_id,
         "sequence": receipt.sequence,
         "pakt_root": receipt.pakt_root.hex(),

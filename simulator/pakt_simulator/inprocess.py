@@ -72,7 +72,8 @@ class Stack:
     ) -> None:
         self.now_ms = wall_clock_ms()
         self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data)
-        self.attestor_key, witness_key = PrivateKey(), PrivateKey()
+        self.attestor_key = PrivateKey()
+        self.witness_key = PrivateKey()
         source = HyperliquidSource(
             {CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET: self.venue.info},
             clock=self.clock,
@@ -89,12 +90,12 @@ class Stack:
             plan_order=ethereum.plan_order,
             workers=0,
         )
-        self.witness = WitnessService(witness_key, open_store(store, self.clock), self.clock)
+        self.witness = WitnessService(self.witness_key, open_store(store, self.clock), self.clock)
         self.now_ms += 1
 
         self.platform = SimulatedPlatform(directory)
         self.enclave = enclave or LocalEnclave(self.platform)
-        config = DeploymentConfig(witness_key=witness_key.public_key.format())
+        config = DeploymentConfig(witness_key=self.witness_key.public_key.format())
         self.opened = self.enclave.call(EnclaveRequest(create_deployment=config)).opened
         witness = MarkedWitness(self.witness, KeptMarks())
         self.host = PaktService(self.enclave, self.opened.deployment, self.attestor, witness, self.clock)

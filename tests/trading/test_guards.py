@@ -1,4 +1,4 @@
-"""Each guard, through gRPC, signs at its limit and refuses one step past it."""
+"""Each guard signs at its limit and refuses one step past it."""
 
 import pytest
 

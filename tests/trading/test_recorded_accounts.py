@@ -14,8 +14,8 @@ from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, Signed
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_simulator.inprocess import Stack
-from pakt_simulator.sandbox import Sandbox
 from tests.kit import SHARED, USD, balanced, minimal, needs_shared
+from tests.local_sandbox import LocalSandbox
 from tests.trading.actions import ask, execute, ioc, order, refused, signed
 
 pytestmark = needs_shared
@@ -112,7 +112,7 @@ def btc_buy(sandbox, usd):
 )
 def test_the_sandbox_signs_and_refuses_on_recorded_accounts(tmp_path, name, centi_x, equity):
     venue_data(tmp_path / "data", name)
-    with Sandbox(tmp_path / "sandbox", venue_data=tmp_path / "data") as sandbox:
+    with LocalSandbox(tmp_path / "sandbox", venue_data=tmp_path / "data") as sandbox:
         buy = btc_buy(sandbox, 60)
         execute(sandbox.trader, buy)
         assert "trade_size_cap" in ask(sandbox.trader, btc_buy(sandbox, 101)).violated
@@ -130,6 +130,6 @@ def test_the_sandbox_signs_and_refuses_on_recorded_accounts(tmp_path, name, cent
 
 def test_a_recorded_isolated_position_stops_opens_under_margin_mode(tmp_path):
     venue_data(tmp_path / "data", ISOLATED)
-    with Sandbox(tmp_path / "sandbox", venue_data=tmp_path / "data") as sandbox:
+    with LocalSandbox(tmp_path / "sandbox", venue_data=tmp_path / "data") as sandbox:
         assert "HYPE" in refused(ask(sandbox.trader, btc_buy(sandbox, 60)), "margin_mode").message
         signed(ask(sandbox.add_trader(balanced(margin_mode=None)), btc_buy(sandbox, 60)))

@@ -5,10 +5,9 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, PlainValidator
 
-from pakt.inputs import BigInteger, Strict
+from pakt.inputs import BigInteger, Strict, has_wrong_checksum
 from pakt_enclave import fields
 from pakt_enclave.fields import ALL_CHAINS, Asset, AssetId, chain_name
-from pakt_proto.signing import keccak
 
 Json = dict[str, Any]
 CHAINS = {chain_name(chain): chain for chain in sorted(ALL_CHAINS)}
@@ -22,11 +21,9 @@ def _hex(value: Any, length: int) -> bytes:
 
 
 def _address(value: Any) -> bytes:
-    address, digits = _hex(value, 20), value[2:]
-    if digits not in (digits.lower(), digits.upper()):
-        hashed = keccak(digits.lower().encode()).hex()
-        if any(d.isalpha() and d.isupper() != (h >= "8") for d, h in zip(digits, hashed, strict=False)):
-            raise ValueError("its mixed case is not a valid EIP-55 checksum, so it may be mistyped")
+    address = _hex(value, 20)
+    if has_wrong_checksum(value[2:]):
+        raise ValueError("its mixed case is not a valid EIP-55 checksum, so it may be mistyped")
     return address
 
 

@@ -1,0 +1,44 @@
+"""A Sandbox whose parties all live in this process, for tests that kill none of them."""
+
+from pakt_service.server import Server
+
+from pakt.connection import Connection
+from pakt.profile import Profile
+from pakt_proto.limits import MAX_REQUEST_BYTES
+from pakt_proto.rpc import services
+from pakt_simulator.clock import SharedClock
+from pakt_simulator.inprocess import Stack
+from pakt_simulator.sandbox import Sandbox
+
+
+class _RunningStack(Stack):
+    def __init__(self, directory, clock, **options):
+        self.clock = clock
+        super().__init__(directory, **options)
+
+
+class LocalSandbox(Sandbox):
+    """The SDK still reaches the host over gRPC. The venue has no URL, and nothing is kept for a restart."""
+
+    def _start(self):
+        self.directory.mkdir(exist_ok=True)
+        self.clock = SharedClock(self.directory / "clock")
+        stack = _RunningStack(self.directory, self.clock, testnet=self._testnet, venue_data=self._venue_data)
+        self.venue = stack.venue
+        self._server = Server("127.0.0.1:0", {services.PAKT: stack.host}, max_request_bytes=MAX_REQUEST_BYTES)
+        self._server.start()
+        self._stack.callback(self._server.stop)
+        self.pins = Profile(
+            environment="simulated",
+            mrenclave=[stack.platform.measurement],
+            simulated_root=stack.platform.trust_root,
+            witness_key=stack.witness_key.public_key.format(),
+            attestor_key=stack.attestor_key.public_key.format(),
+            network="testnet" if self._testnet else "mainnet",
+            **self._addresses(),
+        )
+        self.connection = self._stack.enter_context(Connection(self.pins, self.clock))
+        self.trader = self.add_trader(self._pakt or "balanced")
+
+    def _addresses(self):
+        return {"host": self._server.address}
