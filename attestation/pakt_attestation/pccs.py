@@ -6,17 +6,18 @@ it has a fixed three-minute time-out and follows a URL found in the server's own
 
 import json
 import time
+from contextlib import closing
 from dataclasses import dataclass
 from urllib.parse import unquote
 
 import dcap_qvl  # type: ignore[import-untyped]
-import urllib3
+from pakt_venues.http import HttpClient, Reply, TransportError
 
 from pakt_enclave.quotes import QuoteError, pck_chain
+from pakt_proto.faults import Fault
 from pakt_proto.nesting import load_json
 
 _API_PATH = "/sgx/certification/v4"
-_MAX_ANSWER_BYTES = 4 << 20
 
 
 class PccsError(Exception):
@@ -32,19 +33,23 @@ def fetch_collateral(pccs_url: str, quote: bytes, *, timeout: float = 20.0) -> s
     except ValueError as error:
         raise QuoteError("the quote's PCK certificate does not describe an SGX platform") from error
 
-    with urllib3.PoolManager(retries=False) as pool:
-        pccs = _Pccs(pccs_url, pool, timeout)
-        pck_crl = pccs.get(f"pckcrl?ca={ca}&encoding=der")
-        tcb = pccs.get(f"tcb?fmspc={fmspc}&update=standard")
-        qe = pccs.get("qe/identity?update=standard")
-        root_crl = pccs.get("rootcacrl")
+    try:
+        http = HttpClient(pccs_url, "the PCCS", timeout, signed=True)
+    except Fault as fault:
+        raise PccsError(fault.message) from None
+    with closing(http):
+        started = time.monotonic()
+        pck_crl = _get(http, f"pckcrl?ca={ca}&encoding=der", started)
+        tcb = _get(http, f"tcb?fmspc={fmspc}&update=standard", started)
+        qe = _get(http, "qe/identity?update=standard", started)
+        root_crl = _get(http, "rootcacrl", started)
     tcb_info, tcb_signature = tcb.signed_document("tcbInfo")
     qe_identity, qe_signature = qe.signed_document("enclaveIdentity")
     return json.dumps(
         {
             "pck_crl_issuer_chain": pck_crl.chain("SGX-PCK-CRL-Issuer-Chain"),
             "root_ca_crl": root_crl.hexadecimal(),
-            "pck_crl": pck_crl.body.hex(),
+            "pck_crl": pck_crl.reply.body.hex(),
             "tcb_info_issuer_chain": tcb.chain("TCB-Info-Issuer-Chain", "SGX-TCB-Info-Issuer-Chain"),
             "tcb_info": tcb_info,
             "tcb_info_signature": tcb_signature,
@@ -58,19 +63,18 @@ def fetch_collateral(pccs_url: str, quote: bytes, *, timeout: float = 20.0) -> s
 @dataclass(frozen=True)
 class _Answer:
     resource: str
-    headers: urllib3.HTTPHeaderDict
-    body: bytes
+    reply: Reply
 
     def chain(self, *header_names: str) -> str:
         for name in header_names:
-            if name in self.headers:
-                return unquote(self.headers[name])
+            if name in self.reply.headers:
+                return unquote(self.reply.headers[name])
         raise PccsError(f"the PCCS's answer to {self.resource} has no {header_names[0]} header")
 
     def signed_document(self, key: str) -> tuple[str, str]:
         """Intel signs the inner object as compact JSON, with its keys in the order sent."""
         try:
-            outer = load_json(self.body)
+            outer = load_json(self.reply.body)
             document = json.dumps(outer[key], separators=(",", ":"), ensure_ascii=False)
             return document, bytes.fromhex(outer["signature"]).hex()
         except (ValueError, KeyError, TypeError) as error:
@@ -78,44 +82,17 @@ class _Answer:
 
     def hexadecimal(self) -> str:
         try:
-            return bytes.fromhex(self.body.decode()).hex()
+            return bytes.fromhex(self.reply.body.decode()).hex()
         except ValueError as error:
             raise PccsError(f"the PCCS's answer to {self.resource} is not hexadecimal") from error
 
 
-class _Pccs:
-    def __init__(self, url: str, pool: urllib3.PoolManager, timeout: float) -> None:
-        if not url.startswith(("https://", "http://")):
-            raise PccsError(f"the PCCS URL must start with https:// or http://, not {url!r}")
-        self._url = url.rstrip("/").removesuffix(_API_PATH)
-        self._pool = pool
-        self._timeout = timeout
-        self._deadline = time.monotonic() + timeout
-
-    def get(self, resource: str) -> _Answer:
-        url = f"{self._url}{_API_PATH}/{resource}"
-        try:
-            with self._pool.request("GET", url, timeout=self._time_left(), preload_content=False) as response:
-                if response.status != 200:
-                    raise PccsError(
-                        f"the PCCS at {self._url} answered {resource} with HTTP {response.status}"
-                    )
-                body = bytearray()
-                while chunk := response.read1(1 << 16):
-                    body += chunk
-                    self._time_left()
-                    if len(body) > _MAX_ANSWER_BYTES:
-                        raise PccsError(f"the PCCS's answer to {resource} is too large")
-                return _Answer(resource, response.headers, bytes(body))
-        except urllib3.exceptions.NewConnectionError as error:  # urllib3 counts this as a time-out
-            raise PccsError(f"cannot reach the PCCS at {self._url}: {error.__cause__}") from error
-        except (urllib3.exceptions.TimeoutError, TimeoutError) as error:
-            raise PccsError(f"the PCCS at {self._url} did not answer within {self._timeout:g} s") from error
-        except urllib3.exceptions.HTTPError as error:
-            raise PccsError(f"cannot use the PCCS at {self._url}: {error}") from error
-
-    def _time_left(self) -> float:
-        left = self._deadline - time.monotonic()
-        if left <= 0:
-            raise TimeoutError
-        return left
+def _get(http: HttpClient, resource: str, started: float) -> _Answer:
+    base = (http.url.path or "").rstrip("/").removesuffix(_API_PATH)
+    try:
+        reply = http.request("GET", f"{base}{_API_PATH}/{resource}", since=started)
+    except TransportError as error:
+        raise PccsError(f"cannot read {resource} from the PCCS at {http.url}: {error}") from None
+    if reply.status != 200:
+        raise PccsError(f"the PCCS at {http.url} answered {resource} with HTTP {reply.status}")
+    return _Answer(resource, reply)

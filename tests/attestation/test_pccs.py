@@ -80,7 +80,7 @@ def test_the_librarys_own_client_reads_the_same_from_this_mock(pccs, monkeypatch
         (TCB, {0: 302, 1: {"Location": "/elsewhere"}}, "HTTP 302"),
         (TCB, {1: {}}, "no TCB-Info-Issuer-Chain header"),
         (TCB, {2: b"<html>"}, "not a signed tcbInfo"),
-        (TCB, {2: bytes(5 << 20)}, "too large"),
+        (TCB, {2: bytes(5 << 20)}, "over the limit"),
         ("rootcacrl", {2: b"\xff"}, "not hexadecimal"),
     ],
 )
@@ -94,15 +94,15 @@ def test_a_closed_port_and_a_silent_server_are_named():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-        with pytest.raises(PccsError, match=r"cannot reach.*refused"):
+        with pytest.raises(PccsError, match=r"cannot connect.*refused"):
             fetch_collateral(url, QUOTE)
         listener.listen()
-        with pytest.raises(PccsError, match=r"did not answer within 0\.1 s"):
+        with pytest.raises(PccsError, match=r"no reply within 0\.1 s"):
             fetch_collateral(url, QUOTE, timeout=0.1)
 
 
 def test_bad_arguments_are_named(pccs):
-    with pytest.raises(PccsError, match="must start with https://"):
+    with pytest.raises(PccsError, match="must look like https://"):
         fetch_collateral("", QUOTE)
     with pytest.raises(QuoteError, match="truncated"):
         fetch_collateral(pccs.url, b"short")

@@ -6,10 +6,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from pakt_service.server import Server
+from pakt_venues.http import NotSent, TransportError
 
 from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
-from pakt_attestor.hyperliquid.transport import NotSent, TransportError
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault
 from pakt_proto.rpc.client import Endpoint, Remote
@@ -89,7 +89,10 @@ def test_requests_that_never_left_cost_no_weight(server):
     service = asker(server.url + "?token=secret", weight_per_minute=22)
     server.stop()
     for _ in range(20):
-        assert service.fault(market()) == "cannot read Hyperliquid's clearinghouseState: cannot connect"
+        assert (
+            service.fault(market())
+            == "cannot read Hyperliquid's clearinghouseState: cannot connect (Connection refused)"
+        )
 
 
 @contextmanager

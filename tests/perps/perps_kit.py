@@ -7,14 +7,14 @@ from types import SimpleNamespace
 from anyio.from_thread import start_blocking_portal
 from coincurve import PublicKey
 from mcp import Client, StdioServerParameters
+from pakt_venues.http import TransportError
+from pakt_venues.hyperliquid.api import Api
 
 from pakt import drafting
 from pakt.account import Account
 from pakt.connection import Connection
 from pakt.drafting.registry import Registry
 from pakt.perps import HyperliquidVenue, Perps
-from pakt.perps.hyperliquid.api import Api
-from pakt_attestor.hyperliquid.transport import TransportError
 from pakt_proto.receipts import ReceiptOpener
 from pakt_proto.signing import address_of
 from pakt_proto.v1 import common_pb2

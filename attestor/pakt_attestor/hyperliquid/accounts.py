@@ -4,11 +4,13 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
+from pakt_venues.hyperliquid.fields import BadReply
+from pakt_venues.hyperliquid.ids import dex_of
+from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCoin
+
 from pakt_attestor.evidence import unavailable
 from pakt_attestor.hyperliquid import account_replies as replies
 from pakt_attestor.hyperliquid.budget import weight_of
-from pakt_attestor.hyperliquid.fields import BadReply
-from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCoin, dex_of
 from pakt_attestor.hyperliquid.markets import Markets
 from pakt_attestor.hyperliquid.reading import Fact, Gate, Lifetimes, Reading
 from pakt_proto.v1.hyperliquid_pb2 import (

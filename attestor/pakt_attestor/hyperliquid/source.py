@@ -4,13 +4,14 @@ import time
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext
 
+from pakt_venues.hyperliquid.api import Transport
+from pakt_venues.hyperliquid.ids import dex_of
+
 from pakt_attestor.evidence import Answer, Call, Recent
 from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
 from pakt_attestor.hyperliquid.budget import Budget, weight_of
-from pakt_attestor.hyperliquid.listings import dex_of
 from pakt_attestor.hyperliquid.markets import Markets
 from pakt_attestor.hyperliquid.reading import Lifetimes, Link, Reading, Sleep
-from pakt_attestor.hyperliquid.transport import Transport
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Chain

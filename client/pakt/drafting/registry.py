@@ -1,20 +1,20 @@
 """Hyperliquid's live list of perpetuals: from names to asset ids, and back."""
 
 import json
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from pakt_venues.hyperliquid.api import HttpTransport, Transport, read
+from pakt_venues.hyperliquid.fields import BadReply
+from pakt_venues.hyperliquid.ids import dex_of, first_asset, price_tick_e8, why_absent
+from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing
+
 from pakt.drafting.values import Json, asset_ref
-from pakt_attestor.hyperliquid.fields import BadReply
-from pakt_attestor.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing, absent_market, dex_of
-from pakt_attestor.hyperliquid.transport import HttpTransport, Transport, TransportError
 from pakt_enclave.units import MICRO, ceil_div
-from pakt_enclave.venues.hyperliquid.ids import tick_e8
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.faults import invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 
 if TYPE_CHECKING:
@@ -25,7 +25,6 @@ MAX_PAGE = 500
 _KEEP_MS = 60_000
 # Each dex costs 20 of the venue's 1,200 weight a minute, which trading needs too.
 _DEXES_PER_PAGE = 16
-_HIP3_BASE, _ASSETS_PER_DEX = 100_000, 10_000
 
 
 class Perp(NamedTuple):
@@ -75,13 +74,12 @@ class Registry:
         number = dex_of(asset)
         dexes = [dex for dex in self._dexes() if dex.number == number] if number else [MAIN_DEX]
         for dex in dexes:
-            if (listing := self._listing(dex)).has(asset):
+            if asset in (listing := self._listing(dex)).assets:
                 return _perp(listing, dex, asset)
-        absent = absent_market(asset, 0)
-        return Perp(asset, absent.name, "", 0, 0, absent.unsupported)
+        return Perp(asset, f"asset {asset}", "", 0, 0, why_absent(asset))
 
     def main_markets(self) -> list[Perp]:
-        return list(self._perps(MAIN_DEX))
+        return self._perps(MAIN_DEX)
 
     def list_markets(self, query: str = "", *, cursor: int = 0, limit: int = 100) -> Json:
         """Perpetuals whose name holds `query`, by asset id. More may follow until `next_cursor` is null."""
@@ -99,7 +97,7 @@ class Registry:
                         return {"markets": markets, "next_cursor": perp.asset}
                     markets.append(self._describe(perp))
         unread = dexes[_DEXES_PER_PAGE:]
-        return {"markets": markets, "next_cursor": _first_asset(unread[0]) if unread else None}
+        return {"markets": markets, "next_cursor": first_asset(unread[0].number) if unread else None}
 
     def _describe(self, perp: Perp) -> Json:
         return perp._asdict() | {
@@ -109,42 +107,22 @@ class Registry:
         }
 
     def _dexes(self) -> list[Dex]:
-        return self._read({"type": "perpDexs"}, readable_dexes)
+        return self._read({"type": "perpDexs"}, lambda reply: DexList(reply).readable())
 
     def _listing(self, dex: Dex) -> Listing:
         return self._read({"type": "metaAndAssetCtxs", "dex": dex.name}, partial(Listing, dex.number))
 
-    def _perps(self, dex: Dex) -> Iterator[Perp]:
-        listing, asset = self._listing(dex), _first_asset(dex)
-        while listing.has(asset):
-            yield _perp(listing, dex, asset)
-            asset += 1
+    def _perps(self, dex: Dex) -> list[Perp]:
+        listing = self._listing(dex)
+        return [_perp(listing, dex, asset) for asset in listing.assets]
 
     def _read(self, request: Json, parse: Callable[[Any], T]) -> T:
         key, now_ms = json.dumps(request), self._clock()
         kept = self._replies.get(key)
         if kept is None or not 0 <= now_ms - kept[0] < _KEEP_MS:
-            try:
-                kept = self._replies[key] = now_ms, parse(self._transport(request))
-            except (TransportError, BadReply) as error:
-                raise Fault(
-                    Code.UNAVAILABLE, f"cannot read Hyperliquid's {request['type']}: {error}"
-                ) from None
+            kept = self._replies[key] = now_ms, read(self._transport, request, parse)
         value: T = kept[1]
         return value
-
-
-def readable_dexes(reply: Any) -> list[Dex]:
-    """From perpDexs. An odd entry is left out, so that it spoils no other."""
-    listed, dexes = DexList(reply), []
-    for number in range(listed.count):
-        with suppress(BadReply):
-            dexes.append(listed[number])
-    return dexes
-
-
-def _first_asset(dex: Dex) -> int:
-    return _HIP3_BASE + _ASSETS_PER_DEX * dex.number if dex.number else 0
 
 
 def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
@@ -152,9 +130,9 @@ def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
         market = listing.market(asset, dex, 0)
     except BadReply as error:
         return Perp(asset, f"asset {asset}", dex.name, 0, 0, f"has an unusable listing: {error}")
-    leverage = market.tiers[0].max_leverage
+    leverage = market.tiers[0].max_leverage if market.tiers else 0
     mark = market.mark_e8
-    tick = ceil_div(tick_e8(mark, 10 ** (8 - market.size_decimals)) * MICRO, mark) if mark else 0
+    tick = ceil_div(price_tick_e8(mark, market.size_decimals) * MICRO, mark) if mark else 0
     return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported, tick)
 
 

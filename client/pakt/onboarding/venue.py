@@ -5,10 +5,13 @@ from contextlib import closing
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from pakt_venues.http import NotSent, TransportError
+from pakt_venues.hyperliquid.api import Api, Declined, read
+from pakt_venues.hyperliquid.fields import field, parse
+from pakt_venues.hyperliquid.models import AgentRole, ExtraAgent
+
 from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.perps.hyperliquid.api import Api, Declined
 from pakt.profile import Profile
-from pakt_attestor.hyperliquid.transport import NotSent, TransportError
 from pakt_proto.faults import Code, Fault, invalid
 
 T = TypeVar("T")
@@ -46,15 +49,16 @@ class Venue:
             return perps.accepts_builder(builder, tenths_bp)
 
     def agents(self) -> list[Agent]:
-        return self._read("extraAgents", self.user, lambda reply: [_agent(each) for each in reply])
+        return [
+            Agent(each.name.partition(" valid_until ")[0], bytes.fromhex(each.address[2:]), each.valid_until)
+            for each in self._read("extraAgents", self.user, lambda reply: parse(reply, list[ExtraAgent]))
+        ]
 
     def approval(self) -> Agent | None:
         """The owner's approval of the enclave's key."""
         if named := [agent for agent in self.agents() if agent.address == self.key]:
             return named[0]
-        master = self._read(
-            "userRole", self.key, lambda reply: reply["role"] == "agent" and _address(reply["data"]["user"])
-        )
+        master = self._read("userRole", self.key, _master)
         return Agent("", self.key, None) if master == self.user else None
 
     def submit(self, action: dict[str, Any], nonce: int, signature: bytes) -> None:
@@ -73,25 +77,14 @@ class Venue:
                 raise invalid(f"Hyperliquid refused the {action['type']}: {reason}")
         raise _unknown(action, "the reply has no status")
 
-    def _read(self, kind: str, user: bytes, parse: Callable[[Any], T]) -> T:
-        try:
-            with closing(Api(self._url, _TIMEOUT_SECS)) as api:
-                return parse(api.info({"type": kind, "user": f"0x{user.hex()}"}))
-        except TransportError as error:
-            problem = str(error)
-        except (KeyError, TypeError, ValueError, AttributeError):
-            problem = "the reply has another shape"
-        raise Fault(Code.UNAVAILABLE, f"cannot read Hyperliquid's {kind}: {problem}")
+    def _read(self, kind: str, user: bytes, parser: Callable[[Any], T]) -> T:
+        with closing(Api(self._url, _TIMEOUT_SECS)) as api:
+            return read(api.info, {"type": kind, "user": f"0x{user.hex()}"}, parser)
 
 
-def _address(text: str) -> bytes:
-    return bytes.fromhex(text.removeprefix("0x"))
-
-
-def _agent(entry: dict[str, Any]) -> Agent:
-    until = entry["validUntil"]
-    name = entry["name"].partition(" valid_until ")[0]
-    return Agent(name, _address(entry["address"]), None if until is None else int(until))
+def _master(reply: Any) -> bytes | None:
+    is_agent = field(reply, "role", str) == "agent"
+    return bytes.fromhex(field(reply, "data", AgentRole).user[2:]) if is_agent else None
 
 
 def _unknown(action: dict[str, Any], problem: str) -> Fault:

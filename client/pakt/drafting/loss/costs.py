@@ -3,18 +3,18 @@
 from fractions import Fraction
 from typing import NamedTuple
 
+from pakt_venues.hyperliquid.ids import HIP3_ASSETS, dex_of
+
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.guards import collar_band
 from pakt_enclave.constraints.losses import worst_exit_price
 from pakt_enclave.constraints.perpetuals import AllowedSides, BuilderFee
 from pakt_enclave.constraints.protection import ProtectiveOrders
 from pakt_enclave.units import BPS, MICRO
-from pakt_enclave.venues.hyperliquid.ids import dex_of
 
 # The venue's highest taker fee, and the most that a HIP-3 dex may multiply it by.
 _TAKER_FEE = Fraction(45, 100_000)
 _HIP3_FEE_SCALE = 6
-_FIRST_HIP3_ASSET = 110_000
 
 
 class Costs(NamedTuple):
@@ -28,7 +28,7 @@ class Costs(NamedTuple):
 def distinct_assets(policy: Policy) -> list[int]:
     """Each asset with limits of its own, and one of the rest: on a HIP-3 dex if any is, for its fees."""
     scoped = {c.scope.id for c in policy.constraints if c.scope and isinstance(c.scope.id, int)}
-    allowed = policy.assets or range(_FIRST_HIP3_ASSET, _FIRST_HIP3_ASSET + len(scoped) + 1)
+    allowed = policy.assets or HIP3_ASSETS[: len(scoped) + 1]
     rest = [asset for asset in allowed if isinstance(asset, int) and asset not in scoped]
     return [*scoped, *sorted(rest, key=dex_of)[-1:]]
 

@@ -7,6 +7,8 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
+from pakt_venues.hyperliquid.fields import BadReply
+
 from pakt.intents import parse_intent
 from pakt.perps import brackets, repricing
 from pakt.perps.hyperliquid import replies, wire
@@ -14,7 +16,6 @@ from pakt.perps.hyperliquid.wire import Json
 from pakt.perps.records import Execution
 from pakt.perps.ticket import Ticket
 from pakt.results import Result
-from pakt_attestor.hyperliquid.fields import BadReply
 from pakt_enclave.perps.actions import Open
 from pakt_enclave.venues.hyperliquid import parsing
 

@@ -6,9 +6,15 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
 
-from pakt.drafting.registry import MAX_PAGE, Registry, readable_dexes
+from pakt_venues.http import NotSent, TransportError
+from pakt_venues.hyperliquid.api import Api, Declined, read
+from pakt_venues.hyperliquid.fields import BadReply, integer, parse
+from pakt_venues.hyperliquid.ids import price_tick_e8
+from pakt_venues.hyperliquid.listings import DexList
+from pakt_venues.hyperliquid.models import USDC_TOKEN
+
+from pakt.drafting.registry import MAX_PAGE, Registry
 from pakt.perps.hyperliquid import replies, wire
-from pakt.perps.hyperliquid.api import CONNECTIONS, Api, Declined
 from pakt.perps.records import (
     AccountSummary,
     Execution,
@@ -21,10 +27,6 @@ from pakt.perps.records import (
     Trigger,
 )
 from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
-from pakt_attestor.hyperliquid.fields import BadReply, expect, integer
-from pakt_attestor.hyperliquid.listings import USDC_TOKEN
-from pakt_attestor.hyperliquid.transport import NotSent, TransportError
-from pakt_enclave.venues.hyperliquid.ids import tick_e8
 from pakt_enclave.venues.hyperliquid.parsing import MAX_LEGS
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, printable
@@ -32,6 +34,7 @@ from pakt_proto.faults import Code, Fault, printable
 T = TypeVar("T")
 _MODES = {"default": "standard", "disabled": "standard", "unifiedAccount": "unified"}
 _KEEP_DEXES_MS = 60_000
+_READERS = 8
 
 
 class HyperliquidVenue:
@@ -52,7 +55,7 @@ class HyperliquidVenue:
         self._api = Api(api, timeout_secs) if isinstance(api, str) else api
         self._user, self._clock = "0x" + user.hex(), clock
         self.registry = Registry(self._api.info, testnet=testnet, clock=clock)
-        self._readers = ThreadPoolExecutor(CONNECTIONS, "pakt-venue")
+        self._readers = ThreadPoolExecutor(_READERS, "pakt-venue")
         # A market keeps its id and lot, and a dex its collateral, for good.
         self._instruments: dict[str, Instrument] = {}
         self._is_usdc = {"": True}
@@ -90,9 +93,7 @@ class HyperliquidVenue:
         ]
 
     def account(self) -> AccountSummary:
-        abstraction = self._read(
-            "userAbstraction", lambda reply: expect(reply, str, "the mode"), user=self._user
-        )
+        abstraction = self._read("userAbstraction", partial(parse, model=str), user=self._user)
         if abstraction not in _MODES:
             raise Fault(
                 Code.UNSUPPORTED_ACCOUNT_MODE,
@@ -131,15 +132,12 @@ class HyperliquidVenue:
 
     def accepts_builder(self, address: bytes, fee_tenths_bp: int) -> bool:
         approved = self._read(
-            "maxBuilderFee",
-            lambda reply: expect(reply, int, "the fee"),
-            user=self._user,
-            builder="0x" + address.hex(),
+            "maxBuilderFee", partial(parse, model=int), user=self._user, builder="0x" + address.hex()
         )
         return approved >= fee_tenths_bp
 
     def tick(self, price: Decimal, size_decimals: int) -> Decimal:
-        return Decimal(tick_e8(int(price.scaleb(8)), 10 ** (8 - size_decimals))).scaleb(-8).normalize()
+        return Decimal(price_tick_e8(int(price.scaleb(8)), size_decimals)).scaleb(-8).normalize()
 
     def intent(self, action: Action, nonce: int, expires_ms: int) -> dict[str, Any]:
         return wire.intent(wire.action_json(action), nonce, expires_ms)
@@ -187,7 +185,7 @@ class HyperliquidVenue:
     def _states(self) -> dict[str, replies.DexState]:
         now_ms = self._clock()
         if self._dexes is None or now_ms - self._dexes[0] >= _KEEP_DEXES_MS:
-            self._dexes = now_ms, [dex.name for dex in self._read("perpDexs", readable_dexes)]
+            self._dexes = now_ms, [dex.name for dex in self._read("perpDexs", DexList).readable()]
         dexes = self._dexes[1]
         return dict(zip(dexes, self._readers.map(self._state, dexes), strict=True))
 
@@ -213,15 +211,12 @@ class HyperliquidVenue:
 
     def _takes_usdc(self, dex: str) -> bool:
         if dex not in self._is_usdc:
-            token = self._read("meta", lambda reply: integer(reply, "collateralToken", 0), dex=dex)
+            token = self._read("meta", lambda reply: integer(reply, "collateralToken"), dex=dex)
             self._is_usdc[dex] = token == USDC_TOKEN
         return self._is_usdc[dex]
 
-    def _read(self, kind: str, parse: Callable[[Any], T], **fields: Any) -> T:
-        try:
-            return parse(self._api.info({"type": kind, **fields}))
-        except (TransportError, BadReply) as error:
-            raise Fault(Code.UNAVAILABLE, f"cannot read Hyperliquid's {kind}: {error}") from None
+    def _read(self, kind: str, parser: Callable[[Any], T], **fields: Any) -> T:
+        return read(self._api.info, {"type": kind, **fields}, parser)
 
 
 def _dex(market: str) -> str:

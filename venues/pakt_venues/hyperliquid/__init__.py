@@ -1,0 +1,1 @@
+"""Hyperliquid: its API, ids and replies."""
