@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
 
-from pakt_host.recent import Recent
+from pakt_service.caches import Cache
+from pakt_proto.rpc.services import Witness
 from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
@@ -28,11 +29,11 @@ _PAKT_BYTES_PER_UNIT = 128
 
 
 class HostAccess:
-    def __init__(self, service: PaktService, witness: Any, environment: str) -> None:
+    def __init__(self, service: PaktService, witness: Witness, environment: str) -> None:
         self._service, self._witness, self._environment = service, witness, environment
         self._deployment_id = service.deployment_id
         # Owner and label by account id. An id is their hash, so an entry is never stale.
-        self._names: Recent[tuple[bytes, str]] = Recent(_CACHED_NAMES)
+        self._names: Cache[bytes, tuple[bytes, str]] = Cache(_CACHED_NAMES)
 
     def rules(self) -> Rules:
         by_id, by_name = self._by_id, self._by_name
@@ -114,7 +115,7 @@ class HostAccess:
     def _uncovered(self, credential: Credential, ids: Sequence[bytes]) -> set[bytes]:
         """Any host can learn an account's name from its activation, which the witness keeps."""
         doubtful = {each for each in ids if not self._covers(credential, each)}
-        unknown = [each for each in doubtful if len(each) == 32 and each not in self._names]
+        unknown = [each for each in doubtful if len(each) == 32 and not self._names.get(each)]
         if unknown and (credential.owners or credential.label_prefixes):
             for account_id, stored in zip(unknown, self._stored(unknown), strict=True):
                 account = stored.activation.account

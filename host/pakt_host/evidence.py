@@ -1,13 +1,14 @@
 """The host's brief cache of evidence. Queries are opaque here: the enclave writes them for the attestor."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from pakt_service.caller import Tenant
 
 from pakt_host.job import Job
-from pakt_host.recent import Recent
+from pakt_service.caches import Cache
+from pakt_proto.rpc.services import Attestor
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
@@ -27,19 +28,19 @@ class _Entry(NamedTuple):
 
 
 class EvidenceCache:
-    def __init__(self, attestor: Any, clock: Clock) -> None:
+    def __init__(self, attestor: Attestor, clock: Clock) -> None:
         self._attestor = attestor
         self._clock = clock
-        self._entries: Recent[_Entry] = Recent(_CAPACITY)
+        self._entries: Cache[bytes, _Entry] = Cache(_CAPACITY)
         # What each account's recent decisions asked for.
-        self._queries: Recent[frozenset[bytes]] = Recent(_CAPACITY)
+        self._queries: Cache[bytes, frozenset[bytes]] = Cache(_CAPACITY)
         self._serials = count()
 
-    def for_batch(self, jobs: list[Job], now_ms: int) -> dict[bytes, bytes]:
+    def for_batch(self, jobs: Iterable[Job], now_ms: int) -> dict[bytes, bytes]:
         """Signed evidence by query."""
         at_hand = {}
         for job in jobs:
-            queries = self._queries.get(job.account_id, frozenset())
+            queries = self._queries.get(job.account_id) or frozenset()
             lapsed = []
             for query in queries | job.fetched:
                 entry = self._entries.get(query)
@@ -51,44 +52,49 @@ class EvidenceCache:
                 self._queries.put(job.account_id, queries.difference(lapsed))
         return at_hand
 
-    def offer_cached(self, job: Job) -> None:
-        """Meets the needs that another account's evidence already does, and leaves the rest in `job.needs`."""
+    def offer_cached(self, job: Job, needs: Sequence[EvidenceNeed]) -> list[EvidenceNeed]:
+        """Meets the needs that another account's evidence already does, and returns the rest."""
         now_ms, unmet = self._clock(), []
-        for need in job.needs:
+        for need in needs:
             entry = self._entries.get(need.query)
             if need.problem or need.refresh or not entry or entry.reusable_until_ms <= now_ms:
                 unmet.append(need)
-        queries = {need.query for need in job.needs}
-        self._queries.put(job.account_id, self._queries.get(job.account_id, frozenset()) | queries)
+        queries = frozenset(need.query for need in needs)
+        self._queries.put(job.account_id, queries.union(self._queries.get(job.account_id) or ()))
         job.fetched |= queries
-        job.needs = unmet
+        return unmet
 
-    def fetch(self, jobs: list[Job]) -> None:
-        """Asks the attestor for the jobs' needs, and faults each job whose needs it cannot meet."""
-        for tenant in {job.tenant for job in jobs}:
-            self._fetch_for(tenant, [job for job in jobs if job.tenant == tenant])
+    def fetch(self, needs: Mapping[Job, list[EvidenceNeed]]) -> dict[Job, Fault]:
+        """Asks the attestor. Returns the first fault of each job whose needs it cannot meet."""
+        faults: dict[Job, Fault] = {}
+        for tenant in {job.tenant for job in needs}:
+            asked = [(job, need) for job in needs if job.tenant == tenant for need in needs[job]]
+            results = self._fetch_each_once(tenant, [need for _, need in asked])
+            for job, need in asked:
+                result = results[need.SerializeToString()]
+                _note_freshness(job, need, result)
+                if fault := _fault_in(result):
+                    faults.setdefault(job, fault)
+        return faults
 
     def forget(self, job: Job) -> None:
         """The enclave would not take this job's evidence."""
-        for query in self._queries.pop(job.account_id, frozenset()):
-            self._entries.pop(query, None)
+        for query in self._queries.pop(job.account_id) or ():
+            self._entries.pop(query)
 
-    def _fetch_for(self, tenant: Tenant, jobs: list[Job]) -> None:
-        wanted = {need.SerializeToString(): need for job in jobs for need in job.needs}
-        encoded = list(wanted)
-        results: dict[bytes, EvidenceResult] = {}
-        for start in range(0, len(encoded), MAX_LOOKUPS):
-            chunk = encoded[start : start + MAX_LOOKUPS]
-            results.update(zip(chunk, self._fetch(tenant, [wanted[each] for each in chunk]), strict=True))
-        for job in jobs:
-            for need in job.needs:
-                _take(job, need, results[need.SerializeToString()])
+    def _fetch_each_once(self, tenant: Tenant, needs: list[EvidenceNeed]) -> dict[bytes, EvidenceResult]:
+        wanted = {need.SerializeToString(): need for need in needs}
+        distinct = list(wanted.values())
+        results: list[EvidenceResult] = []
+        for start in range(0, len(distinct), MAX_LOOKUPS):
+            results += self._fetch(tenant, distinct[start : start + MAX_LOOKUPS])
+        return dict(zip(wanted, results, strict=True))
 
     def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed]) -> Sequence[EvidenceResult]:
         serial, asked_ms = next(self._serials), self._clock()
         request = GetEvidenceRequest(needs=needs, tenant=tenant.name, tenant_share=tenant.evidence_share)
         try:
-            results: Sequence[EvidenceResult] = self._attestor.GetEvidence(request).results
+            results = self._attestor.GetEvidence(request).results
         except Fault as fault:
             return _all_failed(needs, fault.message)
         if len(results) != len(needs):
@@ -104,10 +110,9 @@ def _all_failed(needs: list[EvidenceNeed], message: str) -> list[EvidenceResult]
     return [EvidenceResult(fault=Fault(Code.EVIDENCE_UNAVAILABLE, message).to_message())] * len(needs)
 
 
-def _take(job: Job, need: EvidenceNeed, result: EvidenceResult) -> None:
-    job.fault = job.fault or _fault_in(result)
+def _note_freshness(job: Job, need: EvidenceNeed, result: EvidenceResult) -> None:
     if result.read_now:
-        job.read_now |= {need.query}
+        job.read_now.add(need.query)
     if need.refresh:
         job.step.refreshed = True
         if need.query not in job.read_now:

@@ -1,34 +1,74 @@
-"""One request on its way through enclave, attestor and witness."""
+"""One request on its way through enclave, attestor and witness, and the states that it passes through.
+
+    Unread -> Ready -> Answered or Inspected
+              Ready -> NeedsEvidence -> Ready
+              Ready or NeedsEvidence -> Doubted -> Ready or Failed
+
+A look-up at the witness may also end a job: Answered from the record, or Failed.
+"""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from pakt_service.caller import current_tenant
-
-from pakt_proto.faults import Fault
+from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+from pakt_service.caller import current_tenant
+
+
+class Snapshot(NamedTuple):
+    """The account as the host last saw it."""
+
+    sealed_state: bytes
+    # Then the witness has not been asked whether it has answered this request before.
+    is_cached: bool
+    activation: Activation | None = None
+
+
+class Unread:
+    """The account's state must come from the witness."""
+
+
+class Ready(NamedTuple):
+    """The enclave is next."""
+
+    snapshot: Snapshot
+    just_fetched: Sequence[EvidenceNeed] = ()
+
+
+class NeedsEvidence(NamedTuple):
+    snapshot: Snapshot
+    needs: Sequence[EvidenceNeed]
+
+
+class Doubted(NamedTuple):
+    """The fault may come from an outdated snapshot, or the witness may hold an answer."""
+
+    snapshot: Snapshot
+    fault: Fault
+
+
+class Answered(NamedTuple):
+    """The witness has stored the decision: just now, or earlier if it is replayed."""
+
+    signed_receipt: bytes
+    replayed: bool
+
+
+class Inspected(NamedTuple):
+    reply: StepResult
+    activation: Activation | None
+
+
+class Failed(NamedTuple):
+    fault: Fault
+
+
+State = Unread | Ready | NeedsEvidence | Doubted | Answered | Inspected | Failed
 
 
 class Job:
-    # It ends with one of these three.
-    answer = b""
-    reply: StepResult | None = None
-    fault: Fault | None = None
-
-    replayed = False
-    needs: Sequence[EvidenceNeed] = ()
-    # Evidence fetched for it, which it may use however briefly others may.
-    fetched: frozenset[bytes] = frozenset()
-    # Those of them that the attestor read from the venue meanwhile, which need no refresh.
-    read_now: frozenset[bytes] = frozenset()
-    # None until read from the cache or the witness.
-    sealed_state: bytes | None = None
-    # The witness has been asked about this request, and knew no answer.
-    looked_up = False
-    activation: Activation | None = None
-    waiting_since = 0.0
-
     def __init__(self, step: Step, request_hash: bytes = b"") -> None:
         """Without a request hash, the step commits nothing."""
         self.step = step
@@ -36,7 +76,15 @@ class Job:
         self.request_hash = request_hash
         # Who pays for its evidence, whichever thread ends up fetching that.
         self.tenant = current_tenant.get()
+        self.state: State = Unread()
+        # Queries fetched for it, whose evidence it may use however briefly others may.
+        self.fetched: set[bytes] = set()
+        # Those of them that the attestor read from the venue meanwhile, which need no refresh.
+        self.read_now: set[bytes] = set()
 
-    @property
-    def finished(self) -> bool:
-        return bool(self.answer) or self.reply is not None or self.fault is not None
+    def meet_fault(self, snapshot: Snapshot, fault: Fault) -> None:
+        """Final if the step commits nothing, or if only its retry can learn what was committed."""
+        if self.request_hash and fault.code != Code.RECOVERY_REQUIRED:
+            self.state = Doubted(snapshot, fault)
+        else:
+            self.state = Failed(fault)

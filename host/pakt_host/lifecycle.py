@@ -7,7 +7,7 @@ from pakt_host.home import Home
 from pakt_host.supervisor import EnclaveProcess
 from pakt_proto import identity
 from pakt_proto.faults import invalid
-from pakt_proto.rpc.client import Remote
+from pakt_proto.rpc.services import Witness
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.deployment_pb2 import WitnessStatus
@@ -19,21 +19,20 @@ from pakt_proto.wire import decode
 FetchCollateral = Callable[[bytes], str]
 
 
-def register(home: Home, witness: Remote) -> OpenedDeployment:
+def register(home: Home, witness: Witness) -> OpenedDeployment:
     """A witness gives no status of a deployment until then. A host also does it when it starts."""
     with home.opened() as (_, opened):
         witness.RegisterDeployment(rpc.RegisterDeploymentRequest(deployment=opened.deployment))
     return opened
 
 
-def signed_status(witness: Remote, deployment_id: bytes, challenge: bytes = b"") -> Signed:
+def signed_status(witness: Witness, deployment_id: bytes, challenge: bytes = b"") -> Signed:
     request = rpc.GetStatusRequest(deployment_id=deployment_id, challenge=challenge)
-    status: Signed = witness.GetStatus(request).status
-    return status
+    return witness.GetStatus(request).status
 
 
 def offer(
-    home: Home, witness: Remote, deployment_id: bytes, simulated_measurement: bytes | None = None
+    home: Home, witness: Witness, deployment_id: bytes, simulated_measurement: bytes | None = None
 ) -> Quoted:
     """Replaces the directory's earlier offer, if it has one."""
     home.require_empty()
@@ -44,14 +43,14 @@ def offer(
     return made.offer
 
 
-def donate(home: Home, witness: Remote, offered: Quoted, fetch: FetchCollateral | None = None) -> Quoted:
+def donate(home: Home, witness: Witness, offered: Quoted, fetch: FetchCollateral | None = None) -> Quoted:
     request = HandoverRequest(donate=_with_collateral(offered, fetch))
     with home.opened() as (enclave, opened):
         return _confirmed(enclave, request, witness, identity.deployment_id(opened.deployment)).handover.grant
 
 
 def accept(
-    home: Home, witness: Remote, grant: Quoted, fetch: FetchCollateral | None = None
+    home: Home, witness: Witness, grant: Quoted, fetch: FetchCollateral | None = None
 ) -> OpenedDeployment:
     home.require_empty()
     launch, sealed_secret = home.load_offer()
@@ -63,7 +62,7 @@ def accept(
     return opened
 
 
-def finish_upgrade(home: Home, witness: Remote) -> list[bytes]:
+def finish_upgrade(home: Home, witness: Witness) -> list[bytes]:
     """Shows the witness that the new code holds the seed. Returns the measurements that it replaced."""
     with home.opened() as (enclave, opened):
         deployment_id = identity.deployment_id(opened.deployment)
@@ -91,7 +90,7 @@ def _with_collateral(peer: Quoted, fetch: FetchCollateral | None) -> Quoted:
 
 
 def _confirmed(
-    enclave: EnclaveProcess, request: HandoverRequest, witness: Remote, deployment_id: bytes
+    enclave: EnclaveProcess, request: HandoverRequest, witness: Witness, deployment_id: bytes
 ) -> EnclaveResponse:
     challenge = enclave.call(EnclaveRequest(handover=request)).handover.challenge
     confirmation = HandoverRequest(confirm=signed_status(witness, deployment_id, challenge))

@@ -3,12 +3,13 @@
 from typing import Any
 
 from pakt_proto.marks import KeptMarks
+from pakt_proto.rpc.services import Witness
 
 
 class MarkedWitness:
     """Stands for the witness: each call shows the latest marks, and keeps those in the reply."""
 
-    def __init__(self, witness: Any, marks: KeptMarks) -> None:
+    def __init__(self, witness: Witness, marks: KeptMarks) -> None:
         self._witness = witness
         self._marks = marks
 

@@ -49,14 +49,15 @@ class Host(NamedTuple):
 def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
     """Serves until the block ends, and then lets calls under way finish."""
     with ExitStack() as stack:
-        attestor = Upstream(services.ATTESTOR, settings.attestors, peer="attestor", timeout_secs=12)
-        stack.callback(attestor.close)
+        attestors = Upstream(services.ATTESTOR, settings.attestors, peer="attestor", timeout_secs=12)
+        stack.callback(attestors.close)
         witnesses = Upstream(services.WITNESS, settings.witnesses, peer="witness", timeout_secs=10)
         stack.callback(witnesses.close)
         home = Home(settings.directory, settings.enclave_build, settings.gramine)
         enclave = stack.enter_context(closing(Supervisor(*home.load())))
         marks = stack.enter_context(closing(KeptMarks(home.marks_file)))
-        witness = MarkedWitness(witnesses, marks)
+        attestor: services.Attestor = attestors
+        witness: services.Witness = MarkedWitness(witnesses, marks)
         deployment = enclave.opened.deployment
         service = PaktService(enclave, deployment, attestor, witness, clock)
         access = HostAccess(service, witness, DeploymentConfig.FromString(deployment.config).environment)

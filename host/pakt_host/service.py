@@ -1,10 +1,10 @@
 """PaktService: each RPC becomes a job for the relay, or a call to the enclave or the witness."""
 
-from collections.abc import Sequence
-from typing import Any
+from typing import TypeVar
 
-from pakt_host.gateway import plan_order
-from pakt_host.job import Job
+from pakt_host.witness_link import WitnessLink
+from pakt_proto.rpc.services import Attestor, Host, Witness
+from pakt_host.job import Answered, Failed, Inspected, Job
 from pakt_host.relay import Relay
 from pakt_host.supervisor import EnclaveLink
 from pakt_proto import identity
@@ -14,8 +14,8 @@ from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
 from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
-from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
-from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.attestor_service_pb2 import AttestorServicePlanGatewayOrderRequest, GetEvidenceRequest
+from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_WALLET, Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
@@ -30,15 +30,17 @@ _ACCOUNT_UNREADABLE = (
     Code.UNSUPPORTED_ACCOUNT_MODE,
     Code.UNSUPPORTED_MARKET_METADATA,
 )
+_End = TypeVar("_End", Answered, Inspected)
 
 
-class PaktService:
+class PaktService(Host):
     def __init__(
-        self, enclave: EnclaveLink, deployment: Deployment, attestor: Any, witness: Any, clock: Clock
+        self, enclave: EnclaveLink, deployment: Deployment, attestor: Attestor, witness: Witness, clock: Clock
     ) -> None:
         self._enclave, self._attestor, self._witness = enclave, attestor, witness
-        self._relay = Relay(enclave, deployment, attestor, witness, clock)
-        self.deployment_id = self._relay.deployment_id
+        self._link = WitnessLink(witness, deployment)
+        self._relay = Relay(enclave, attestor, self._link, clock)
+        self.deployment_id = self._link.deployment_id
         self._environment = DeploymentConfig.FromString(deployment.config).environment
 
     def GetAttestation(self, request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
@@ -48,8 +50,7 @@ class PaktService:
 
     def witness_status(self, challenge: bytes = b"") -> witness_rpc.GetStatusResponse:
         request = witness_rpc.GetStatusRequest(deployment_id=self.deployment_id, challenge=challenge)
-        response: witness_rpc.GetStatusResponse = self._relay.ask_witness(self._witness.GetStatus, request)
-        return response
+        return self._link.ask(self._witness.GetStatus, request)
 
     def CreateAccount(self, request: rpc.CreateAccountRequest) -> rpc.CreateAccountResponse:
         creation = AccountCreation(
@@ -87,8 +88,7 @@ class PaktService:
         request_hash = self._request_hash(account_id, activation)
         job = Job(Step(account_id=account_id, activation=activation), request_hash)
         response = rpc.ActivatePaktResponse()
-        self._decide(job, response.decision)
-        if job.replayed:
+        if self._decide(job, response.decision).replayed:
             # Its old receipt would read as "active", which may no longer be so.
             stored = self._stored(witness_rpc.AccountLookup(account_id=account_id, with_activation=True))
             if not stored.active or self._request_hash(account_id, stored.activation) != request_hash:
@@ -100,24 +100,22 @@ class PaktService:
 
     def DisablePakt(self, request: rpc.DisablePaktRequest) -> rpc.DisablePaktResponse:
         relayed = witness_rpc.DisableAccountRequest(disable=request.disable)
-        response = self._relay.ask_witness(self._witness.DisableAccount, relayed)
+        response = self._link.ask(self._witness.DisableAccount, relayed)
         return rpc.DisablePaktResponse(acknowledgement=response.acknowledgement)
 
     def GetExecutionContext(self, request: rpc.GetExecutionContextRequest) -> rpc.GetExecutionContextResponse:
         selection, account_unavailable = request.selection, ""
         try:
-            job, reply = self._inspect(Step(account_id=request.account_id, context=selection))
+            reply, activation = self._inspect(Step(account_id=request.account_id, context=selection))
         except Fault as fault:
             if selection.marks_only or fault.code not in _ACCOUNT_UNREADABLE:
                 raise
             # Marks are all that an exit needs.
-            selection, account_unavailable = (
-                ContextSelection(assets=selection.assets, marks_only=True),
-                str(fault),
-            )
-            job, reply = self._inspect(Step(account_id=request.account_id, context=selection))
+            selection = ContextSelection(assets=selection.assets, marks_only=True)
+            account_unavailable = str(fault)
+            reply, activation = self._inspect(Step(account_id=request.account_id, context=selection))
         reply.context.account_unavailable = account_unavailable
-        return rpc.GetExecutionContextResponse(context=reply.context, activation=job.activation)
+        return rpc.GetExecutionContextResponse(context=reply.context, activation=activation)
 
     def ProposeExecution(self, request: rpc.ProposeExecutionRequest) -> rpc.ProposeExecutionResponse:
         response = rpc.ProposeExecutionResponse()
@@ -127,18 +125,18 @@ class PaktService:
     def ProposeBatch(self, request: rpc.ProposeBatchRequest) -> rpc.ProposeBatchResponse:
         if len(request.proposals) > MAX_BATCH:
             raise invalid(f"proposals holds {len(request.proposals)} entries, over the limit of {MAX_BATCH}")
-        jobs = self._jobs(request.proposals)
-        self._relay.commit([job for job in jobs if not job.fault])
+        jobs = [self._job_or_failed(proposal) for proposal in request.proposals]
+        self._relay.commit([job for job in jobs if not isinstance(job.state, Failed)])
         response = rpc.ProposeBatchResponse()
         for job in jobs:
-            if job.fault:
-                response.results.add(fault=job.fault.to_message())
+            if isinstance(job.state, Failed):
+                response.results.add(fault=job.state.fault.to_message())
             else:
-                _fill(response.results.add().decision, job.answer)
+                _fill(response.results.add().decision, _ended(job, Answered))
         return response
 
     def CheckExecution(self, request: rpc.CheckExecutionRequest) -> rpc.CheckExecutionResponse:
-        _, reply = self._inspect(Step(account_id=request.proposal.account_id, dry_run=request.proposal))
+        reply, _ = self._inspect(Step(account_id=request.proposal.account_id, dry_run=request.proposal))
         return rpc.CheckExecutionResponse(outcome=reply.dry_run)
 
     def SignDigest(self, request: rpc.SignDigestRequest) -> rpc.SignDigestResponse:
@@ -149,7 +147,16 @@ class PaktService:
         return response
 
     def PlanGatewayOrder(self, request: rpc.PlanGatewayOrderRequest) -> rpc.PlanGatewayOrderResponse:
-        return plan_order(request, self._relay, self._attestor, self._witness)
+        """An order reserves Gateway's liquidity, so only a wallet with an active Pakt gets one."""
+        account_id = require_length(request.account_id, 32, "account_id")
+        stored = self._stored(witness_rpc.AccountLookup(account_id=account_id, with_activation=True))
+        if not stored.active:
+            raise Fault(Code.PAKT_NOT_ACTIVE, "this account has no active Pakt")
+        if stored.activation.account.kind != ACCOUNT_KIND_WALLET:
+            raise invalid("a Gateway order needs a wallet account")
+        wallet = stored.activation.key_address
+        asked = AttestorServicePlanGatewayOrderRequest(wallet=wallet, terms=request.terms)
+        return rpc.PlanGatewayOrderResponse(order=self._attestor.PlanGatewayOrder(asked).order)
 
     def GetReceipt(self, request: rpc.GetReceiptRequest) -> rpc.GetReceiptResponse:
         start = sequence_of(request.receipt_id)
@@ -177,10 +184,7 @@ class PaktService:
         return rpc.RecordCompletionResponse()
 
     def _released(self, sealed_export: bytes) -> Signed:
-        request = witness_rpc.OpenCommitsRequest(
-            deployment_id=self.deployment_id, sealed_commits=sealed_export
-        )
-        statement = self._relay.ask_witness(self._witness.OpenCommits, request).key_statement
+        statement = self._link.open_commits(sealed_export).key_statement
         if not statement:
             raise Fault(
                 Code.UNAVAILABLE,
@@ -192,16 +196,11 @@ class PaktService:
         return identity.activation_request_hash(self.deployment_id, self._environment, account_id, activation)
 
     def _stored(self, lookup: witness_rpc.AccountLookup) -> witness_rpc.StoredAccount:
-        request = witness_rpc.ReadAccountsRequest(deployment_id=self.deployment_id, lookups=[lookup])
-        stored: witness_rpc.StoredAccount = self._relay.ask_witness(
-            self._witness.ReadAccounts, request
-        ).accounts[0]
-        return stored
+        return self._link.read_accounts(lookup).accounts[0]
 
     def _receipts(self, selection: ReceiptSelection) -> ReceiptPage:
         request = witness_rpc.ReadReceiptsRequest(deployment_id=self.deployment_id, selection=selection)
-        page: ReceiptPage = self._witness.ReadReceipts(request).page
-        return page
+        return self._witness.ReadReceipts(request).page
 
     def _job(self, proposal: Proposal) -> Job:
         account_id = require_length(proposal.account_id, 32, "proposal.account_id")
@@ -213,35 +212,37 @@ class PaktService:
         request_hash = identity.request_hash(self.deployment_id, account_id, root, intent)
         return Job(Step(account_id=account_id, proposal=proposal), request_hash)
 
-    def _jobs(self, proposals: Sequence[Proposal]) -> list[Job]:
+    def _job_or_failed(self, proposal: Proposal) -> Job:
         """A malformed proposal faults alone."""
-        jobs = []
-        for proposal in proposals:
-            try:
-                jobs.append(self._job(proposal))
-            except Fault as fault:
-                jobs.append(Job(Step()))
-                jobs[-1].fault = fault
-        return jobs
+        try:
+            return self._job(proposal)
+        except Fault as fault:
+            job = Job(Step())
+            job.state = Failed(fault)
+            return job
 
-    def _decide(self, job: Job, decision: rpc.Decision) -> None:
+    def _decide(self, job: Job, decision: rpc.Decision) -> Answered:
         self._relay.commit([job])
-        if job.fault:
-            raise job.fault
-        _fill(decision, job.answer)
+        answered = _ended(job, Answered)
+        _fill(decision, answered)
+        return answered
 
-    def _inspect(self, step: Step) -> tuple[Job, StepResult]:
+    def _inspect(self, step: Step) -> Inspected:
         require_length(step.account_id, 32, "account_id")
         job = Job(step)
         self._relay.inspect(job)
-        if job.fault:
-            raise job.fault
-        assert job.reply
-        return job, job.reply
+        return _ended(job, Inspected)
 
 
-def _fill(decision: rpc.Decision, answer: bytes) -> None:
-    decision.receipt.ParseFromString(answer)
+def _ended(job: Job, expected: type[_End]) -> _End:
+    if isinstance(job.state, Failed):
+        raise job.state.fault
+    assert isinstance(job.state, expected)
+    return job.state
+
+
+def _fill(decision: rpc.Decision, answered: Answered) -> None:
+    decision.receipt.ParseFromString(answered.signed_receipt)
     encoded = decision.receipt.receipt
     receipt = Receipt.FromString(encoded)
     decision.receipt_id = receipt_id(receipt.sequence, receipt_hash(encoded))

@@ -4,7 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 
-from pakt_host.job import Job
+from pakt_host.job import Failed, Job
 from pakt_proto.faults import Code, Fault
 
 _PATIENCE_SECS = 1.0
@@ -19,11 +19,14 @@ class Turns:
 
     def run(self, jobs: list[Job], work: Callable[[list[Job]], None]) -> None:
         """Calls `work` on rounds of jobs, no two of a round on one account, each account's in order."""
+        waiting_since = 0.0
         while jobs:
             with self._changed:
                 taken, jobs = self._take(jobs)
                 if not taken:
-                    jobs = self._wait(jobs)
+                    self._changed.wait(_PATIENCE_SECS / 4)
+                    waiting_since = waiting_since or time.monotonic()
+                    jobs = list(self._still_patient(jobs, time.monotonic() - waiting_since))
                     continue
             try:
                 work(taken)
@@ -43,23 +46,15 @@ class Turns:
                 taken.append(job)
         return taken, left
 
-    def _wait(self, jobs: list[Job]) -> list[Job]:
-        self._changed.wait(_PATIENCE_SECS / 4)
-        return list(self._still_patient(jobs, time.monotonic()))
-
-    def _still_patient(self, jobs: list[Job], now: float) -> Iterator[Job]:
+    def _still_patient(self, jobs: list[Job], waited_secs: float) -> Iterator[Job]:
         for job in jobs:
-            job.waiting_since = job.waiting_since or now
             holder = self._under_way.get(job.account_id)
-            patience = _RETRY_PATIENCE_SECS if holder == job.request_hash else _PATIENCE_SECS
-            if holder is None or now - job.waiting_since < patience:
+            is_retry = holder == job.request_hash
+            if holder is None or waited_secs < (_RETRY_PATIENCE_SECS if is_retry else _PATIENCE_SECS):
                 yield job
-            elif holder == job.request_hash:
-                job.fault = Fault(
-                    Code.RECOVERY_REQUIRED, "the same request is still under way; retry it unchanged"
-                )
+            elif is_retry:
+                message = "the same request is still under way; retry it unchanged"
+                job.state = Failed(Fault(Code.RECOVERY_REQUIRED, message))
             else:
-                job.fault = Fault(
-                    Code.ACCOUNT_PROOF_IN_PROGRESS,
-                    "another request is under way on this account; this one started nothing",
-                )
+                message = "another request is under way on this account; this one started nothing"
+                job.state = Failed(Fault(Code.ACCOUNT_PROOF_IN_PROGRESS, message))

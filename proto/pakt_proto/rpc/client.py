@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Protocol
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -10,6 +10,7 @@ from google.protobuf.message_factory import GetMessageClass
 
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_FRAME_BYTES
+from pakt_proto.rpc import services
 from pakt_proto.rpc.addresses import is_loopback
 from pakt_proto.rpc.errors import fault_of
 from pakt_proto.wire import decode
@@ -60,7 +61,7 @@ class Endpoint:
 
 
 class Remote:
-    """Has a method for each RPC of the service, under the RPC's name."""
+    """Has a method for each RPC of the service, under the RPC's name. `dial_host` and `dial_witness` type them."""
 
     def __init__(
         self,
@@ -112,3 +113,22 @@ class Remote:
 
     def close(self) -> None:
         self._channel.close()
+
+
+class _Link(Protocol):
+    def require_ready(self) -> None: ...
+    def close(self) -> None: ...
+
+
+class RemoteHost(services.Host, _Link, Protocol): ...
+
+
+class RemoteWitness(services.Witness, _Link, Protocol): ...
+
+
+def dial_host(endpoint: Endpoint, timeout_secs: float) -> RemoteHost:
+    return Remote(services.PAKT, endpoint, peer="host", timeout_secs=timeout_secs)
+
+
+def dial_witness(endpoint: Endpoint, timeout_secs: float) -> RemoteWitness:
+    return Remote(services.WITNESS, endpoint, peer="witness", timeout_secs=timeout_secs)
