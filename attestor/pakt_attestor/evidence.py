@@ -3,14 +3,13 @@
 import itertools
 import logging
 import time
-from collections import OrderedDict
 from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from threading import Lock
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 from coincurve import PrivateKey
 from google.protobuf.message import Message
+from pakt_service.caches import Recent
 from pakt_service.caller import current_tenant
 
 from pakt_proto import domains
@@ -94,27 +93,6 @@ class _SampleSource:
         return self._answer
 
     read = cached
-
-
-class Recent(Generic[K, V]):
-    """Makes a value for each key, and keeps those used last."""
-
-    def __init__(self, capacity: int, make: Callable[[K], V]) -> None:
-        self._capacity = capacity
-        self._make = make
-        self._values: OrderedDict[K, V] = OrderedDict()
-        self._lock = Lock()
-
-    def __getitem__(self, key: K) -> V:
-        with self._lock:
-            value = self._values.get(key)
-            if value is None:
-                value = self._values[key] = self._make(key)
-                if len(self._values) > self._capacity:
-                    self._values.popitem(last=False)
-            else:
-                self._values.move_to_end(key)
-            return value
 
 
 class _Subject:

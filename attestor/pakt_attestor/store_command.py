@@ -6,6 +6,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from pakt_attestor.witness import open_store
+from pakt_attestor.witness.archiving import archive
+from pakt_attestor.witness.store import Store, connect, init_store
+from pakt_attestor.witness.transfer import backup, move, restore
+
 _LOCATION = "a SQLite file or a postgresql:// URL"
 _DAY_MS = 86_400_000
 
@@ -58,8 +63,6 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> Report:
-    from pakt_attestor.witness.store import init_store
-
     with closing(init_store(args.store, args.clock)) as store:
         epoch = store.epoch()
     return {"epoch": epoch}, (
@@ -69,17 +72,12 @@ def _init(args: argparse.Namespace) -> Report:
 
 
 def _backup(args: argparse.Namespace) -> Report:
-    from pakt_attestor.witness.store import Store, connect
-    from pakt_attestor.witness.transfer import backup
-
     with closing(Store(connect(args.store, "read"))) as store:
         epoch = backup(store, args.file)
     return {"backup": str(args.file), "epoch": epoch}, f"Backed up epoch {epoch} to {args.file}."
 
 
 def _restore(args: argparse.Namespace) -> Report:
-    from pakt_attestor.witness.transfer import restore
-
     with closing(restore(args.file, args.store, args.clock)) as store:
         epoch = store.epoch()
     return {"epoch": epoch}, (
@@ -90,16 +88,11 @@ def _restore(args: argparse.Namespace) -> Report:
 
 
 def _move(args: argparse.Namespace) -> Report:
-    from pakt_attestor.witness.transfer import move
-
     epoch = move(args.store, args.destination)
     return {"epoch": epoch}, f"Moved, still in epoch {epoch}. Restart every witness on the new store."
 
 
 def _archive(args: argparse.Namespace) -> Report:
-    from pakt_attestor.witness import open_store
-    from pakt_attestor.witness.archiving import archive
-
     with closing(open_store(args.store, create=False)) as store:
         files = archive(store, args.directory, max(args.clock() - args.older_than_days * _DAY_MS, 0))
     lines = [f"{file.path}: {file.written} receipts written, {file.dropped} dropped" for file in files]

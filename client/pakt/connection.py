@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pakt.account import Account
 from pakt.marks import show_marks
@@ -16,8 +16,8 @@ from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.receipts import ReceiptOpener, receipt_id
-from pakt_proto.rpc import services
-from pakt_proto.rpc.client import Remote
+from pakt_proto.rpc.client import dial_host
+from pakt_proto.rpc.services import Reply, Request
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import SignedReceipt
@@ -32,7 +32,7 @@ class Connection:
     def __init__(self, profile: Profile, clock: Clock = wall_clock_ms) -> None:
         self.profile, self.clock = profile, clock
         self._pins = profile.pins
-        self.host: Any = Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_TIMEOUT_SECS)
+        self.host = dial_host(profile.host_endpoint, timeout_secs=_TIMEOUT_SECS)
         try:
             # First, so that the attestation already has any new epoch.
             show_marks(profile)
@@ -50,7 +50,7 @@ class Connection:
 
         def ask(request: rpc.GetAttestationRequest) -> rpc.GetAttestationResponse:
             nonlocal answered_ms
-            response: rpc.GetAttestationResponse = self.host.GetAttestation(request)
+            response = self.host.GetAttestation(request)
             answered_ms = _steady_ms()
             return response
 
@@ -96,7 +96,7 @@ class Connection:
             for proposal, result in zip(proposals, response.results, strict=True)
         ]
 
-    def call_until_known(self, method: Callable[[Any], Any], request: Any) -> Any:
+    def call_until_known(self, method: Callable[[Request], Reply], request: Request) -> Reply:
         """For calls that commit. Sending one again is safe: it gets the stored answer, if there is one."""
         for pause_secs in (*_PAUSES_SECS, None):
             try:

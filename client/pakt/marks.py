@@ -8,8 +8,7 @@ from pathlib import Path
 from pakt.profile import Profile
 from pakt_proto.faults import Fault
 from pakt_proto.marks import KeptMarks
-from pakt_proto.rpc import services
-from pakt_proto.rpc.client import Remote
+from pakt_proto.rpc.client import dial_host, dial_witness
 from pakt_proto.v1.mark_pb2 import Mark
 from pakt_proto.v1.pakt_service_pb2 import GetAttestationRequest
 from pakt_proto.v1.witness_service_pb2 import GetStatusRequest
@@ -25,9 +24,7 @@ def keep_marks(profile: Profile, marks: Sequence[Mark]) -> None:
     # The host renews its own marks every second. Any call that reaches the witness makes it do so now.
     with (
         suppress(Fault),
-        closing(
-            Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=_HOST_TIMEOUT_SECS)
-        ) as host,
+        closing(dial_host(profile.host_endpoint, timeout_secs=_HOST_TIMEOUT_SECS)) as host,
     ):
         host.GetAttestation(GetAttestationRequest(challenge=os.urandom(32)))
 
@@ -40,9 +37,7 @@ def show_marks(profile: Profile) -> None:
         return
     with (
         suppress(Fault),
-        closing(
-            Remote(services.WITNESS, endpoint, peer="witness", timeout_secs=_WITNESS_TIMEOUT_SECS)
-        ) as witness,
+        closing(dial_witness(endpoint, timeout_secs=_WITNESS_TIMEOUT_SECS)) as witness,
     ):
         # The witness checks marks even before it finds that it does not know the deployment.
         witness.GetStatus(GetStatusRequest(deployment_id=profile.deployment_id or bytes(32), marks=marks))

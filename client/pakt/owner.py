@@ -16,8 +16,7 @@ from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.hpke import SUITE
-from pakt_proto.rpc import services
-from pakt_proto.rpc.client import Remote
+from pakt_proto.rpc.client import dial_host, dial_witness
 from pakt_proto.signing import address_of, open_statement, parse_public_key, sign_digest
 from pakt_proto.typed_data import TypedData
 from pakt_proto.v1 import common_pb2
@@ -150,7 +149,7 @@ def submit_disable(profile: Profile, request: Disable) -> DisableAcknowledgement
         if fault.code not in (Code.UNAVAILABLE, Code.OVERLOADED):
             raise
         try:
-            with closing(Remote(services.PAKT, profile.host_endpoint, peer="host", timeout_secs=15)) as host:
+            with closing(dial_host(profile.host_endpoint, timeout_secs=15)) as host:
                 signed = host.DisablePakt(rpc.DisablePaktRequest(disable=request)).acknowledgement
         except Fault as second:
             raise Fault(second.code, f"not disabled: {fault.message}; {second.message}") from None
@@ -172,13 +171,8 @@ def submit_disable(profile: Profile, request: Disable) -> DisableAcknowledgement
 def _disable_at_witness(profile: Profile, request: Disable) -> common_pb2.Signed:
     if profile.witness_endpoint is None:
         raise Fault(Code.UNAVAILABLE, "the profile has no witness address")
-    with closing(
-        Remote(services.WITNESS, profile.witness_endpoint, peer="witness", timeout_secs=10)
-    ) as witness:
-        signed: common_pb2.Signed = witness.DisableAccount(
-            DisableAccountRequest(disable=request)
-        ).acknowledgement
-        return signed
+    with closing(dial_witness(profile.witness_endpoint, timeout_secs=10)) as witness:
+        return witness.DisableAccount(DisableAccountRequest(disable=request)).acknowledgement
 
 
 def disable(

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
+from pakt_service.caches import Cache
 from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
 
-from pakt_service.caches import Cache
-from pakt_proto.rpc.services import Witness
 from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_BATCH
+from pakt_proto.rpc.services import Witness
 from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
@@ -73,10 +73,8 @@ class HostAccess:
     ) -> Scoped:
         def check(credential: Credential, request: Any) -> None:
             account = account_of(request)
-            account_id, name = (
-                identity.account_id(self._deployment_id, account),
-                (account.owner, account.label),
-            )
+            account_id = identity.account_id(self._deployment_id, account)
+            name = account.owner, account.label
             if not (
                 credential.all_accounts or account_id in credential.accounts or _matches(credential, name)
             ):
@@ -129,8 +127,7 @@ class HostAccess:
     def _stored(self, ids: Sequence[bytes]) -> Sequence[StoredAccount]:
         lookups = [AccountLookup(account_id=each, with_activation=True) for each in ids]
         request = ReadAccountsRequest(deployment_id=self._deployment_id, lookups=lookups)
-        accounts: Sequence[StoredAccount] = self._witness.ReadAccounts(request).accounts
-        return accounts
+        return self._witness.ReadAccounts(request).accounts
 
     def _stops_a_pakt(self, request: rpc.DisablePaktRequest) -> bool:
         """A flood cannot be made of these: each takes an owner's signature, and a Pakt in force."""

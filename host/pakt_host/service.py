@@ -2,16 +2,16 @@
 
 from typing import TypeVar
 
-from pakt_host.witness_link import WitnessLink
-from pakt_proto.rpc.services import Attestor, Host, Witness
 from pakt_host.job import Answered, Failed, Inspected, Job
 from pakt_host.relay import Relay
 from pakt_host.supervisor import EnclaveLink
+from pakt_host.witness_link import WitnessLink
 from pakt_proto import identity
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
 from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
+from pakt_proto.rpc.services import Attestor, Host, Witness
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
 from pakt_proto.v1.attestor_service_pb2 import AttestorServicePlanGatewayOrderRequest, GetEvidenceRequest
@@ -19,7 +19,7 @@ from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_WALLET, Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
 from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatement
-from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step, StepResult
+from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceQuery, Sample
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.v1.receipt_pb2 import Receipt, ReceiptPage, ReceiptSelection

@@ -7,6 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.files import write_secret
+from pakt_service import credentials, tls
 
 # One host's credential carries all its tenants' traffic.
 _HOST_RATE, _UPSTREAM_RATE = 2_000, 100_000
@@ -74,16 +76,11 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> Report:
-    from pakt_service.credentials import editing
-
-    with editing(args.file, create=True) as entries:
+    with credentials.editing(args.file, create=True) as entries:
         return {"credentials": len(entries)}, f"{args.file} holds {len(entries)} credentials."
 
 
 def _issue(args: argparse.Namespace) -> Report:
-    from pakt_proto.files import write_secret
-    from pakt_service import credentials, tls
-
     token = credentials.new_token()
     scope = (
         "services",
@@ -123,9 +120,7 @@ def _issue(args: argparse.Namespace) -> Report:
 
 
 def _list(args: argparse.Namespace) -> Report:
-    from pakt_service.credentials import read_access
-
-    described = [_described(each) for each in read_access(args.file).credentials]
+    described = [_described(each) for each in credentials.read_access(args.file).credentials]
     lines = [
         "  ".join([each["id"], *(f"{key}={json.dumps(value)}" for key, value in each.items() if key != "id")])
         for each in described
@@ -134,9 +129,7 @@ def _list(args: argparse.Namespace) -> Report:
 
 
 def _revoke(args: argparse.Namespace) -> Report:
-    from pakt_service.credentials import editing
-
-    with editing(args.file) as entries:
+    with credentials.editing(args.file) as entries:
         revoked = {each.id for each in entries if each.id == args.id or each.tenant == args.tenant}
         if not revoked:
             raise Fault(Code.NOT_FOUND, f"{args.file} has no such credential: see `pakt access list`")
@@ -144,6 +137,6 @@ def _revoke(args: argparse.Namespace) -> Report:
     return {"revoked": sorted(revoked)}, f"Revoked {', '.join(sorted(revoked))}."
 
 
-def _described(credential: Any) -> dict[str, Any]:
+def _described(credential: credentials.Credential) -> dict[str, Any]:
     fields = credential.model_dump(mode="json", exclude={"sha256"}, exclude_defaults=True)
     return {"id": credential.id} | {key: sorted(v) if isinstance(v, list) else v for key, v in fields.items()}

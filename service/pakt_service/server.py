@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
@@ -20,7 +20,6 @@ from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.rpc.addresses import split
 from pakt_proto.rpc.client import NOT_READY_TRAILER
 from pakt_proto.wire import decode
-from pakt_service.errors import abort
 from pakt_service.listening import Listening
 from pakt_service.readiness import Checks, Readiness
 from pakt_service.rules import Public, Rules
@@ -38,6 +37,23 @@ _GRACE_SECS = 25
 _TEND_INTERVAL_SECS = 0.25
 _WATCH_INTERVAL_SECS = 0.2
 _Health = health_pb2.HealthCheckResponse
+_Status = grpc.StatusCode
+_STATUS = {
+    Code.INVALID_REQUEST: _Status.INVALID_ARGUMENT,
+    Code.INVALID_SIGNATURE: _Status.PERMISSION_DENIED,
+    Code.PERMISSION_DENIED: _Status.PERMISSION_DENIED,
+    Code.UNAUTHENTICATED: _Status.UNAUTHENTICATED,
+    Code.NOT_FOUND: _Status.NOT_FOUND,
+    Code.RECEIPT_ARCHIVED: _Status.ALREADY_EXISTS,
+    Code.ACCOUNT_PROOF_IN_PROGRESS: _Status.ABORTED,
+    Code.STATE_CONFLICT: _Status.ABORTED,
+    Code.EVIDENCE_UNAVAILABLE: _Status.UNAVAILABLE,
+    Code.RECOVERY_REQUIRED: _Status.UNAVAILABLE,
+    Code.CLOCK_SKEW: _Status.UNAVAILABLE,
+    Code.UNAVAILABLE: _Status.UNAVAILABLE,
+    Code.OVERLOADED: _Status.RESOURCE_EXHAUSTED,
+    Code.INTERNAL: _Status.INTERNAL,
+}
 
 
 class Server:
@@ -252,3 +268,11 @@ def _answering(name: str, handle: Callable[[Any, Any], Any], record: Recorder | 
         return abort(context, fault)
 
     return answer
+
+
+def abort(context: grpc.ServicerContext, fault: Fault) -> NoReturn:
+    trailers = [("pakt-fault", fault.code.value), ("pakt-retry", fault.retry)]
+    if fault.retry_after_ms:
+        trailers.append(("pakt-retry-after-ms", str(fault.retry_after_ms)))
+    context.set_trailing_metadata(tuple(trailers))
+    context.abort(_STATUS.get(fault.code, _Status.FAILED_PRECONDITION), str(fault))

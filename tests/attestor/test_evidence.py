@@ -5,8 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from coincurve import PrivateKey
+from pakt_service.caches import Recent
 
-from pakt_attestor.evidence import EvidenceService, Recent
+from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
 from pakt_proto import domains
 from pakt_proto.faults import Fault

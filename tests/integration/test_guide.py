@@ -3,7 +3,7 @@
 import re
 import sys
 
-from pakt_service.errors import abort
+from pakt_service.server import abort
 
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services

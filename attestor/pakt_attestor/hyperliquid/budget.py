@@ -5,7 +5,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
 
-from pakt_attestor.evidence import Payer, Recent
+from pakt_service.caches import Recent
+
+from pakt_attestor.evidence import Payer
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, retry_later
 

@@ -4,10 +4,11 @@ import time
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext
 
+from pakt_service.caches import Recent
 from pakt_venues.hyperliquid.api import Transport
 from pakt_venues.hyperliquid.ids import dex_of
 
-from pakt_attestor.evidence import Answer, Call, Recent
+from pakt_attestor.evidence import Answer, Call
 from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
 from pakt_attestor.hyperliquid.budget import Budget, weight_of
 from pakt_attestor.hyperliquid.markets import Markets

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from contextvars import ContextVar
 from enum import StrEnum
+from importlib.util import find_spec
 from pathlib import Path
 from typing import NamedTuple
 
@@ -167,6 +168,8 @@ def _usable_epoch(sql: Connection) -> int:
 def connect(location: str | Path, access: Access) -> Database:
     location = str(location)
     if location.startswith(("postgresql://", "postgres://")):
+        if not find_spec("psycopg"):
+            raise invalid("a postgresql:// store needs the postgres extra: pip install 'pakt[postgres]'")
         from pakt_attestor.witness.postgres import Postgres
 
         return Postgres(location)

@@ -34,7 +34,9 @@ class Host(Protocol):
 
 class Attestor(Protocol):
     def GetEvidence(self, request: a.GetEvidenceRequest) -> a.GetEvidenceResponse: ...
-    def PlanGatewayOrder(self, request: a.AttestorServicePlanGatewayOrderRequest) -> a.AttestorServicePlanGatewayOrderResponse: ...
+    def PlanGatewayOrder(
+        self, request: a.AttestorServicePlanGatewayOrderRequest
+    ) -> a.AttestorServicePlanGatewayOrderResponse: ...
 
 
 class Witness(Protocol):

@@ -13,7 +13,7 @@ from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:
     from pakt_host.home import Home
-    from pakt_proto.rpc.client import Remote
+    from pakt_proto.rpc.client import RemoteWitness
 
 Actions: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Report = tuple[dict[str, Any], str]
@@ -70,11 +70,10 @@ def add_witness(parser: argparse.ArgumentParser) -> None:
     WITNESS.add_to(parser, required=True)
 
 
-def witness_of(args: argparse.Namespace) -> "closing[Remote]":
-    from pakt_proto.rpc import services
-    from pakt_proto.rpc.client import Remote
+def witness_of(args: argparse.Namespace) -> "closing[RemoteWitness]":
+    from pakt_proto.rpc.client import dial_witness
 
-    return closing(Remote(services.WITNESS, WITNESS.endpoint(args), peer="witness", timeout_secs=30))
+    return closing(dial_witness(WITNESS.endpoint(args), timeout_secs=30))
 
 
 def require_new_file(path: Path) -> None:

@@ -18,7 +18,7 @@ from pakt.cli.deployment.options import (
     require_new_file,
     witness_of,
 )
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:
     from pakt_proto.v1.deployment_pb2 import Upgrade, UpgradeApproval
@@ -96,18 +96,16 @@ def _announce(args: argparse.Namespace) -> Report:
 
 
 def _status(args: argparse.Namespace) -> Report:
+    from pakt_attestation.witness import open_status
     from pakt_host.lifecycle import signed_status
-    from pakt_proto import domains
     from pakt_proto.governance import NOT_STARTED_MS
-    from pakt_proto.signing import open_statement, parse_public_key
-    from pakt_proto.v1.deployment_pb2 import WitnessStatus
+    from pakt_proto.signing import parse_public_key
 
-    key, challenge = parse_public_key(args.witness_key, "--witness-key"), os.urandom(32)
+    parse_public_key(args.witness_key, "--witness-key")
+    challenge = os.urandom(32)
     with witness_of(args) as witness:
         signed = signed_status(witness, args.deployment_id, challenge)
-    status = open_statement(WitnessStatus, key, domains.WITNESS_STATUS, signed)
-    if (status.deployment_id, status.challenge) != (args.deployment_id, challenge):
-        raise Fault(Code.VERIFICATION_FAILED, "the witness's status is replayed, or for another deployment")
+    status = open_status(signed, args.witness_key, args.deployment_id, challenge)
 
     def stage(upgrade: "Upgrade") -> str:
         if upgrade.approval.from_measurement in status.retired_measurements:
