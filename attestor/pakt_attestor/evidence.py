@@ -3,9 +3,9 @@
 import itertools
 import logging
 import time
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, Protocol
 
 from coincurve import PrivateKey
 from google.protobuf.message import Message
@@ -34,8 +34,6 @@ _MIN_SHARE = 1e-9
 _MAX_QUERIES = 20_000
 _MAX_REUSE_MS = 2**32 - 1
 
-K = TypeVar("K", bound=Hashable)
-V = TypeVar("V")
 
 # Orders calls and reads, which a clock that stands still or steps back cannot.
 next_ticket = itertools.count(1).__next__

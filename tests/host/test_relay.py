@@ -32,7 +32,7 @@ class Parties:
 
     def __init__(self):
         self.script, self.batches, self.epoch = [], [], 1
-        self.relay = Relay(self, self, WitnessLink(self, Deployment()), lambda: 0)
+        self.relay = Relay(self, self, WitnessLink(self, Deployment(public_key=bytes(33))), lambda: 0)
 
     def run(self, *script, commits=True):
         self.script = list(script)
