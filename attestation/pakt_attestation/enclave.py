@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from coincurve import PublicKey
 
+from pakt_attestation.witness import open_status
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto import domains, identity
 from pakt_proto.clock import readable_time
@@ -120,10 +121,7 @@ def verify_attestation(
         _fail(f"wrong measurement: the enclave's MRENCLAVE is {quote.mrenclave.hex()}, which is not pinned")
 
     # 3. The witness, answering the same challenge, has not retired that code.
-    witness_key = parse_public_key(pins.witness_key, "witness_key")
-    status = open_statement(WitnessStatus, witness_key, domains.WITNESS_STATUS, response.witness_status)
-    if (status.deployment_id, status.challenge) != (deployment_id, challenge):
-        _fail("the witness's status is replayed, or for another deployment")
+    status = open_status(response.witness_status, pins.witness_key, deployment_id, challenge)
     if quote.mrenclave in status.retired_measurements:
         _fail(f"the measurement {quote.mrenclave.hex()} has been retired by an upgrade")
     takes_tokens = attestation.rules_version > 1

@@ -84,7 +84,7 @@ class Account:
         request = rpc.GetExecutionContextRequest(account_id=self.id, selection=selection)
         for _ in range(_CONTEXT_ATTEMPTS):
             try:
-                response: rpc.GetExecutionContextResponse = self.connection.host.GetExecutionContext(request)
+                response = self.connection.host.GetExecutionContext(request)
             except Fault as fault:
                 if fault.code != Code.PAKT_NOT_ACTIVE or not (head := self.head()).active:
                     raise

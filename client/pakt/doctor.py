@@ -14,14 +14,11 @@ from pakt.onboarding.venue_steps import DAY_MS, builder_command, fee_rate
 from pakt.perps.records import Instrument
 from pakt.profile import Profile
 from pakt_attestation.attestor import attestor_keys_of
-from pakt_proto import domains
+from pakt_attestation.witness import open_status
 from pakt_proto.clock import Clock, readable_time
 from pakt_proto.faults import Fault
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
-from pakt_proto.rpc import services
-from pakt_proto.rpc.client import Remote
-from pakt_proto.signing import open_statement, parse_public_key
-from pakt_proto.v1.deployment_pb2 import WitnessStatus
+from pakt_proto.rpc.client import dial_host, dial_witness
 from pakt_proto.v1.witness_service_pb2 import GetStatusRequest
 
 Status = Literal["ok", "warning", "failed", "skipped"]
@@ -96,9 +93,7 @@ class _Examination:
         return "ok", f"{kind} runs the pinned code, MRENCLAVE {enclave.quote.mrenclave.hex()}."
 
     def host(self) -> Finding:
-        with closing(
-            Remote(services.PAKT, self._profile.host_endpoint, peer="host", timeout_secs=10)
-        ) as host:
+        with closing(dial_host(self._profile.host_endpoint, timeout_secs=10)) as host:
             host.require_ready()
         return "ok", "It is ready, and so are its enclave, attestor and witness."
 
@@ -110,16 +105,11 @@ class _Examination:
         if not deployment_id:
             return "skipped", "The deployment is not known."
         request = GetStatusRequest(deployment_id=deployment_id, challenge=os.urandom(32))
-        with closing(
-            Remote(services.WITNESS, profile.witness_endpoint, peer="witness", timeout_secs=10)
-        ) as witness:
+        with closing(dial_witness(profile.witness_endpoint, timeout_secs=10)) as witness:
             witness.require_ready()
             before_ms = self._clock()
             signed = witness.GetStatus(request).status
-        key = parse_public_key(profile.witness_key, "witness_key")
-        status = open_statement(WitnessStatus, key, domains.WITNESS_STATUS, signed)
-        if (status.deployment_id, status.challenge) != (deployment_id, request.challenge):
-            return "failed", "The witness's status is replayed, or for another deployment."
+        status = open_status(signed, profile.witness_key, deployment_id, request.challenge)
         self._times_ms = status.time_ms, before_ms, self._clock()
         if profile.owner and not profile.deployment_id:
             return "failed", f"A disable needs the profile's deployment_id: add {deployment_id.hex()}."
