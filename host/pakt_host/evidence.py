@@ -43,6 +43,8 @@ class EvidenceCache:
             queries = self._queries.get(job.account_id) or frozenset()
             lapsed = []
             for query in queries | job.fetched:
+                if query in at_hand:
+                    continue
                 entry = self._entries.get(query)
                 if entry and (entry.reusable_until_ms > now_ms or query in job.fetched):
                     at_hand[query] = entry.signed

@@ -67,6 +67,7 @@ class Failed(NamedTuple):
 
 
 State = Unread | Ready | NeedsEvidence | Doubted | Answered | Inspected | Failed
+ENDS = (Answered, Inspected, Failed)
 
 
 class Job:

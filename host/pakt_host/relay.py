@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from pakt_host.batcher import Batcher
 from pakt_host.evidence import EvidenceCache
-from pakt_host.job import Doubted, Failed, Inspected, Job, NeedsEvidence, Ready, Snapshot, State, Unread
+from pakt_host.job import ENDS, Doubted, Failed, Inspected, Job, NeedsEvidence, Ready, Snapshot, State
 from pakt_host.supervisor import EnclaveLink
 from pakt_host.turns import Turns
 from pakt_host.witness_link import WitnessLink
@@ -40,30 +40,28 @@ class Relay:
 
     def inspect(self, job: Job) -> None:
         """Leaves it Inspected or Failed. It commits nothing, and so needs no turn."""
+        self._witness.look_up([job])
         self._finish([job])
 
     def _take_turn(self, jobs: list[Job]) -> None:
-        for job in jobs:
-            job.state = self._witness.recall(job)
+        self._witness.recall(jobs)
         self._finish(jobs)
 
     def _finish(self, jobs: list[Job]) -> None:
-        self._witness.look_up(list(_that_are(Unread, jobs)))
         for _ in range(_MAX_ROUNDS):
-            jobs = list(_that_are(Ready, jobs))
+            if ready := [job for job in jobs if isinstance(job.state, Ready)]:
+                self._batcher.run(ready)
+            jobs = [job for job in ready if not isinstance(job.state, ENDS)]
             if not jobs:
                 return
-            self._batcher.run(jobs)
-            if needy := _that_are(NeedsEvidence, jobs):
-                self._gather_evidence(needy)
-            if doubted := _that_are(Doubted, jobs):
-                self._reconsider(doubted)
-        for job, ready in _that_are(Ready, jobs).items():
-            job.state = Failed(_out_of_rounds(ready))
+            self._gather_evidence(_that_are(NeedsEvidence, jobs))
+            self._reconsider(_that_are(Doubted, jobs))
+        for job, state in _that_are(Ready, jobs).items():
+            job.state = Failed(_out_of_rounds(state))
 
     def _decide(self, jobs: list[Job]) -> None:
         """Ready jobs go once through the enclave, and through the witness with whatever it committed."""
-        snapshots = {job: ready.snapshot for job, ready in _that_are(Ready, jobs).items()}
+        snapshots = {job: job.state.snapshot for job in jobs if isinstance(job.state, Ready)}
         request = self._batch(snapshots)
         if len(jobs) > 1 and request.ByteSize() > _MAX_SHARED_BYTES:
             self._decide(jobs[: len(jobs) // 2])

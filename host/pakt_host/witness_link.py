@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from pakt_service.caches import Cache
 
-from pakt_host.job import Answered, Failed, Job, Ready, Snapshot, Unread
+from pakt_host.job import Answered, Failed, Job, Ready, Snapshot
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc.services import Reply, Request, Witness
@@ -44,10 +44,15 @@ class WitnessLink:
         request = rpc.OpenCommitsRequest(deployment_id=self.deployment_id, sealed_commits=sealed_commits)
         return self.ask(self._witness.OpenCommits, request)
 
-    def recall(self, job: Job) -> Ready | Unread:
-        """A job that commits may start from the cache, because the witness refuses an outdated commit."""
-        sealed_state = self._states.get(job.account_id)
-        return Ready(Snapshot(sealed_state, is_cached=True)) if sealed_state else Unread()
+    def recall(self, jobs: list[Job]) -> None:
+        """Jobs that commit may start from the cache, because the witness refuses an outdated commit."""
+        unknown = []
+        for job in jobs:
+            if sealed_state := self._states.get(job.account_id):
+                job.state = Ready(Snapshot(sealed_state, is_cached=True))
+            else:
+                unknown.append(job)
+        self.look_up(unknown)
 
     def look_up(self, jobs: list[Job]) -> None:
         """Makes each job Ready with its account's latest state, unless the witness's record ends it."""
