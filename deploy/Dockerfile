@@ -6,6 +6,7 @@ RUN apt-get update && apt-get install --yes --no-install-recommends curl make py
 
 WORKDIR /opt/pakt
 COPY . .
+# The lock file includes the `postgres` extra, which compose.yaml's store needs.
 RUN make install
 
 ENV PAKT_CONFIG=/etc/pakt/pakt.toml

@@ -12,13 +12,12 @@ STUBS = Path(__file__).parent / "pakt_proto" / "v1"
 
 def generate() -> dict[str, str]:
     files = sorted(str(path.relative_to(SCHEMA)) for path in SCHEMA.rglob("*.proto"))
-    services = [name for name in files if name.endswith("_service.proto")]
     plugins = {**os.environ, "PATH": str(Path(sys.executable).parent)}
     with tempfile.TemporaryDirectory() as out:
-        for names, outputs in ((files, ["python", "mypy"]), (services, ["grpc_python", "mypy_grpc"])):
-            flags = [f"--{output}_out={'quiet:' * output.startswith('mypy')}{out}" for output in outputs]
-            protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{SCHEMA}", *flags, *names]
-            subprocess.run(protoc, check=True, env=plugins)
+        protoc = [sys.executable, "-m", "grpc_tools.protoc", f"-I{SCHEMA}"]
+        subprocess.run(
+            [*protoc, f"--python_out={out}", f"--mypy_out=quiet:{out}", *files], check=True, env=plugins
+        )
         # The wire package is pakt.v1, but in Python `pakt` is the SDK.
         return {
             path.name: path.read_text()

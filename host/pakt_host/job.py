@@ -8,7 +8,7 @@ A look-up at the witness may also end a job: Answered from the record, or Failed
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from pakt_service.caller import current_tenant
 
@@ -18,7 +18,8 @@ from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
 
-class Snapshot(NamedTuple):
+@dataclass(slots=True)
+class Snapshot:
     """The account as the host last saw it."""
 
     sealed_state: bytes
@@ -31,38 +32,44 @@ class Unread:
     """The account's state must come from the witness."""
 
 
-class Ready(NamedTuple):
+@dataclass(slots=True)
+class Ready:
     """The enclave is next."""
 
     snapshot: Snapshot
     just_fetched: Sequence[EvidenceNeed] = ()
 
 
-class NeedsEvidence(NamedTuple):
+@dataclass(slots=True)
+class NeedsEvidence:
     snapshot: Snapshot
     needs: Sequence[EvidenceNeed]
 
 
-class Doubted(NamedTuple):
+@dataclass(slots=True)
+class Doubted:
     """The fault may come from an outdated snapshot, or the witness may hold an answer."""
 
     snapshot: Snapshot
     fault: Fault
 
 
-class Answered(NamedTuple):
+@dataclass(slots=True)
+class Answered:
     """The witness has stored the decision: just now, or earlier if it is replayed."""
 
     signed_receipt: bytes
     replayed: bool
 
 
-class Inspected(NamedTuple):
+@dataclass(slots=True)
+class Inspected:
     reply: StepResult
     activation: Activation | None
 
 
-class Failed(NamedTuple):
+@dataclass(slots=True)
+class Failed:
     fault: Fault
 
 

@@ -127,7 +127,7 @@ class Relay:
         epoch = self._witness.epoch
         self._witness.look_up(list(doubted))
         for job, ready in _that_are(Ready, doubted).items():
-            snapshot, fault = doubted[job]
+            snapshot, fault = doubted[job].snapshot, doubted[job].fault
             was_latest = snapshot.sealed_state == ready.snapshot.sealed_state and epoch == self._witness.epoch
             if was_latest and fault.code != Code.STATE_CONFLICT:
                 job.state = Failed(fault)

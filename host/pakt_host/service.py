@@ -106,16 +106,18 @@ class PaktService(Host):
     def GetExecutionContext(self, request: rpc.GetExecutionContextRequest) -> rpc.GetExecutionContextResponse:
         selection, account_unavailable = request.selection, ""
         try:
-            reply, activation = self._inspect(Step(account_id=request.account_id, context=selection))
+            inspected = self._inspect(Step(account_id=request.account_id, context=selection))
         except Fault as fault:
             if selection.marks_only or fault.code not in _ACCOUNT_UNREADABLE:
                 raise
             # Marks are all that an exit needs.
             selection = ContextSelection(assets=selection.assets, marks_only=True)
             account_unavailable = str(fault)
-            reply, activation = self._inspect(Step(account_id=request.account_id, context=selection))
-        reply.context.account_unavailable = account_unavailable
-        return rpc.GetExecutionContextResponse(context=reply.context, activation=activation)
+            inspected = self._inspect(Step(account_id=request.account_id, context=selection))
+        inspected.reply.context.account_unavailable = account_unavailable
+        return rpc.GetExecutionContextResponse(
+            context=inspected.reply.context, activation=inspected.activation
+        )
 
     def ProposeExecution(self, request: rpc.ProposeExecutionRequest) -> rpc.ProposeExecutionResponse:
         response = rpc.ProposeExecutionResponse()
@@ -136,8 +138,8 @@ class PaktService(Host):
         return response
 
     def CheckExecution(self, request: rpc.CheckExecutionRequest) -> rpc.CheckExecutionResponse:
-        reply, _ = self._inspect(Step(account_id=request.proposal.account_id, dry_run=request.proposal))
-        return rpc.CheckExecutionResponse(outcome=reply.dry_run)
+        inspected = self._inspect(Step(account_id=request.proposal.account_id, dry_run=request.proposal))
+        return rpc.CheckExecutionResponse(outcome=inspected.reply.dry_run)
 
     def SignDigest(self, request: rpc.SignDigestRequest) -> rpc.SignDigestResponse:
         require_length(decode(Intent, request.proposal.intent).digest, 32, "intent.digest")

@@ -13,7 +13,7 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 
 from pakt import Fault
 from pakt_proto.limits import MAX_FRAME_BYTES
-from pakt_proto.v1 import pakt_service_pb2, pakt_service_pb2_grpc
+from pakt_proto.v1 import pakt_service_pb2
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
 from pakt_proto.wire import read_frame, write_frame
 from tests.kit import run_pakt
@@ -37,10 +37,10 @@ def test_health_and_reflection(sandbox):
         assert "SignDigest" in [method.name for method in service.method]
 
 
-def test_a_fault_reaches_generated_stubs_with_its_code_and_advice(sandbox):
+def test_a_fault_reaches_a_plain_grpc_client_with_its_code_and_advice(sandbox):
     with grpc.insecure_channel(sandbox.host.address) as channel, pytest.raises(grpc.RpcError) as raised:
         request = pakt_service_pb2.GetExecutionContextRequest(account_id=bytes(32))
-        pakt_service_pb2_grpc.PaktServiceStub(channel).GetExecutionContext(request)
+        channel.unary_unary("/pakt.v1.PaktService/GetExecutionContext")(request.SerializeToString())
     assert raised.value.code() == grpc.StatusCode.FAILED_PRECONDITION
     assert raised.value.details().startswith("pakt_not_active: ")
     assert dict(raised.value.trailing_metadata()) == {"pakt-fault": "pakt_not_active", "pakt-retry": "fix"}

@@ -1,5 +1,7 @@
 """`pakt store` under a live deployment: move, archive, back up and restore."""
 
+import sys
+
 import pytest
 
 from pakt import Fault
@@ -62,3 +64,12 @@ def test_a_store_through_its_life(sandbox, tmp_path):
     assert code_of(trader.propose, intent) == "receipt_archived"
     signed(ask(trader, BUY))
     assert errors_logged(sandbox.attestor) == [], "a move or a restore was taken for a rollback"
+
+
+def test_a_postgresql_store_without_its_extra_names_the_extra(tmp_path):
+    without = "import sys; sys.modules['psycopg'] = None; from pakt.cli import main; main()"
+    store = "postgresql://pakt:secret@127.0.0.1:1/witness"
+    done = run_pakt("store", "backup", store, tmp_path / "backup", command=(sys.executable, "-c", without))
+    assert done.returncode == 2
+    assert "pip install 'pakt[postgres]'" in done.stderr
+    assert "secret" not in done.stderr
