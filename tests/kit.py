@@ -3,11 +3,17 @@
 import json
 import subprocess
 import sys
+from io import StringIO
 from pathlib import Path
+from tempfile import TemporaryFile
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
 from pakt import drafting
+from pakt.cli import main
+from pakt_proto.clock import wall_clock_ms
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason=f"the recordings are not at {SHARED}")
@@ -52,3 +58,20 @@ def run_pakt(*arguments, stdin=None, command=(sys.executable, "-m", "pakt")):
     assert "Traceback" not in done.stderr
     done.json = json.loads(done.stdout) if "--json" in arguments else None
     return done
+
+
+def call_pakt(*arguments, stdin=None, clock=wall_clock_ms):
+    """As `run_pakt`, without the cost of a process."""
+    argv, out, err = ["pakt", *map(str, arguments)], StringIO(), StringIO()
+    with TemporaryFile("w+", encoding="utf-8") as typed:
+        typed.write(stdin or "")
+        typed.seek(0)
+        with (
+            patch.multiple(sys, argv=argv, stdin=typed, stdout=out, stderr=err),
+            pytest.raises(SystemExit) as ended,
+        ):
+            main(clock)
+    printed = json.loads(out.getvalue()) if "--json" in arguments else None
+    return SimpleNamespace(
+        returncode=ended.value.code, stdout=out.getvalue(), stderr=err.getvalue(), json=printed
+    )

@@ -17,7 +17,7 @@ from pakt_proto.v1.deployment_pb2 import DeploymentConfig, UpgradeApproval
 from pakt_proto.v1.pakt_service_pb2 import GetAttestationRequest
 from pakt_proto.v1.witness_service_pb2 import AnnounceUpgradeRequest
 from tests.attestation.receipts_kit import MEASUREMENT, Rig
-from tests.kit import SHARED, needs_shared, run_pakt
+from tests.kit import SHARED, call_pakt, needs_shared
 
 SGX = SHARED / "data" / "sgx"
 EXPECTED = json.loads((SGX / "expected.json").read_bytes()) if SGX.is_dir() else []
@@ -30,7 +30,7 @@ PRODUCTION = {"environment": "sgx", "simulated_root": None, "owner_key": None, "
 def verify_file(entry, *more):
     """A later option replaces an earlier one."""
     files = ("--quote", SGX / entry["quote"], "--collateral", SGX / entry["collateral"])
-    return run_pakt(
+    return call_pakt(
         "attest", "verify", *files, "--mrenclave", entry["mrenclave"], "--at", entry["now"], *more
     )
 
@@ -90,7 +90,7 @@ def test_each_fault_of_a_quote_has_its_own_message(good, tmp_path):
 
 
 def test_incomplete_arguments_are_bad_input():
-    done = run_pakt("attest", "verify", "--mrenclave", "00" * 32)
+    done = call_pakt("attest", "verify", "--mrenclave", "00" * 32)
     assert done.returncode == 2 and "needs --quote and --collateral" in done.stderr
 
 
@@ -108,7 +108,7 @@ def rig(running):
 
 
 def verify_host(rig, profile, *more):
-    return run_pakt("--profile", rig.save(profile), "attest", "verify", *more)
+    return call_pakt("--profile", rig.save(profile), "attest", "verify", *more)
 
 
 def assert_refused(rig, cause, **changes):

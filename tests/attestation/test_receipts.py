@@ -23,7 +23,7 @@ from pakt_proto.v1.pakt_service_pb2 import ListReceiptsResponse
 from pakt_proto.v1.receipt_pb2 import SIGNED_NOT_SUBMITTED, Receipt, ReceiptInputs, SignedReceipt
 from pakt_simulator.trader import leg
 from tests.attestation.receipts_kit import Rig
-from tests.kit import BTC, ETH, balanced, run_pakt
+from tests.kit import BTC, ETH, balanced, call_pakt, run_pakt
 
 
 @pytest.fixture
@@ -64,7 +64,7 @@ def failure(trader, lines):
 
 
 def command(rig, profile, *arguments, stdin=None):
-    return run_pakt("--profile", rig.save(profile), "receipts", *arguments, stdin=stdin)
+    return call_pakt("--profile", rig.save(profile), "receipts", *arguments, stdin=stdin)
 
 
 def write(rig, name, lines):

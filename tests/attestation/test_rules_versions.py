@@ -17,7 +17,7 @@ from pakt_proto.faults import Fault
 from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, Receipt, ReceiptInputs
-from tests.kit import run_pakt
+from tests.kit import call_pakt
 
 V1 = Path(__file__).parents[1] / "stored" / "v1"
 
@@ -65,8 +65,8 @@ def test_the_command_counts_what_it_could_not_recompute_and_names_the_release(tm
     count = verify_lines(lines, profile.pins).not_recomputed["0.1.0"]
     profile.save(tmp_path / "profile.json")
     command = ("--profile", tmp_path / "profile.json", "receipts", "verify", V1 / "perps.receipts.jsonl")
-    assert f"{count} of the verdicts were made by older rules" in run_pakt(*command).stdout
-    [account] = json.loads(run_pakt(*command, "--json").stdout)["accounts"]
+    assert f"{count} of the verdicts were made by older rules" in call_pakt(*command).stdout
+    [account] = json.loads(call_pakt(*command, "--json").stdout)["accounts"]
     assert count and account["not_recomputed"] == {"0.1.0": count}
 
 

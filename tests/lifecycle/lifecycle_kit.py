@@ -14,7 +14,7 @@ from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_proto.rpc import services
 from pakt_proto.v1.pakt_service_pb2 import CreateAccountRequest
 from pakt_simulator.trader import leg
-from tests.kit import BTC, run_pakt
+from tests.kit import BTC, call_pakt
 from tests.operations.operations_kit import eventually
 
 DELAY_SECS = 600
@@ -23,13 +23,13 @@ GOVERNANCE = Governance(keys=[each.address for each in GOVERNORS], threshold=2, 
 
 
 def deployment(*arguments):
-    done = run_pakt("deployment", *arguments, "--json")
+    done = call_pakt("deployment", *arguments, "--json")
     assert done.returncode == 0, done.stdout
     return done.json
 
 
 def refused(status, *arguments):
-    done = run_pakt("deployment", *arguments, "--json")
+    done = call_pakt("deployment", *arguments, "--json")
     assert done.returncode == status, done.stdout
     return done.json["error"]["message"]
 

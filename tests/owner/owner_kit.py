@@ -4,18 +4,12 @@ import json
 import re
 import socket
 import subprocess
-import sys
 from contextlib import contextmanager
-from io import BytesIO, StringIO, TextIOWrapper
-from types import SimpleNamespace
-from unittest.mock import patch
 
-import pytest
 from eth_account import Account
 
-from pakt.cli import main
 from pakt_simulator.trader import leg
-from tests.kit import BTC
+from tests.kit import BTC, call_pakt
 
 PASSPHRASE = "correct horse battery"
 BUILDER = "0x" + "b1" * 20
@@ -23,18 +17,7 @@ WITH_BUILDER = {"kind": "builder_fee", "address": BUILDER, "max_fee_tenths_bp": 
 
 
 def pakt(sandbox, profile, *arguments, stdin=None):
-    """The command, without the cost of a process."""
-    argv, out, err = ["pakt", "--profile", str(profile), *map(str, arguments)], StringIO(), StringIO()
-    typed = TextIOWrapper(BytesIO((stdin or "").encode()))
-    with (
-        patch.multiple(sys, argv=argv, stdin=typed, stdout=out, stderr=err),
-        pytest.raises(SystemExit) as ended,
-    ):
-        main(sandbox.clock)
-    printed = json.loads(out.getvalue()) if "--json" in arguments else None
-    return SimpleNamespace(
-        returncode=ended.value.code, stdout=out.getvalue(), stderr=err.getvalue(), json=printed
-    )
+    return call_pakt("--profile", profile, *arguments, stdin=stdin, clock=sandbox.clock)
 
 
 def saved(profile, directory, **changes):

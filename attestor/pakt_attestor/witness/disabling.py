@@ -1,12 +1,10 @@
 """The owner's kill switch."""
 
-from datetime import UTC, datetime, timedelta
-
 from pakt_attestor.witness import events
 from pakt_attestor.witness.accounts import Account, lock_account
 from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.store import MAX_INTEGER, Scope
-from pakt_proto.clock import Clock
+from pakt_proto.clock import Clock, iso_time
 from pakt_proto.limits import NEVER
 from pakt_proto.v1.consent_pb2 import Disable, DisableAcknowledgement
 
@@ -14,7 +12,6 @@ from pakt_proto.v1.consent_pb2 import Disable, DisableAcknowledgement
 _MAX_LEAD_MS = 60_000
 # Each activation makes room for at least one more. A disable beyond that works, but is not remembered.
 _SPARE_DISABLES = 16
-_UNIX_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 def disable(
@@ -74,7 +71,7 @@ def _effect(account: Account, epoch: int) -> str:
         )
     if account.activation_ms:
         # The account may be on release 0.1.0's enclave, where only dates count.
-        return f"Disabled: every activation signed up to {_utc(account.void_through_ms)} is void."
+        return f"Disabled: every activation signed up to {iso_time(account.void_through_ms)} is void."
     return "Disabled: every activation signed before this disable is void."
 
 
@@ -84,11 +81,6 @@ def _released(live_until_ms: int, now: int) -> str:
         return f"{rule}, and Ethereum ones never expire: each stays valid until its nonce is used."
     if not live_until_ms:
         return f"{rule}; the witness has none on record."
-    return f"{rule}; the last {'expires' if live_until_ms >= now else 'expired'} at {_utc(live_until_ms)}."
-
-
-def _utc(time_ms: int) -> str:
-    try:
-        return (_UNIX_EPOCH + timedelta(milliseconds=time_ms)).isoformat(timespec="milliseconds")[:-6] + "Z"
-    except OverflowError:
-        return f"{time_ms} ms"
+    return (
+        f"{rule}; the last {'expires' if live_until_ms >= now else 'expired'} at {iso_time(live_until_ms)}."
+    )

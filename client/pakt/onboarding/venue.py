@@ -11,7 +11,7 @@ from pakt_venues.hyperliquid.fields import field, parse
 from pakt_venues.hyperliquid.models import AgentRole, ExtraAgent
 
 from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.profile import Profile
+from pakt.profile import Profile, funds_address
 from pakt_proto.faults import Code, Fault, invalid
 
 T = TypeVar("T")
@@ -34,8 +34,7 @@ class Venue:
             raise invalid("the profile has no key_address: run `pakt onboard`")
         self._url, self.is_mainnet = profile.hyperliquid_url, profile.network == "mainnet"
         self.key = profile.key_address
-        # The address that holds the funds.
-        self.user = self.key if profile.kind == "wallet" else profile.account.owner
+        self.user = funds_address(profile.account, self.key)
 
     def perps(self) -> HyperliquidVenue:
         return HyperliquidVenue(self._url, self.user, testnet=not self.is_mainnet)
