@@ -1,14 +1,13 @@
 """What an agent does with one account."""
 
-from __future__ import annotations
-
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from coincurve import PrivateKey
 
+from pakt.link import Link
 from pakt.profile import funds_address
 from pakt.results import Result
 from pakt_proto import domains, identity, typed_data
@@ -29,9 +28,6 @@ from pakt_proto.v1.receipt_pb2 import (
     SignedReceipt,
 )
 from pakt_proto.wire import decode
-
-if TYPE_CHECKING:
-    from pakt.connection import Connection
 
 # A reservation lasts as long as its signature, so a short life frees headroom sooner.
 DEFAULT_LIFETIME_MS = 15_000
@@ -55,7 +51,7 @@ class Entry(NamedTuple):
 class Account:
     """Get one from `Connection.account`. An intent is a dict, as in `pakt propose`, or an Intent message."""
 
-    def __init__(self, connection: Connection, name: common_pb2.Account, proposer_key: bytes | None) -> None:
+    def __init__(self, connection: Link, name: common_pb2.Account, proposer_key: bytes | None) -> None:
         self.connection, self.name = connection, name
         self.id = identity.account_id(connection.deployment_id, name)
         try:

@@ -3,7 +3,7 @@
 Under any other key the enclave would sign nothing, exits included. This cannot show who holds the key.
 """
 
-from pakt.connection import Connection
+from pakt.link import Link
 from pakt_enclave.venues.evidence import EvidenceReader
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.evidence_pb2 import EvidenceQuery, Sample
@@ -12,7 +12,7 @@ from pakt_proto.v1.pakt_service_pb2 import GetSampleEvidenceRequest
 _QUERY = EvidenceQuery(sample=Sample()).SerializeToString()
 
 
-def require_attestor(connection: Connection, keys: set[bytes], state_source_id: int) -> None:
+def require_attestor(connection: Link, keys: set[bytes], state_source_id: int) -> None:
     """Reads a sample of the attestor's evidence as the enclave would."""
     # Its host has no sample to give, and preparing the activation says that it is too old.
     if not connection.enclave.takes_tokens:

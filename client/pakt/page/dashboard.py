@@ -10,6 +10,7 @@ from pakt.account import Account
 from pakt.connection import Connection
 from pakt.context import context_to_json
 from pakt.drafting.registry import registry_of
+from pakt.link import Link
 from pakt.onboarding import pakts, steps
 from pakt.onboarding.venue import Venue
 from pakt.perps import to_json
@@ -119,7 +120,7 @@ class Dashboard:
             "warnings": warnings + ([] if active.proposer else [steps.NO_PROPOSER]),
         }
 
-    def _upgrade_warnings(self, connection: Connection) -> list[str]:
+    def _upgrade_warnings(self, connection: Link) -> list[str]:
         """A page may stay open for days, and an upgrade be announced meanwhile."""
         self._enclave = self._enclave or connection.enclave
         if self._clock() - self._enclave.witness.time_ms > _REATTEST_MS:
