@@ -3,8 +3,14 @@
 import argparse
 import json
 
+from pakt import drafting
 from pakt.cli import DONE
-from pakt.onboarding import options
+from pakt.cli.signer import open_wallet
+from pakt.connection import Connection
+from pakt.drafting.registry import registry_of
+from pakt.onboarding import flow, options, pakts
+from pakt.onboarding.signing import parse_address
+from pakt.profile import Profile
 from pakt_proto.faults import Fault, invalid
 
 
@@ -20,14 +26,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import drafting
-    from pakt.cli.signer import open_wallet
-    from pakt.connection import Connection
-    from pakt.drafting.registry import registry_of
-    from pakt.onboarding import flow, pakts
-    from pakt.onboarding.signing import parse_address
-    from pakt.profile import Profile
-
     profile, proposer = Profile.load(args.profile), None
     if args.proposer is not None:
         proposer = parse_address(args.proposer, "--proposer")

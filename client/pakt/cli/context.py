@@ -4,6 +4,9 @@ import argparse
 import json
 
 from pakt.cli import DONE
+from pakt.connection import connect
+from pakt.context import context_lines, context_to_json
+from pakt_proto.faults import printable
 
 
 def asset_id(text: str) -> int:
@@ -19,10 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.connection import connect
-    from pakt.context import context_lines, context_to_json
-    from pakt_proto.faults import printable
-
     with connect(args.profile, args.clock) as connection:
         context = connection.account().context(args.assets).context
     print(

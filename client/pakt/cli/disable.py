@@ -2,17 +2,15 @@
 
 import argparse
 import json
-from typing import TYPE_CHECKING
 
 from pakt.cli import DONE
-from pakt.onboarding import options
+from pakt.cli.signer import open_wallet
+from pakt.onboarding import aftermath, options, steps
 from pakt.onboarding.terminal import say
+from pakt.onboarding.wallets import Wallet
+from pakt.profile import Profile
 from pakt_proto.faults import Fault, invalid
-
-if TYPE_CHECKING:
-    from pakt.onboarding.wallets import Wallet
-    from pakt.profile import Profile
-    from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
+from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
 _REVOKED = (
     "Hyperliquid has no approval of the API wallet now, so its signatures are dead."
@@ -34,10 +32,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.cli.signer import open_wallet
-    from pakt.onboarding import aftermath, steps
-    from pakt.profile import Profile
-
     profile = Profile.load(args.profile)
     if args.revoke and profile.kind == "wallet":
         raise invalid(
@@ -69,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _wants_revocation(args: argparse.Namespace, profile: "Profile", is_urgent: bool) -> bool:
+def _wants_revocation(args: argparse.Namespace, profile: Profile, is_urgent: bool) -> bool:
     if profile.kind == "wallet" or args.no_revoke:
         return False
     if args.revoke or not args.yes:
@@ -79,7 +73,7 @@ def _wants_revocation(args: argparse.Namespace, profile: "Profile", is_urgent: b
     return is_urgent and not args.typed_data
 
 
-def _revoke(args: argparse.Namespace, profile: "Profile", wallet: "Wallet") -> bool:
+def _revoke(args: argparse.Namespace, profile: Profile, wallet: Wallet) -> bool:
     from pakt.onboarding.venue_steps import revoke_agent
 
     try:

@@ -4,6 +4,8 @@ import argparse
 import json
 
 from pakt.cli import DONE, REFUSED
+from pakt.doctor import examine
+from pakt.profile import Profile
 from pakt_proto.faults import printable
 
 
@@ -12,9 +14,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.doctor import examine
-    from pakt.profile import Profile
-
     checks = examine(Profile.load(args.profile), args.clock)
     ok = all(check.status != "failed" for check in checks)
     if args.json:

@@ -6,7 +6,10 @@ import re
 import sys
 from collections.abc import Callable
 
+from pakt import gateway
 from pakt.cli import DONE
+from pakt.connection import connect
+from pakt_proto.faults import printable
 
 
 def _fixed_point(places: int) -> Callable[[str], int]:
@@ -40,10 +43,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import gateway
-    from pakt.connection import connect
-    from pakt_proto.faults import printable
-
     gas = gateway.Gas(args.gas_limit, args.max_fee, args.priority_fee)
     with connect(args.profile, args.clock) as connection:
         account = connection.account()

@@ -4,9 +4,13 @@ import argparse
 import json
 from pathlib import Path
 
+from pakt import backup
 from pakt.cli import DONE
-from pakt.onboarding import options
+from pakt.cli.signer import open_wallet
+from pakt.connection import connect
+from pakt.onboarding import options, steps
 from pakt_proto.faults import Code, Fault
+from pakt_proto.signing import address_of
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -19,12 +23,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import backup
-    from pakt.cli.signer import open_wallet
-    from pakt.connection import connect
-    from pakt.onboarding import steps
-    from pakt_proto.signing import address_of
-
     backup.require_creatable(args.out)
     with connect(args.profile, args.clock) as connection, open_wallet(args, connection.profile) as wallet:
         profile, account = connection.profile, connection.account()

@@ -3,6 +3,9 @@
 import argparse
 
 from pakt.cli import DONE
+from pakt.mcp.server import serve
+from pakt.mcp.session import Session
+from pakt.profile import Profile
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -10,10 +13,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.mcp.server import serve
-    from pakt.mcp.session import Session
-    from pakt.profile import Profile
-
     with Session(Profile.load(args.profile), args.clock) as session:
         serve(session)
     return DONE

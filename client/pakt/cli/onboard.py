@@ -3,17 +3,19 @@
 import argparse
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from pakt import backup, drafting
 from pakt.cli import DONE
-from pakt.onboarding import options
+from pakt.cli.signer import open_wallet
+from pakt.connection import Connection
+from pakt.drafting import Source
+from pakt.drafting.registry import registry_of
+from pakt.onboarding import flow, options, pakts
+from pakt.onboarding.flow import Backup
+from pakt.onboarding.signing import parse_address
 from pakt.onboarding.terminal import say
+from pakt.profile import Profile
 from pakt_proto.faults import Fault, invalid
-
-if TYPE_CHECKING:
-    from pakt.drafting import Source
-    from pakt.onboarding.flow import Backup
-    from pakt.profile import Profile
 
 # The venue's limit is 180, by its own clock.
 _MAX_DAYS = 179
@@ -55,12 +57,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import drafting
-    from pakt.cli.signer import open_wallet
-    from pakt.connection import Connection
-    from pakt.drafting.registry import registry_of
-    from pakt.onboarding import flow
-
     profile = _profile(args)
     source = drafting.load_source(args.pakt, registry_of(profile, args.clock))
     _require_possible(args, profile, source)
@@ -102,12 +98,8 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _profile(args: argparse.Namespace) -> "Profile":
+def _profile(args: argparse.Namespace) -> Profile:
     """The profile at --out if there is one. Otherwise the pins, with no key yet."""
-    from pakt import backup
-    from pakt.onboarding.signing import parse_address
-    from pakt.profile import Profile
-
     pins = Profile.load(args.profile)
     owner = parse_address(args.owner, "--owner") if args.owner is not None else None
     asked = {"owner": owner, "label": args.label, "kind": args.kind}
@@ -129,11 +121,8 @@ def _profile(args: argparse.Namespace) -> "Profile":
     return saved
 
 
-def _require_possible(args: argparse.Namespace, profile: "Profile", source: "Source") -> None:
+def _require_possible(args: argparse.Namespace, profile: Profile, source: Source) -> None:
     """Before the owner is asked for anything."""
-    from pakt import drafting
-    from pakt.onboarding import pakts
-
     if not profile.witness:
         raise invalid(
             "the profile has no witness address, so the host could hold back your disable: "
@@ -153,10 +142,7 @@ def _require_possible(args: argparse.Namespace, profile: "Profile", source: "Sou
         raise invalid("--backup and --passphrase-file go with --kind wallet")
 
 
-def _backup(args: argparse.Namespace, profile: "Profile") -> "Backup | None":
-    from pakt import backup
-    from pakt.onboarding.flow import Backup
-
+def _backup(args: argparse.Namespace, profile: Profile) -> Backup | None:
     if profile.kind != "wallet":
         return None
     path = args.backup or backup.default_path(args.out)

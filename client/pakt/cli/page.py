@@ -9,6 +9,8 @@ from contextlib import suppress
 from pakt.cli import DONE
 from pakt.onboarding import options
 from pakt.onboarding.terminal import say
+from pakt.page import Page
+from pakt.profile import Profile
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -16,9 +18,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.page import Page
-    from pakt.profile import Profile
-
     with Page(Profile.load(args.profile), args.clock, port=args.port) as page, suppress(KeyboardInterrupt):
         link = page.link()
         print(json.dumps({"url": link}) if args.json else link, flush=True)

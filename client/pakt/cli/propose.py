@@ -4,6 +4,10 @@ import argparse
 import json
 
 from pakt.cli import DONE, REFUSED
+from pakt.connection import connect
+from pakt.inputs import read_json
+from pakt.intents import parse_request
+from pakt_proto.faults import printable
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -12,11 +16,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt.connection import connect
-    from pakt.inputs import read_json
-    from pakt.intents import parse_request
-    from pakt_proto.faults import printable
-
     root, intent = parse_request(read_json(args.file))
     with connect(args.profile, args.clock) as connection:
         account = connection.account()

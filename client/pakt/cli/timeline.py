@@ -3,7 +3,9 @@
 import argparse
 import json
 
+from pakt import timeline
 from pakt.cli import DONE
+from pakt.connection import connect
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -11,9 +13,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import timeline
-    from pakt.connection import connect
-
     with connect(args.profile, args.clock) as connection:
         events = timeline.events(connection.account(), args.limit)
     if args.json:

@@ -5,15 +5,16 @@ import json
 import re
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from pakt import backup
 from pakt.cli import DONE
-from pakt.onboarding import options
+from pakt.onboarding import options, venue_steps
+from pakt.onboarding.signing import Step, parse_address
+from pakt.onboarding.wallets import KeyWallet
+from pakt.perps.records import text
+from pakt.profile import Profile
 from pakt_proto.faults import invalid
-
-if TYPE_CHECKING:
-    from pakt.onboarding.signing import Step
-    from pakt.profile import Profile
 
 _MAX_BUILDER_TENTHS_BP = 100
 
@@ -40,10 +41,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt import backup
-    from pakt.onboarding.wallets import KeyWallet
-    from pakt.profile import Profile
-
     profile = Profile.load(args.profile)
     if profile.kind != "wallet":
         raise invalid("this is a delegated account: its funds are in the owner's own Hyperliquid account")
@@ -59,11 +56,7 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _withdraw(args: argparse.Namespace, profile: "Profile") -> "Step":
-    from pakt.onboarding import venue_steps
-    from pakt.onboarding.signing import parse_address
-    from pakt.perps.records import text
-
+def _withdraw(args: argparse.Namespace, profile: Profile) -> Step:
     if not re.fullmatch(r"[0-9]{1,12}(\.[0-9]{1,6})?", args.amount) or not Decimal(args.amount):
         raise invalid("the amount must be a positive number with at most 6 decimals, such as 250.50")
     destination = profile.account.owner if args.to is None else parse_address(args.to, "--to")
@@ -72,10 +65,7 @@ def _withdraw(args: argparse.Namespace, profile: "Profile") -> "Step":
     )
 
 
-def _approve_builder(args: argparse.Namespace, profile: "Profile") -> "Step":
-    from pakt.onboarding import venue_steps
-    from pakt.onboarding.signing import parse_address
-
+def _approve_builder(args: argparse.Namespace, profile: Profile) -> Step:
     written = re.fullmatch(r"([0-9](?:\.[0-9]{1,3})?)%", args.rate)
     if not written or (tenths_bp := int(Decimal(written[1]) * 1000)) > _MAX_BUILDER_TENTHS_BP:
         raise invalid("the rate must be a percentage from 0% to 0.1% in steps of 0.001%, such as 0.05%")

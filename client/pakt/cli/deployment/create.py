@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pakt.cli.deployment.options import (
     HOST,
@@ -15,11 +15,15 @@ from pakt.cli.deployment.options import (
     home_of,
     require_new_file,
 )
+from pakt.inputs import validate
+from pakt.profile import Governance, Profile
+from pakt_enclave.platform.simulated import trust_root_of
+from pakt_host.home import Home
+from pakt_proto import identity
 from pakt_proto.faults import invalid
-
-if TYPE_CHECKING:
-    from pakt_host.home import Home
-    from pakt_proto.v1.enclave_pb2 import OpenedDeployment
+from pakt_proto.signing import parse_public_key
+from pakt_proto.v1.deployment_pb2 import DeploymentConfig
+from pakt_proto.v1.enclave_pb2 import OpenedDeployment
 
 
 def configure(actions: Actions) -> None:
@@ -52,10 +56,6 @@ def configure(actions: Actions) -> None:
 
 
 def _create(args: argparse.Namespace) -> Report:
-    from pakt.inputs import validate
-    from pakt.profile import Governance
-    from pakt_proto.v1.deployment_pb2 import DeploymentConfig
-
     config = DeploymentConfig(witness_key=args.witness_key)
     fields = {"keys": args.governance_key, "threshold": args.threshold, "delay_secs": args.delay_secs}
     if given := [value for value in fields.values() if value is not None]:
@@ -76,8 +76,6 @@ def _show(args: argparse.Namespace) -> Report:
 
 
 def _check_profile_options(args: argparse.Namespace) -> None:
-    from pakt_proto.signing import parse_public_key
-
     if not args.profile_out:
         if any(_places(args).values()):
             raise invalid("--attestor-key, --host, --witness, their files and the URLs are for --profile-out")
@@ -98,10 +96,7 @@ def _places(args: argparse.Namespace) -> dict[str, Any]:
     return places | {"host_access": HOST.files(args) or None, "witness_access": WITNESS.files(args) or None}
 
 
-def _with_profile(args: argparse.Namespace, home: "Home", opened: "OpenedDeployment") -> Report:
-    from pakt.inputs import validate
-    from pakt.profile import Profile
-
+def _with_profile(args: argparse.Namespace, home: Home, opened: OpenedDeployment) -> Report:
     document, text = describe(home, opened)
     if not args.profile_out:
         return document, text
@@ -109,12 +104,8 @@ def _with_profile(args: argparse.Namespace, home: "Home", opened: "OpenedDeploym
     return document | {"profile": str(args.profile_out)}, f"{text}\nWrote the profile {args.profile_out}."
 
 
-def describe(home: "Home", opened: "OpenedDeployment") -> Report:
+def describe(home: Home, opened: OpenedDeployment) -> Report:
     import json
-
-    from pakt_enclave.platform.simulated import trust_root_of
-    from pakt_proto import identity
-    from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 
     config = DeploymentConfig.FromString(opened.deployment.config)
     deployment_id, measurement = identity.deployment_id(opened.deployment).hex(), opened.measurement.hex()

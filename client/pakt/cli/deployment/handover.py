@@ -2,7 +2,7 @@
 
 import argparse
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from pakt.cli.deployment.create import describe
 from pakt.cli.deployment.options import (
@@ -17,13 +17,16 @@ from pakt.cli.deployment.options import (
     witness_of,
 )
 from pakt.inputs import Hex, Strict, read_json, validate
+from pakt_attestation.pccs import PccsError, fetch_collateral
+from pakt_enclave.platform.simulated import AUTHORITY_FILE, authority_of
+from pakt_enclave.quotes import QuoteError
+from pakt_host import lifecycle
+from pakt_host.home import Home
+from pakt_host.lifecycle import FetchCollateral
+from pakt_proto import identity
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
 from pakt_proto.v1.lifecycle_pb2 import Quoted
-
-if TYPE_CHECKING:
-    from pakt_host.home import Home
-    from pakt_host.lifecycle import FetchCollateral
 
 Kind = Literal["offer", "grant"]
 
@@ -69,8 +72,6 @@ def configure(actions: Actions) -> None:
 
 
 def _offer(args: argparse.Namespace) -> Report:
-    from pakt_host import lifecycle
-
     require_new_file(args.out)
     with witness_of(args) as witness:
         offer = lifecycle.offer(home_of(args), witness, args.deployment_id, args.simulated_measurement)
@@ -78,8 +79,6 @@ def _offer(args: argparse.Namespace) -> Report:
 
 
 def _donate(args: argparse.Namespace) -> Report:
-    from pakt_host import lifecycle
-
     require_new_file(args.out)
     with witness_of(args) as witness:
         grant = lifecycle.donate(home_of(args), witness, _read(args.file, "offer"), _collateral_source(args))
@@ -87,8 +86,6 @@ def _donate(args: argparse.Namespace) -> Report:
 
 
 def _accept(args: argparse.Namespace) -> Report:
-    from pakt_host import lifecycle
-
     home = home_of(args)
     with witness_of(args) as witness:
         opened = lifecycle.accept(home, witness, _read(args.file, "grant"), _collateral_source(args))
@@ -96,10 +93,6 @@ def _accept(args: argparse.Namespace) -> Report:
 
 
 def _handover(args: argparse.Namespace) -> Report:
-    from pakt_host import lifecycle
-    from pakt_host.home import Home
-    from pakt_proto import identity
-
     if args.from_enclave_build and args.simulated:
         raise invalid("an SGX enclave gives its seed to no simulated one")
     home, fetch = home_of(args), _collateral_source(args)
@@ -115,10 +108,8 @@ def _handover(args: argparse.Namespace) -> Report:
     return describe(home, opened)
 
 
-def _share_authority(donor: "Home", newcomer: "Home") -> None:
+def _share_authority(donor: Home, newcomer: Home) -> None:
     """Simulated machines trust each other only under one root."""
-    from pakt_enclave.platform.simulated import AUTHORITY_FILE, authority_of
-
     target = newcomer.platform_directory / AUTHORITY_FILE
     if not target.exists():
         for directory in (newcomer.directory, newcomer.platform_directory):
@@ -126,13 +117,11 @@ def _share_authority(donor: "Home", newcomer: "Home") -> None:
         write_secret(target, authority_of(donor.platform_directory).to_json().encode())
 
 
-def _collateral_source(args: argparse.Namespace) -> "FetchCollateral | None":
+def _collateral_source(args: argparse.Namespace) -> FetchCollateral | None:
     if bool(args.pccs_url) != bool(args.enclave_build):
         raise invalid("--enclave-build and --pccs-url go together: only SGX quotes need a PCCS")
     if not args.pccs_url:
         return None
-    from pakt_attestation.pccs import PccsError, fetch_collateral
-    from pakt_enclave.quotes import QuoteError
 
     def fetch(quote: bytes) -> str:
         try:

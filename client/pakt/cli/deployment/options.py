@@ -5,15 +5,13 @@ import os
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
 from pakt_service.endpoints import EndpointOptions
 
+from pakt_host.home import Home
 from pakt_proto.faults import invalid
-
-if TYPE_CHECKING:
-    from pakt_host.home import Home
-    from pakt_proto.rpc.client import RemoteWitness
+from pakt_proto.rpc.client import RemoteWitness, dial_witness
 
 Actions: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Report = tuple[dict[str, Any], str]
@@ -58,9 +56,7 @@ def add_home(parser: argparse.ArgumentParser, holds: str, *, new: bool = False) 
         )
 
 
-def home_of(args: argparse.Namespace) -> "Home":
-    from pakt_host.home import Home
-
+def home_of(args: argparse.Namespace) -> Home:
     if args.enclave_build and (args.gramine or getattr(args, "simulated_measurement", None)):
         raise invalid("--gramine and --simulated-measurement are for simulated enclaves, not --enclave-build")
     return Home(args.directory, args.enclave_build, args.gramine)
@@ -70,9 +66,7 @@ def add_witness(parser: argparse.ArgumentParser) -> None:
     WITNESS.add_to(parser, required=True)
 
 
-def witness_of(args: argparse.Namespace) -> "closing[RemoteWitness]":
-    from pakt_proto.rpc.client import dial_witness
-
+def witness_of(args: argparse.Namespace) -> closing[RemoteWitness]:
     return closing(dial_witness(WITNESS.endpoint(args), timeout_secs=30))
 
 

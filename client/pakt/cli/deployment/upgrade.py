@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from pakt.cli.deployment.options import (
     Actions,
@@ -18,10 +17,17 @@ from pakt.cli.deployment.options import (
     require_new_file,
     witness_of,
 )
+from pakt.inputs import read_json
+from pakt_attestation.enclave import when_usable
+from pakt_attestation.witness import open_status
+from pakt_host.lifecycle import finish_upgrade, signed_status
+from pakt_proto import typed_data
 from pakt_proto.faults import invalid
-
-if TYPE_CHECKING:
-    from pakt_proto.v1.deployment_pb2 import Upgrade, UpgradeApproval
+from pakt_proto.files import write_secret
+from pakt_proto.governance import NOT_STARTED_MS
+from pakt_proto.signing import parse_public_key
+from pakt_proto.v1.deployment_pb2 import Upgrade, UpgradeApproval
+from pakt_proto.v1.witness_service_pb2 import AnnounceUpgradeRequest
 
 
 def configure(actions: Actions) -> None:
@@ -52,9 +58,6 @@ def configure(actions: Actions) -> None:
 
 
 def _draft(args: argparse.Namespace) -> Report:
-    from pakt_proto import typed_data
-    from pakt_proto.files import write_secret
-
     if args.from_measurement == args.to_measurement:
         raise invalid("an upgrade needs a new measurement")
     require_new_file(args.out)
@@ -66,11 +69,7 @@ def _draft(args: argparse.Namespace) -> Report:
     )
 
 
-def _read_approval(source: str) -> "UpgradeApproval":
-    from pakt.inputs import read_json
-    from pakt_proto import typed_data
-    from pakt_proto.v1.deployment_pb2 import UpgradeApproval
-
+def _read_approval(source: str) -> UpgradeApproval:
     document = read_json(source)
     try:
         deployment_id, old, new = (
@@ -85,8 +84,6 @@ def _read_approval(source: str) -> "UpgradeApproval":
 
 
 def _announce(args: argparse.Namespace) -> Report:
-    from pakt_proto.v1.witness_service_pb2 import AnnounceUpgradeRequest
-
     approval = _read_approval(args.file)
     approval.signatures.extend(args.signature)
     with witness_of(args) as witness:
@@ -96,18 +93,13 @@ def _announce(args: argparse.Namespace) -> Report:
 
 
 def _status(args: argparse.Namespace) -> Report:
-    from pakt_attestation.witness import open_status
-    from pakt_host.lifecycle import signed_status
-    from pakt_proto.governance import NOT_STARTED_MS
-    from pakt_proto.signing import parse_public_key
-
     parse_public_key(args.witness_key, "--witness-key")
     challenge = os.urandom(32)
     with witness_of(args) as witness:
         signed = signed_status(witness, args.deployment_id, challenge)
     status = open_status(signed, args.witness_key, args.deployment_id, challenge)
 
-    def stage(upgrade: "Upgrade") -> str:
+    def stage(upgrade: Upgrade) -> str:
         if upgrade.approval.from_measurement in status.retired_measurements:
             return "finished"
         if upgrade.usable_ms == NOT_STARTED_MS:
@@ -122,16 +114,12 @@ def _status(args: argparse.Namespace) -> Report:
 
 
 def _finish(args: argparse.Namespace) -> Report:
-    from pakt_host.lifecycle import finish_upgrade
-
     with witness_of(args) as witness:
         retired = [each.hex() for each in finish_upgrade(home_of(args), witness)]
     return {"retired": retired}, "\n".join(f"Retired: {each}" for each in retired)
 
 
-def _describe(upgrade: "Upgrade", stage: str) -> Report:
-    from pakt_attestation.enclave import when_usable
-
+def _describe(upgrade: Upgrade, stage: str) -> Report:
     old, new = upgrade.approval.from_measurement.hex(), upgrade.approval.to_measurement.hex()
     document = {
         "from_measurement": old,
