@@ -14,7 +14,7 @@ install: .venv/installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --require-hashes --no-deps -r requirements/dev.lock
 	$(PIP) --no-deps --no-build-isolation --editable .
-	@$(BIN)/python -m compileall -q proto enclave host attestor attestation client simulator
+	@$(BIN)/python -m compileall -q proto enclave service venues host attestor attestation client simulator
 	@touch $@
 
 .venv/linters: .venv/installed requirements/lint.lock
@@ -43,7 +43,7 @@ stubs: .venv/linters
 	$(BIN)/python proto/generate.py
 
 lock: .venv/linters
-	$(LOCK) pyproject.toml --group dev -o requirements/dev.lock
+	$(LOCK) pyproject.toml --all-extras --group dev -o requirements/dev.lock
 	$(LOCK) --group lint -c requirements/dev.lock -o requirements/lint.lock
 	$(LOCK) --group enclave -c requirements/dev.lock -o requirements/enclave.lock
 	$(LOCK) --group fuzz -o requirements/fuzz.lock

@@ -1,11 +1,10 @@
 """A Sandbox whose parties all live in this process, for tests that kill none of them."""
 
-from pakt_service.server import Server
-
 from pakt.connection import Connection
 from pakt.profile import Profile
 from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_proto.rpc import services
+from pakt_service.server import Server
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.inprocess import Stack
 from pakt_simulator.sandbox import Sandbox

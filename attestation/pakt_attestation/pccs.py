@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 import dcap_qvl  # type: ignore[import-untyped]
-from pakt_venues.http import HttpClient, Reply, TransportError
 
 from pakt_enclave.quotes import QuoteError, pck_chain
 from pakt_proto.faults import Fault
 from pakt_proto.nesting import load_json
+from pakt_venues.http import HttpClient, Reply, TransportError
 
 _API_PATH = "/sgx/certification/v4"
 

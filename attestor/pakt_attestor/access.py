@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any
 
-from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
-
 from pakt_attestor.witness import WitnessService
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
+from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential

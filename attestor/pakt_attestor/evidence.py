@@ -9,8 +9,6 @@ from typing import Any, NamedTuple, Protocol
 
 from coincurve import PrivateKey
 from google.protobuf.message import Message
-from pakt_service.caches import Recent
-from pakt_service.caller import current_tenant
 
 from pakt_proto import domains
 from pakt_proto.ethereum import plan_query
@@ -26,6 +24,8 @@ from pakt_proto.v1.attestor_service_pb2 import (
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult, Sample
 from pakt_proto.wire import decode
+from pakt_service.caches import Recent
+from pakt_service.caller import current_tenant
 
 _log = logging.getLogger(__name__)
 _MAX_QUERY_BYTES = 2048

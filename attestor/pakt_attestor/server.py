@@ -9,8 +9,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
 from coincurve import PrivateKey
-from pakt_service.listening import Listening
-from pakt_service.server import Server
 
 from pakt_attestor import access
 from pakt_attestor.ethereum import EthereumSource
@@ -26,6 +24,8 @@ from pakt_proto.marks import KeptMarks
 from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+from pakt_service.listening import Listening
+from pakt_service.server import Server
 
 if TYPE_CHECKING:
     from pakt_service.metrics import Metrics

@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from pakt_service.endpoints import FILE_SETTINGS, make_endpoint
 from pydantic import Field, model_validator
 
 from pakt.inputs import Address, Bytes32, Hex, PublicKey, Strict, read_json, validate
@@ -13,6 +12,7 @@ from pakt_proto.faults import Fault, invalid
 from pakt_proto.files import write_secret
 from pakt_proto.v1 import deployment_pb2
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED, ACCOUNT_KIND_WALLET, Account
+from pakt_service.endpoints import FILE_SETTINGS, make_endpoint
 
 if TYPE_CHECKING:
     from pakt_proto.rpc.client import Endpoint

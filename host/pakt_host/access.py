@@ -5,9 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from pakt_service.caches import Cache
-from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
-
 from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
@@ -17,6 +14,8 @@ from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsRequest, StoredAccount
+from pakt_service.caches import Cache
+from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential

@@ -10,9 +10,8 @@ from pakt_service.endpoints import FILE_SETTINGS, make_endpoint
 from pakt_service.runner import run_service
 
 if TYPE_CHECKING:
-    from pakt_service.listening import Listening
-
     from pakt_proto.rpc.client import Endpoint
+    from pakt_service.listening import Listening
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -4,9 +4,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import count
 from typing import NamedTuple
 
-from pakt_service.caches import Cache
-from pakt_service.caller import Tenant
-
 from pakt_host.job import Job
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
@@ -14,6 +11,8 @@ from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.rpc.services import Attestor
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceResult
+from pakt_service.caches import Cache
+from pakt_service.caller import Tenant
 
 _CAPACITY = 50_000
 # Any other code would speak of the Pakt or of a commit, which the attestor knows nothing about.

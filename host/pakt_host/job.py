@@ -10,12 +10,11 @@ A look-up at the witness may also end a job: Answered from the record, or Failed
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from pakt_service.caller import current_tenant
-
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
+from pakt_service.caller import current_tenant
 
 
 @dataclass(slots=True)

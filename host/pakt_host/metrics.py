@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from pakt_service.metrics import Metrics
 from prometheus_client import Counter
 
 from pakt_host.supervisor import Supervisor
 from pakt_proto.v1 import pakt_service_pb2 as rpc
+from pakt_service.metrics import Metrics
 
 _STATUS = rpc.Decision().outcome.DESCRIPTOR.fields_by_name["status"].enum_type
 

@@ -6,9 +6,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
-from pakt_service.listening import Listening
-from pakt_service.server import Server
-
 from pakt_host.access import HostAccess
 from pakt_host.home import Home
 from pakt_host.marked_witness import MarkedWitness
@@ -24,6 +21,8 @@ from pakt_proto.rpc.client import Endpoint
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.witness_service_pb2 import ReadAccountsRequest
+from pakt_service.listening import Listening
+from pakt_service.server import Server
 
 
 @dataclass(frozen=True)

@@ -2,8 +2,6 @@
 
 from collections.abc import Callable
 
-from pakt_service.caches import Cache
-
 from pakt_host.job import Answered, Failed, Job, Ready, Snapshot
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
@@ -13,6 +11,7 @@ from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.deployment_pb2 import Deployment
 from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import ReceiptInputs
+from pakt_service.caches import Cache
 
 _CACHED_STATES = 100_000
 

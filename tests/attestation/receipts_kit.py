@@ -4,7 +4,6 @@ import threading
 from contextlib import ExitStack, closing
 
 from coincurve import PrivateKey
-from pakt_service.server import Server
 
 from pakt import owner
 from pakt.connection import Connection
@@ -25,6 +24,7 @@ from pakt_proto.signing import address_of
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
+from pakt_service.server import Server
 from pakt_simulator.hyperliquid import Venue
 from pakt_simulator.trader import Trader, leg
 from tests.kit import BTC, balanced

@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from coincurve import PrivateKey
-from pakt_service.caches import Recent
 
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
@@ -18,6 +17,7 @@ from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_TESTNET as TESTNET
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery
 from pakt_proto.v1.hyperliquid_pb2 import AccountQuery
+from pakt_service.caches import Recent
 from pakt_simulator.hyperliquid import Venue
 
 KEY = PrivateKey()

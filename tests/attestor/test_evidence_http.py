@@ -5,8 +5,6 @@ from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
-from pakt_service.server import Server
-from pakt_venues.http import NotSent, TransportError
 
 from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
@@ -14,7 +12,9 @@ from pakt_proto.clock import wall_clock_ms
 from pakt_proto.faults import Fault
 from pakt_proto.rpc.client import Endpoint, Remote
 from pakt_proto.v1 import attestor_service_pb2
+from pakt_service.server import Server
 from pakt_simulator.hyperliquid import Venue, VenueServer
+from pakt_venues.http import NotSent, TransportError
 from tests.attestor.test_evidence import BTC, MAINNET, START, USER, Asker, account, facts_of, market, user
 
 

@@ -56,6 +56,21 @@ def test_a_checksummed_address_gives_the_same_root(address):
     assert len({root(edited(identity_config={"agent_key": each})) for each in spellings}) == 1
 
 
+@pytest.mark.parametrize(
+    "address",
+    [
+        "bc1zw508d6qejxtdg4y5r3zarvaryvaxxpcs",  # Witness version 2.
+        "bc1pw508d6qejxtdg4y5r3zarvary0c5xw7kw508d6qejxtdg4y5r3zarvary0c5xw7kt5nd6y",  # Version 1, and 40 bytes.
+        "bc1p0xlxvlhemja6c4dqv22uapctqupfhlxm9h8z3k2e72q4k9hcz7vqh2y7hd",  # Taproot with version 0's checksum.
+        "bc1qw508d6qejxtdg4y5r3zarvary0c5xw7kemeawh",  # Version 0 with Taproot's.
+        "131f7HCnMxFWMtTxbqEtSSUBXkynb2mQk",  # A hash of 19 bytes.
+    ],
+)
+def test_a_bitcoin_address_of_an_unsafe_kind_is_rejected(address):
+    with pytest.raises(Fault, match="not a Bitcoin mainnet address"):
+        root(edited("usdt-gateway", bitcoin_recipients={"addresses": [address]}))
+
+
 @pytest.mark.parametrize("address", BITCOIN_ADDRESSES)
 def test_a_bitcoin_address_with_any_one_character_wrong_is_rejected(address):
     assert root(edited("usdt-gateway", bitcoin_recipients={"addresses": [address]}))

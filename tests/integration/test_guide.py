@@ -3,10 +3,9 @@
 import re
 import sys
 
-from pakt_service.server import abort
-
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services
+from pakt_service.server import abort
 from tests.integration.guides import DOCS, blocks, run_as_user
 
 REFERENCE = (DOCS / "reference/grpc.md").read_text()

@@ -4,7 +4,6 @@ import json
 from contextlib import closing, contextmanager
 
 from eth_account import Account
-from pakt_service.server import Server
 
 from pakt.connection import Connection
 from pakt.page.dashboard import Dashboard
@@ -13,6 +12,7 @@ from pakt_proto import typed_data
 from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_proto.rpc import services
 from pakt_proto.v1.pakt_service_pb2 import CreateAccountRequest
+from pakt_service.server import Server
 from pakt_simulator.trader import leg
 from tests.kit import BTC, call_pakt
 from tests.operations.operations_kit import eventually

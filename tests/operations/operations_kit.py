@@ -14,13 +14,13 @@ from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from grpc_health.v1 import health_pb2
-from pakt_service import access_command as access
 from prometheus_client.parser import text_string_to_metric_families
 
 from pakt import Fault, owner
 from pakt.connection import Connection
 from pakt_proto.rpc.client import Remote
 from pakt_proto.signing import address_of
+from pakt_service import access_command as access
 from pakt_simulator.trader import Trader
 from tests.kit import minimal
 from tests.trading.actions import ioc, order

@@ -7,9 +7,6 @@ from types import SimpleNamespace
 
 import pytest
 from coincurve import PrivateKey
-from pakt_service.endpoints import make_endpoint
-from pakt_service.listening import Listening
-from pakt_service.rules import Public
 
 from pakt import Fault, owner
 from pakt_attestor import access as attestor_access
@@ -22,6 +19,9 @@ from pakt_proto.signing import address_of
 from pakt_proto.v1 import attestor_service_pb2 as attestor_rpc
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
+from pakt_service.endpoints import make_endpoint
+from pakt_service.listening import Listening
+from pakt_service.rules import Public
 from tests.kit import minimal, run_pakt
 from tests.operations.operations_kit import (
     BUY,

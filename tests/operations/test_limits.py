@@ -8,7 +8,6 @@ from types import SimpleNamespace
 
 import pytest
 import urllib3
-from pakt_service import throttles
 
 from pakt import Fault
 from pakt.cli import attest
@@ -28,6 +27,7 @@ from pakt_proto.v1.deployment_pb2 import DeploymentConfig, Governance, UpgradeAp
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest
 from pakt_proto.v1.ethereum_pb2 import PreparedGatewayOrder
 from pakt_proto.v1.witness_service_pb2 import RegisterDeploymentRequest
+from pakt_service import throttles
 from pakt_simulator.inprocess import Agent, LocalEnclave, Stack
 from tests.kit import minimal
 from tests.operations.operations_kit import BUY

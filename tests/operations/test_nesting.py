@@ -7,7 +7,6 @@ import pytest
 import requests
 import rlp
 import urllib3
-from pakt_service import config
 
 from pakt.hyperliquid_adapter import PaktExchange
 from pakt.inputs import parse_json
@@ -19,6 +18,7 @@ from pakt_proto.limits import MAX_NESTING
 from pakt_proto.nesting import TooDeep, load_json
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidAction
 from pakt_proto.v1.receipt_pb2 import Outcome
+from pakt_service import config
 from pakt_simulator.ethereum import Ethereum
 from pakt_simulator.hyperliquid import Venue, VenueServer
 

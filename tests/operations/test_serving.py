@@ -9,13 +9,13 @@ from types import SimpleNamespace
 import grpc
 import pytest
 import urllib3
-from pakt_service import guard, server
-from pakt_service.listening import Listening
-from pakt_service.rules import Public, Scoped
 
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Endpoint, Remote
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
+from pakt_service import guard, server
+from pakt_service.listening import Listening
+from pakt_service.rules import Public, Scoped
 from tests.operations.operations_kit import Authority, code_of, eventually, issue, unready_cause
 
 WAIT, AT_ONCE = GetEvidenceRequest(tenant="wait"), GetEvidenceRequest()

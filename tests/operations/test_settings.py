@@ -8,12 +8,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from pakt_service import config
-from pakt_service.listening import Listening
-from pakt_service.logs import JsonFormatter
 
 from pakt import Fault
 from pakt_proto.rpc.client import Endpoint
+from pakt_service import config
+from pakt_service.listening import Listening
+from pakt_service.logs import JsonFormatter
 from tests.operations.operations_kit import issue, pakt_access
 
 DEPLOY = Path(__file__).parents[2] / "deploy"

@@ -7,8 +7,6 @@ from types import SimpleNamespace
 from anyio.from_thread import start_blocking_portal
 from coincurve import PublicKey
 from mcp import Client, StdioServerParameters
-from pakt_venues.http import TransportError
-from pakt_venues.hyperliquid.api import Api
 
 from pakt import drafting
 from pakt.account import Account
@@ -21,6 +19,8 @@ from pakt_proto.v1 import common_pb2
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
 from pakt_simulator.inprocess import Agent, Stack
+from pakt_venues.http import TransportError
+from pakt_venues.hyperliquid.api import Api
 
 ACCOUNT_READS = ["clearinghouseState", "frontendOpenOrders", "activeAssetData", "spotClearinghouseState"]
 

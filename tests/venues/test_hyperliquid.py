@@ -3,15 +3,15 @@
 from contextlib import closing
 
 import pytest
-from pakt_venues.http import HttpClient, TransportError
-from pakt_venues.hyperliquid import ids, models
-from pakt_venues.hyperliquid.api import Api, Declined
-from pakt_venues.hyperliquid.fields import BadReply, parse
 
 from pakt.drafting.registry import Registry
 from pakt.perps.hyperliquid import replies
 from pakt_enclave.venues.hyperliquid import ids as enclave_ids
 from pakt_simulator.hyperliquid import Venue
+from pakt_venues.http import HttpClient, TransportError
+from pakt_venues.hyperliquid import ids, models
+from pakt_venues.hyperliquid.api import Api, Declined
+from pakt_venues.hyperliquid.fields import BadReply, parse
 from tests.attestor.test_evidence_http import serving
 
 ORDER = {"coin": "BTC", "oid": 1, "side": "B", "sz": "1.0", "reduceOnly": False}

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlencode
 
-from pakt_venues.http import HttpClient, TransportError, decode_json
-
 from pakt_attestor.evidence import unavailable
 from pakt_proto.faults import Code, Fault
+from pakt_venues.http import HttpClient, TransportError, decode_json
 
 _TIMEOUT_SECS = 3.5
 _MAX_REPLY_BYTES = 1024 * 1024

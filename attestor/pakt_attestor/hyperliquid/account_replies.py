@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import Any
 
+from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_OTHER, OpenOrder, Position
 from pakt_venues.hyperliquid import fields, ids, models
 from pakt_venues.hyperliquid.fields import BadReply, down, field, integer, parse, scaled, signed_micro, up
-
-from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_OTHER, OpenOrder, Position
 
 # From a coin's name to its asset id and size decimals.
 FindCoin = Callable[[str], tuple[int, int]]

@@ -4,10 +4,6 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
-from pakt_venues.hyperliquid.fields import BadReply
-from pakt_venues.hyperliquid.ids import dex_of
-from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCoin
-
 from pakt_attestor.evidence import unavailable
 from pakt_attestor.hyperliquid import account_replies as replies
 from pakt_attestor.hyperliquid.budget import weight_of
@@ -21,6 +17,9 @@ from pakt_proto.v1.hyperliquid_pb2 import (
     OpenOrder,
     Position,
 )
+from pakt_venues.hyperliquid.fields import BadReply
+from pakt_venues.hyperliquid.ids import dex_of
+from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, Listing, UnknownCoin
 
 T = TypeVar("T")
 

@@ -5,11 +5,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from threading import Lock
 
-from pakt_service.caches import Recent
-
 from pakt_attestor.evidence import Payer
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, retry_later
+from pakt_service.caches import Recent
 
 # The venue counts a request when it arrives, a little after we do.
 _WINDOW_MS = 61_000

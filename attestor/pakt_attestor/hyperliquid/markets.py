@@ -2,14 +2,13 @@
 
 from functools import partial
 
+from pakt_attestor.evidence import unavailable
+from pakt_attestor.hyperliquid.reading import Fact, Lifetimes, Reading, SharedFact
+from pakt_proto.v1.hyperliquid_pb2 import Market
 from pakt_service.caches import Recent
 from pakt_venues.hyperliquid.fields import BadReply
 from pakt_venues.hyperliquid.ids import dex_of
 from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing, absent_market
-
-from pakt_attestor.evidence import unavailable
-from pakt_attestor.hyperliquid.reading import Fact, Lifetimes, Reading, SharedFact
-from pakt_proto.v1.hyperliquid_pb2 import Market
 
 _MAX_DEXES = 1_000
 

@@ -7,14 +7,13 @@ from dataclasses import astuple, dataclass, fields
 from threading import Lock
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from pakt_venues.http import NotSent
-from pakt_venues.hyperliquid.api import Transport
-from pakt_venues.hyperliquid.fields import BadReply, integer
-
 from pakt_attestor.evidence import Call, next_ticket, unavailable
 from pakt_attestor.hyperliquid.budget import Budget, weight_of
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_venues.http import NotSent
+from pakt_venues.hyperliquid.api import Transport
+from pakt_venues.hyperliquid.fields import BadReply, integer
 
 T = TypeVar("T")
 # Takes seconds.

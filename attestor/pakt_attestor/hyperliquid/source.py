@@ -4,10 +4,6 @@ import time
 from collections.abc import Hashable, Mapping
 from contextlib import nullcontext
 
-from pakt_service.caches import Recent
-from pakt_venues.hyperliquid.api import Transport
-from pakt_venues.hyperliquid.ids import dex_of
-
 from pakt_attestor.evidence import Answer, Call
 from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
 from pakt_attestor.hyperliquid.budget import Budget, weight_of
@@ -18,6 +14,9 @@ from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Chain
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import AccountQuery, MarketQuery
+from pakt_service.caches import Recent
+from pakt_venues.hyperliquid.api import Transport
+from pakt_venues.hyperliquid.ids import dex_of
 
 _NETWORKS = {CHAIN_HYPERLIQUID_MAINNET: "mainnet", CHAIN_HYPERLIQUID_TESTNET: "testnet"}
 _MAX_ACCOUNTS = 20_000

@@ -113,7 +113,7 @@ def _run(argv: list[str], clock: Clock) -> int:
 
     if args.command not in _SERVICES:
         _start_quickly()
-    module = importlib.import_module(_MODULES.get(args.command, f"pakt.cli.{args.command}"))
+    module = importlib.import_module(_module_of(args.command))
     command = _Parser(prog=f"pakt {args.command}", description=COMMANDS[args.command])
     module.configure(command)
     # Taken out here, so that --json may stand anywhere, after a nested command too.
@@ -121,6 +121,15 @@ def _run(argv: list[str], clock: Clock) -> int:
     command.parse_args([word for word in args.arguments if word != "--json"], namespace=args)
     command_status: int = module.run(args)
     return command_status
+
+
+def _module_of(command: str) -> str:
+    if command == "sandbox":
+        # The simulator builds on the client, which therefore knows it only as an entry point.
+        from importlib.metadata import entry_points
+
+        return entry_points(group="pakt.commands")[command].module
+    return _MODULES.get(command, f"pakt.cli.{command}")
 
 
 def _start_quickly() -> None:

@@ -6,16 +6,15 @@ from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
-from pakt_venues.hyperliquid.api import HttpTransport, Transport, read
-from pakt_venues.hyperliquid.fields import BadReply
-from pakt_venues.hyperliquid.ids import dex_of, first_asset, price_tick_e8, why_absent
-from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing
-
 from pakt.drafting.values import Json, asset_ref
 from pakt_enclave.units import MICRO, ceil_div
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+from pakt_venues.hyperliquid.api import HttpTransport, Transport, read
+from pakt_venues.hyperliquid.fields import BadReply
+from pakt_venues.hyperliquid.ids import dex_of, first_asset, price_tick_e8, why_absent
+from pakt_venues.hyperliquid.listings import MAIN_DEX, Dex, DexList, Listing
 
 if TYPE_CHECKING:
     from pakt.profile import Profile

@@ -5,14 +5,13 @@ from contextlib import closing
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from pakt.perps.hyperliquid import HyperliquidVenue
+from pakt.profile import Profile, funds_address
+from pakt_proto.faults import Code, Fault, invalid
 from pakt_venues.http import NotSent, TransportError
 from pakt_venues.hyperliquid.api import Api, Declined, read
 from pakt_venues.hyperliquid.fields import field, parse
 from pakt_venues.hyperliquid.models import AgentRole, ExtraAgent
-
-from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.profile import Profile, funds_address
-from pakt_proto.faults import Code, Fault, invalid
 
 T = TypeVar("T")
 _TIMEOUT_SECS = 10

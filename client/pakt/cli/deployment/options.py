@@ -7,11 +7,10 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from pakt_service.endpoints import EndpointOptions
-
 from pakt_host.home import Home
 from pakt_proto.faults import invalid
 from pakt_proto.rpc.client import RemoteWitness, dial_witness
+from pakt_service.endpoints import EndpointOptions
 
 Actions: TypeAlias = "argparse._SubParsersAction[argparse.ArgumentParser]"
 Report = tuple[dict[str, Any], str]

@@ -3,14 +3,13 @@
 from fractions import Fraction
 from typing import NamedTuple
 
-from pakt_venues.hyperliquid.ids import HIP3_ASSETS, dex_of
-
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.guards import collar_band
 from pakt_enclave.constraints.losses import worst_exit_price
 from pakt_enclave.constraints.perpetuals import AllowedSides, BuilderFee
 from pakt_enclave.constraints.protection import ProtectiveOrders
 from pakt_enclave.units import BPS, MICRO
+from pakt_venues.hyperliquid.ids import HIP3_ASSETS, dex_of
 
 # The venue's highest taker fee, and the most that a HIP-3 dex may multiply it by.
 _TAKER_FEE = Fraction(45, 100_000)

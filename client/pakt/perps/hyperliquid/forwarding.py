@@ -7,8 +7,6 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any
 
-from pakt_venues.hyperliquid.fields import BadReply
-
 from pakt.intents import parse_intent
 from pakt.perps import brackets, repricing
 from pakt.perps.hyperliquid import replies, wire
@@ -18,6 +16,7 @@ from pakt.perps.ticket import Ticket
 from pakt.results import Result
 from pakt_enclave.perps.actions import Open
 from pakt_enclave.venues.hyperliquid import parsing
+from pakt_venues.hyperliquid.fields import BadReply
 
 _UNKNOWN = Execution("unknown", detail="Hyperliquid gave no usable answer.")
 

@@ -6,15 +6,14 @@ Whatever is missing or malformed raises BadReply, except that one odd row spoils
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from pakt_venues.hyperliquid import ids, models
-from pakt_venues.hyperliquid.fields import BadReply, bad, field, integer, parse, readable, signed_micro
-from pakt_venues.hyperliquid.listings import Dex, Listing
-
 from pakt.perps.records import Execution, FundingRate, Market, Position, Trigger
 from pakt.perps.venue import Action, Order
 from pakt_enclave.units import BPS
 from pakt_proto.faults import printable
 from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_TAKE_PROFIT
+from pakt_venues.hyperliquid import ids, models
+from pakt_venues.hyperliquid.fields import BadReply, bad, field, integer, parse, readable, signed_micro
+from pakt_venues.hyperliquid.listings import Dex, Listing
 
 _NO_MATCH = "could not immediately match"
 

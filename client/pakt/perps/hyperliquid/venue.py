@@ -6,13 +6,6 @@ from decimal import Decimal
 from functools import partial
 from typing import Any, TypeVar
 
-from pakt_venues.http import NotSent, TransportError
-from pakt_venues.hyperliquid.api import Api, Declined, read
-from pakt_venues.hyperliquid.fields import BadReply, integer, parse
-from pakt_venues.hyperliquid.ids import price_tick_e8
-from pakt_venues.hyperliquid.listings import DexList
-from pakt_venues.hyperliquid.models import USDC_TOKEN
-
 from pakt.drafting.registry import MAX_PAGE, Registry
 from pakt.perps.hyperliquid import replies, wire
 from pakt.perps.records import (
@@ -30,6 +23,12 @@ from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
 from pakt_enclave.venues.hyperliquid.parsing import MAX_LEGS
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, printable
+from pakt_venues.http import NotSent, TransportError
+from pakt_venues.hyperliquid.api import Api, Declined, read
+from pakt_venues.hyperliquid.fields import BadReply, integer, parse
+from pakt_venues.hyperliquid.ids import price_tick_e8
+from pakt_venues.hyperliquid.listings import DexList
+from pakt_venues.hyperliquid.models import USDC_TOKEN
 
 T = TypeVar("T")
 _MODES = {"default": "standard", "disabled": "standard", "unifiedAccount": "unified"}

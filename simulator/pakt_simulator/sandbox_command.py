@@ -6,6 +6,8 @@ import signal
 from pathlib import Path
 
 from pakt.cli import DONE
+from pakt_simulator.controls import serve_controls
+from pakt_simulator.sandbox import Sandbox
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -25,9 +27,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from pakt_simulator.controls import serve_controls
-    from pakt_simulator.sandbox import Sandbox
-
     for stop in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
         signal.signal(stop, _stop)
     sandbox = Sandbox(
