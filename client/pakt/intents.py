@@ -24,6 +24,12 @@ Decimal = Annotated[
 ]
 
 
+VaultAddress = Annotated[
+    Annotated[str, Field(pattern=r"^0x[0-9a-fA-F]{40}$")] | None,
+    Field(description="The Pakt's sub_account, or null: the enclave adds it either way"),
+]
+
+
 class IntentModel(Strict):
     def to_message(self) -> Intent:
         raise NotImplementedError
@@ -47,10 +53,10 @@ class _Leg(Strict):
 
 
 class _Order(Strict):
-    legs: list[_Leg] = Field(min_length=1, max_length=actions.MAX_LEGS)
+    legs: list[_Leg] = Field(min_length=1, max_length=actions.MAX_PREPARED_LEGS)
     grouping: Literal["na"]
     nonce: Positive
-    vault_address: None
+    vault_address: VaultAddress
     expires_after_ms: Positive
 
 
@@ -62,6 +68,7 @@ class PreparedHyperliquidOrder(IntentModel):
         intent = Intent()
         order = intent.prepared_hyperliquid_order
         order.nonce, order.expires_after_ms = self.order.nonce, self.order.expires_after_ms
+        order.vault_address = bytes.fromhex((self.order.vault_address or "0x")[2:])
         for leg in self.order.legs:
             order.legs.add(
                 asset=leg.asset,
@@ -77,15 +84,17 @@ class PreparedHyperliquidOrder(IntentModel):
 class HyperliquidAction(IntentModel):
     kind: Literal["hyperliquid_action"]
     action: dict[str, JsonValue] = Field(
-        description="An order, cancel or updateLeverage in the venue's own JSON"
+        description="An order, cancel, modify or change of margin, in the venue's own JSON"
     )
     nonce: Positive
     expires_after_ms: Positive
+    vault_address: VaultAddress = None
 
     def to_message(self) -> Intent:
         intent = Intent()
         message = intent.hyperliquid_action
         message.nonce, message.expires_after_ms = self.nonce, self.expires_after_ms
+        message.vault_address = bytes.fromhex((self.vault_address or "0x")[2:])
         # Sorted, so that a retry in another key order is the same request.
         message.action_json = json.dumps(self.action, sort_keys=True, separators=(",", ":"))
         actions.from_json(message)

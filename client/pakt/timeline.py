@@ -9,8 +9,8 @@ from typing import Any
 
 from pakt.account import Account, Entry
 from pakt.drafting.registry import Registry, registry_of
-from pakt_enclave.perps.actions import Cancel, Exit, Open, Order, PerpsAction, Protect, SetLeverage
-from pakt_enclave.units import decimal
+from pakt_enclave.perps import actions
+from pakt_enclave.units import date, decimal, dollars
 from pakt_enclave.venues.hyperliquid import parsing
 from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid, printable
@@ -24,11 +24,16 @@ DEFAULT_LIMIT = 50
 # What one signed head holds.
 _MAX_OWNER_EVENTS = 1000
 _EVENTS = {
-    Open: "open",
-    Exit: "close",
-    Protect: "protect",
-    Cancel: "cancel",
-    SetLeverage: "leverage",
+    actions.Open: "open",
+    actions.Exit: "close",
+    actions.Protect: "protect",
+    actions.Cancel: "cancel",
+    actions.CancelResting: "cancel",
+    actions.ScheduleCancel: "cancel",
+    actions.Modify: "modify",
+    actions.SetLeverage: "leverage",
+    actions.SetMarginMode: "leverage",
+    actions.MoveMargin: "margin",
 }
 
 
@@ -148,15 +153,29 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
     }
 
 
-def _describe(action: PerpsAction, name_of: Callable[[int], str]) -> str:
-    if isinstance(action, SetLeverage):
-        return f"set {name_of(action.asset)} leverage to {action.leverage}×"
-    if isinstance(action, Cancel):
-        return "; ".join(f"cancel {name_of(asset)} order {oid}" for asset, oid in action.targets)
-    assert isinstance(action, Order)
+def _describe(action: actions.PerpsAction, name_of: Callable[[int], str]) -> str:
+    if isinstance(action, actions.SetLeverage):
+        return f"set {name_of(action.asset)} leverage to {action.leverage}×{', isolated' * action.isolated}"
+    if isinstance(action, actions.MoveMargin):
+        direction = "into" if action.usd_micro >= 0 else "out of"
+        return f"move {dollars(abs(action.usd_micro))} {direction} {name_of(action.asset)}'s isolated margin"
+    if isinstance(action, actions.ScheduleCancel):
+        return (
+            f"cancel every order at {date(action.at_ms // 1000)}"
+            if action.at_ms
+            else "withdraw the scheduled cancel"
+        )
+    if isinstance(action, actions.Removal):
+        cancels = "; ".join(f"cancel {name_of(asset)} order {oid}" for asset, oid in action.targets)
+        return (
+            f"{cancels}; {_describe(action.order, name_of)}"
+            if isinstance(action, actions.Modify)
+            else cancels
+        )
+    assert isinstance(action, actions.Order)
     parts = [
         f"{'buy' if leg.is_buy else 'sell'} {decimal(leg.size_e8, 8)} {name_of(leg.asset)}"
-        f" at {decimal(leg.price_e8, 8)} or better{', reduce-only' * leg.reduce_only}"
+        f" at {decimal(leg.price_e8, 8)} or better{', reduce-only' * leg.reduce_only}{', resting' * leg.rests}"
         for leg in action.legs
     ]
     parts += [

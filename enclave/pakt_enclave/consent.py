@@ -39,10 +39,11 @@ class ActivePakt:
         self._rules = grant.rules
 
     def inputs(self, usage: Usage, evidence: EvidenceReader, now_ms: int) -> Inputs:
+        policy = _policies[self._rules]
         return Inputs(
-            policy=_policies[self._rules],
+            policy=policy,
             key_address=self._key_address,
-            venue_account=self._venue_account,
+            venue_account=policy.sub_account or self._venue_account,
             usage=usage,
             evidence=evidence,
             now_ms=now_ms,

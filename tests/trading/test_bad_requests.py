@@ -1,6 +1,7 @@
 """Bad requests, sent past the SDK's own checks, get a one-line fault that names the cause and change nothing."""
 
 import json
+import re
 
 import pytest
 
@@ -11,8 +12,8 @@ from tests.kit import ETH
 from tests.trading.actions import ask, cancel, ioc, order, set_leverage, signed, trigger
 
 # Every other type in the venue's documentation and SDKs.
-OTHER_TYPES = """cancelByCloid modify batchModify twapOrder twapCancel scheduleCancel noop vaultTransfer
-agentSendAsset updateIsolatedMargin agentSetAbstraction subAccountTransfer subAccountSpotTransfer borrowLend
+OTHER_TYPES = """twapOrder twapCancel noop vaultTransfer
+agentSendAsset agentSetAbstraction subAccountTransfer subAccountSpotTransfer borrowLend
 hip3LiquidatorTransfer reserveRequestWeight gossipPriorityBid withdraw3 usdSend spotSend sendAsset
 usdClassTransfer sendToEvmWithData approveAgent approveBuilderFee userSetAbstraction cDeposit cWithdraw
 tokenDelegate convertToMultiSigUser"""
@@ -41,7 +42,9 @@ def raw(action):
 
 def test_every_other_action_type_is_rejected(trader):
     for kind in OTHER_TYPES.split():
-        assert f'"{kind}" is never signed' in fault_of(trader, raw({**order(ioc()), "type": kind}))
+        assert re.match(
+            f'action.type "{kind}".* is never signed', fault_of(trader, raw({**order(ioc()), "type": kind}))
+        )
 
 
 @pytest.mark.parametrize(
@@ -54,8 +57,8 @@ def test_every_other_action_type_is_rejected(trader):
         ('{"type": "noop", "type": "order"}', 'the key "type" twice'),
         ({"type": ["order"]}, "never signed"),
         ({"type": "a\nb\x1b"}, "never signed"),
-        (order(), "1 to 10 entries, not 0"),
-        (order(*[ioc()] * 11), "1 to 10 entries, not 11"),
+        (order(), "1 to 40 entries, not 0"),
+        (order(*[ioc()] * 41), "1 to 40 entries, not 41"),
         (order(ioc(), vaultAddress="0x" + "11" * 20), 'unknown field "vaultAddress"'),
         (order(ioc(), grouping={"p": 100}), "priority fee"),
         (order(ioc(price="4470.0")), 'orders[0].p is "4470.0": write "4470"'),
@@ -70,20 +73,26 @@ def test_every_other_action_type_is_rejected(trader):
         (order(ioc(asset=0.0)), "orders[0].a must be an integer"),
         (order(ioc(asset=-1)), "orders[0].a must be from 0"),
         (order(ioc(buy=1)), "orders[0].b must be true or false"),
-        (order({**ioc(), "t": {"limit": {"tif": "Gtc"}}}), "resting orders are never signed"),
-        (order({**ioc(), "t": {"limit": {"tif": "Ioc", "x": 1}}}), "resting orders are never signed"),
+        (order({**ioc(), "t": {"limit": {"tif": "gtc"}}}), "tif must be one of Ioc"),
+        (order({**ioc(), "t": {"limit": {"tif": "Ioc", "x": 1}}}), 'unknown field "x"'),
         (order({**ioc(), "c": None}), "orders[0].c must be a string"),
         (order(ioc(), builder={"b": "0x" + "AB" * 20, "f": 1}), "lowercase"),
-        (order(trigger("58000")), "must be attached"),
-        (order({**trigger("58000"), "r": False}, grouping="positionTpsl"), "may only reduce"),
+        (order(trigger("58000")), 'may have the size "0"'),
+        (order({**trigger("58000"), "r": False}, grouping="positionTpsl"), "a stop entry is never signed"),
         (order(ioc(), trigger("58000"), grouping="positionTpsl"), "triggers only"),
         (order(trigger("58000"), trigger("57000"), grouping="positionTpsl"), "one of each"),
         (order(ioc(), grouping="normalTpsl"), "a stop, a take-profit"),
         (order(trigger("58000"), ioc(), grouping="normalTpsl"), "opening order first"),
         (order(ioc(), trigger("58000", buy=True), grouping="normalTpsl"), "other side"),
         (order(ioc(), trigger("2900", asset=ETH), grouping="normalTpsl"), "one asset"),
-        ({**cancel(1), "f": True}, 'unknown field "f"'),
-        ({**set_leverage(2), "isCross": False}, "isolated margin is never signed"),
+        ({**cancel(1), "f": False}, "must be true, or left out"),
+        ({"type": "cancelByCloid", "cancels": [{"asset": 0, "cloid": "0x12"}]}, "32 lowercase hex"),
+        ({"type": "modify", "oid": 1.5, "order": ioc()}, "action.oid must be an integer"),
+        ({"type": "batchModify", "modifies": [{"oid": 1}]}, "modifies[0].order is required"),
+        ({"type": "scheduleCancel", "time": None}, "action.time must be an integer"),
+        ({"type": "twapOrder"}, "a TWAP order"),
+        ({"type": "trailingStop"}, "a trailing stop"),
+        ({**set_leverage(2), "isCross": 0}, "isCross must be true or false"),
         (set_leverage(0), "leverage must be from 1"),
     ],
     ids=lambda value: str(value)[:40],

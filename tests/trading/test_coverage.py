@@ -8,7 +8,7 @@ from pakt_enclave.constraints import coverage
 from pakt_enclave.constraints.base import Constraint
 from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_enclave.model.proposed import Action
-from pakt_enclave.perps.actions import Idle, Open
+from pakt_enclave.perps.actions import Idle, Open, SetLeverage
 from pakt_enclave.wallet.actions import NoTransaction
 from pakt_proto.faults import Fault
 from tests.kit import balanced
@@ -22,7 +22,7 @@ def leaves(kind):
 
 
 def test_every_action_has_a_row():
-    assert set(coverage.JUDGES) == leaves(Action) - {Idle, NoTransaction}
+    assert set(coverage.JUDGES) == (leaves(Action) | {SetLeverage}) - {Idle, NoTransaction}
 
 
 def test_every_kind_judges_some_action_or_is_enforced_elsewhere():

@@ -131,7 +131,7 @@ def test_the_owners_stop_is_replaced_only_by_one_as_tight(tmp_path, theirs):
     stack.venue.exchange(json.loads(exchange_payload(*placed, signature)))
     [owners] = stack.venue.open_orders(agent.user)
     for stop, allowed in (("59499", False), ("59500", True)):
-        stack.now_ms += 1000
+        stack.now_ms += 20_000
         execute(stack, agent, on_position(trigger(stop)))
         stack.now_ms += 1000
         assert bool(agent.propose(intent(stack, cancel(owners["oid"]))).signature) == allowed

@@ -30,6 +30,11 @@ def oids(sandbox, trader):
     }
 
 
+def refused_for_ms(result):
+    refused(result, "require_stop_loss")
+    return result.outcome.retry_after_ms
+
+
 @pytest.fixture
 def long(sandbox):
     """0.001 BTC with a stop at 58,000, and nothing reserved."""
@@ -68,7 +73,9 @@ def test_protective_orders(sandbox, at_limit, past_limit):
 def test_a_small_take_profit_cannot_ride_along_to_cancel_the_stop(sandbox):
     legs = ioc(), trigger("58000", size="0.001"), trigger("60001", kind="tp", size="0.00001")
     refused(
-        ask(sandbox.add_trader(minimal(**REQUIRED)), order(*legs, grouping="normalTpsl")), "protective_orders"
+        ask(sandbox.add_trader(minimal(**REQUIRED)), order(*legs, grouping="normalTpsl")),
+        "protective_orders",
+        "require_stop_loss",
     )
 
 
@@ -137,6 +144,8 @@ def test_a_required_stop_can_be_tightened_but_not_loosened_or_removed(sandbox, l
     execute(long, on_position(trigger("57999")))
     refused(ask(long, cancel(old)), "require_stop_loss")
     execute(long, on_position(trigger("58000")))
+    # Until it expires, the looser one's signature could replace it.
+    sandbox.clock.advance(refused_for_ms(ask(long, cancel(old))) / 1000)
     execute(long, cancel(old))
 
 

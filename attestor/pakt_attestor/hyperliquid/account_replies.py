@@ -92,13 +92,14 @@ def parse_orders(find: FindCoin, reply: Any) -> list[OpenOrder]:
     # Children wait for a parent that is still open, yet also appear at the top level like live stops.
     parents = [row for row in listed if row.get("children") is not None]
     children = {integer(child, "oid"): child for row in parents for child in field(row, "children", list)}
+    parent_oids = {child["oid"]: integer(row, "oid") for row in parents for child in row["children"]}
     rows = {integer(row, "oid"): row for row in listed}
     if len(rows) != len(listed):
         raise BadReply("it has two orders with one oid")
     parsed = []
     for oid, row in sorted((children | rows).items()):
         try:
-            parsed.append(_order(find, parse(row, models.Order, "an order"), oid in children))
+            parsed.append(_order(find, parse(row, models.Order, "an order"), parent_oids.get(oid)))
         except BadReply:
             # Left out, it is no cover. Only an order that could add to a position has to be understood.
             if row.get("reduceOnly") is not True:
@@ -106,7 +107,7 @@ def parse_orders(find: FindCoin, reply: Any) -> list[OpenOrder]:
     return parsed
 
 
-def _order(find: FindCoin, order: models.Order, inactive: bool) -> OpenOrder:
+def _order(find: FindCoin, order: models.Order, parent_oid: int | None) -> OpenOrder:
     asset, size_decimals = find(order.coin)
     parsed = OpenOrder(
         asset=asset,
@@ -114,7 +115,8 @@ def _order(find: FindCoin, order: models.Order, inactive: bool) -> OpenOrder:
         is_buy=order.side == "B",
         size_e8=fields.size_e8(order.sz, "sz", size_decimals),
         reduce_only=order.reduce_only,
-        inactive=inactive,
+        inactive=parent_oid is not None,
+        parent_oid=parent_oid or 0,
     )
     kind = order.order_type
     is_trigger = kind in _KNOWN_TYPES and parse(order.is_trigger, bool, "isTrigger")
@@ -124,8 +126,10 @@ def _order(find: FindCoin, order: models.Order, inactive: bool) -> OpenOrder:
         parsed.limit_price_e8 = scaled(order.limit_px, "limitPx", 8)
         parsed.trigger = models.TRIGGERS[kind]
         parsed.trigger_price_e8 = scaled(order.trigger_px, "triggerPx", 8, low=1)
+        parsed.placed_ms = parse(order.timestamp, models.Natural, "timestamp")
+        parsed.on_position = parse(order.is_position_tpsl, bool, "isPositionTpsl")
         # Evidence would read as a stop on the whole position.
-        if not parsed.size_e8 and order.is_position_tpsl is not True:
+        if not parsed.size_e8 and not parsed.on_position:
             raise BadReply(f"trigger {order.oid} has no size and is not on the position (isPositionTpsl)")
     else:
         parsed.trigger = TRIGGER_OTHER

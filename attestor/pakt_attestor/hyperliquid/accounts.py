@@ -45,6 +45,7 @@ class Document(NamedTuple):
             and facts.orders_time_ms >= bounds.orders_ms
             and facts.mode_time_ms >= bounds.mode_ms
             and facts.fees_time_ms >= bounds.fees_ms
+            and not (bounds.positions_after_orders and facts.positions_time_ms < facts.orders_read_by_ms)
             and not (bounds.steady_stops and _has_outdated_stops(facts))
             and all(setting.time_ms >= settings_ms.get(setting.asset, 0) for setting in facts.settings)
         )
@@ -168,7 +169,10 @@ class AccountReader:
             if self._query.all_dexes or dex.number in asked
         }
         orders = list(orders_by_dex.values())
-        holdings = self._holdings(dexes, unified, [mode, *orders])
+        read_by_ms = max(fact.ended_ms for fact in orders)
+        # A replica that lags could otherwise lack the fill of a resting order that is already unlisted.
+        since_ms = read_by_ms if bounds.positions_after_orders else 0
+        holdings = self._holdings(dexes, unified, [mode, *orders], since_ms)
         oldest_ticket = min(fact.ticket for fact in orders)
         facts = HyperliquidAccount(
             mode=mode.value,
@@ -177,6 +181,7 @@ class AccountReader:
             fees_time_ms=fees.time_ms,
             orders=[order for fact in orders for order in fact.value],
             orders_time_ms=min(fact.time_ms for fact in orders),
+            orders_read_by_ms=read_by_ms,
             positions=holdings.value.positions.values(),
             spot_usdc_micro=holdings.value.spot_usdc_micro or 0,
             positions_time_ms=holdings.time_ms,
@@ -247,10 +252,13 @@ class AccountReader:
             key=dex.number,
         )
 
-    def _holdings(self, dexes: list[Dex], unified: bool, earlier: list[Fact[Any]]) -> Fact[Holdings]:
+    def _holdings(
+        self, dexes: list[Dex], unified: bool, earlier: list[Fact[Any]], since_ms: int = 0
+    ) -> Fact[Holdings]:
         """Positions follow `earlier` both in our order and in the venue's time, as replies can lag."""
         bounds, lifetime_ms = self._bounds, self._lifetimes.positions_ms
         not_before_ms = max(
+            since_ms,
             bounds.positions_ms,
             *[fact.time_ms for fact in earlier],
             # A held asset's setting comes with its position.

@@ -55,6 +55,8 @@ class Fact(NamedTuple, Generic[T]):
     # When the read began, by our clock and by ticket.
     started_ms: int
     ticket: int
+    # When the reply arrived, if it has no time of its own.
+    ended_ms: int = 0
 
 
 class VenueFault(Fault):
@@ -176,7 +178,8 @@ class Reading:
         ):
             before = self._venue_time(not_before_ms)
         started_ms, ticket = self._link.clock(), next_ticket()
-        return Fact(self.ask(request, parse), before.time_ms, started_ms, ticket)
+        value = self.ask(request, parse)
+        return Fact(value, before.time_ms, started_ms, ticket, ended_ms=self._link.clock())
 
     def _venue_time(self, not_before_ms: int) -> Fact[None]:
         try:

@@ -15,7 +15,8 @@ from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.guards import ExitAllowance, TradeSizeCap, collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.constraints.stop_loss import RequireStopLoss
+from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.units import BPS, MICRO
 from pakt_proto.faults import Code, Fault, invalid
 

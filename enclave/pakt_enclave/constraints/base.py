@@ -64,7 +64,7 @@ class Constraint(_Declarative, Generic[P]):
         return self.scope is None or self.scope.id == asset
 
 
-@dataclass(kw_only=True)
+@dataclass(kw_only=True, eq=False)
 class Policy:
     """`policy.policy_of` makes one. It leaves out the identity, so accounts with the same limits share it."""
 
@@ -78,8 +78,10 @@ class Policy:
     state_source_id: int
     max_staleness_ms: int
     rate_window_ms: int
+    # Empty without one.
+    sub_account: bytes
     # The checks that judge each type of action, kept once `coverage.judge` has looked them up.
-    checks: dict[type[Action], list[Check]] = field(default_factory=dict)
+    checks: dict[tuple[type[Action], ...], list[Check]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._unscoped: dict[type, Any] = {

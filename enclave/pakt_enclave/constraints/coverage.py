@@ -2,15 +2,26 @@
 
 from typing import Any
 
-from pakt_enclave.constraints import config, ethereum, guards, invariants, losses, perpetuals, protection
+from pakt_enclave.constraints import (
+    config,
+    ethereum,
+    guards,
+    invariants,
+    losses,
+    permissions,
+    perpetuals,
+    stop_loss,
+    triggers,
+)
 from pakt_enclave.constraints.base import Check, Constraint, Policy
 from pakt_enclave.model.proposed import Action, Breach, Proposed
-from pakt_enclave.perps.actions import Cancel, Exit, Open, Protect, SetLeverage, Unpriced
+from pakt_enclave.perps import actions
 from pakt_enclave.wallet.actions import Approval, GatewayOrder
 
 Kinds = set[type[Constraint[Any]]]
 
-_ALWAYS: Kinds = {config.ExpiryConfig, guards.AllowedAssets, guards.RateLimit}
+_WHERE_AND_WHEN: Kinds = {config.ExpiryConfig, guards.AllowedAssets, permissions.SubAccount}
+_ALWAYS: Kinds = {*_WHERE_AND_WHEN, guards.RateLimit}
 _SIZE_AND_PRICE: Kinds = {guards.TradeSizeCap, guards.EffectiveRateCollar}
 _MARGIN: Kinds = {
     invariants.LeverageCap,
@@ -19,21 +30,35 @@ _MARGIN: Kinds = {
     invariants.EquityFloor,
 }
 _LOSS: Kinds = {losses.DailyLossCap, losses.TotalLossCap}
-_STOPS: Kinds = {protection.ProtectiveOrders, protection.RequireStopLoss}
+_STOPS: Kinds = {triggers.ProtectiveOrders, stop_loss.RequireStopLoss}
+_ANY_ORDER: Kinds = {
+    *_ALWAYS,
+    *_STOPS,
+    triggers.SizedTriggers,
+    permissions.RestingOrders,
+    perpetuals.BuilderFee,
+}
+_ISOLATING: Kinds = {permissions.IsolatedMargin, invariants.LiquidationDistance, stop_loss.RequireStopLoss}
 _GAS: Kinds = {ethereum.GasCostCap, ethereum.DailyGasCostCap}
 
 JUDGES: dict[type[Action], Kinds] = {
-    Open: {
-        *_ALWAYS, *_SIZE_AND_PRICE, *_MARGIN, *_LOSS, *_STOPS,
+    actions.Open: {
+        *_ANY_ORDER, *_SIZE_AND_PRICE, *_MARGIN, *_LOSS,
         invariants.LiquidationDistance, perpetuals.MarginMode, perpetuals.AllowedSides,
         perpetuals.OpenSizeCap, perpetuals.TotalExposureCap, perpetuals.DailyOpenVolumeCap,
-        perpetuals.LeverageSettingCap, perpetuals.FundingRateCap, perpetuals.BuilderFee,
+        perpetuals.LeverageSettingCap, perpetuals.FundingRateCap,
     },
-    Exit: {*_ALWAYS, *_SIZE_AND_PRICE, guards.ExitAllowance, perpetuals.BuilderFee},
-    Protect: {*_ALWAYS, protection.ProtectiveOrders, perpetuals.BuilderFee},
-    Cancel: {*_ALWAYS, *_STOPS},
-    SetLeverage: {*_ALWAYS, *_MARGIN, *_LOSS, perpetuals.LeverageSettingCap},
-    Unpriced: _ALWAYS,
+    actions.Exit: {*_ANY_ORDER, *_SIZE_AND_PRICE, guards.ExitAllowance},
+    actions.Protect: _ANY_ORDER,
+    actions.Cancel: {*_ALWAYS, *_STOPS},
+    actions.CancelResting: {*_WHERE_AND_WHEN, permissions.RestingOrders},
+    # And by the row of its new order.
+    actions.Modify: _STOPS,
+    actions.ScheduleCancel: {*_ALWAYS, permissions.RestingOrders, stop_loss.RequireStopLoss},
+    actions.SetLeverage: {*_ALWAYS, *_MARGIN, *_LOSS, perpetuals.LeverageSettingCap},
+    actions.SetMarginMode: {*_ALWAYS, *_MARGIN, *_LOSS, *_ISOLATING, perpetuals.LeverageSettingCap},
+    actions.MoveMargin: {*_ALWAYS, *_MARGIN, *_LOSS, *_ISOLATING},
+    actions.Unpriced: _ALWAYS,
     Approval: {*_ALWAYS, *_GAS, ethereum.AllowanceCap},
     GatewayOrder: {
         *_ALWAYS, *_SIZE_AND_PRICE, *_GAS,
@@ -60,22 +85,22 @@ BY_NUMBER = {
 def judge(proposed: Proposed, policy: Policy) -> list[Breach]:
     """Every way in which the action breaks the Pakt."""
     breaches: list[Breach] = []
-    for check in checks_of(type(proposed.action), policy):
+    for check in checks_of(proposed.action.rows, policy):
         breaches += check(proposed, policy)
     return breaches
 
 
-def checks_of(action: type[Action], policy: Policy) -> list[Check]:
-    if action not in policy.checks:
-        judges = JUDGES[action]
-        if action is Exit and policy.find(guards.ExitAllowance):
-            judges = judges - WAIVED_FOR_EXITS
+def checks_of(rows: tuple[type[Action], ...], policy: Policy) -> list[Check]:
+    if rows not in policy.checks:
+        judges = {kind for row in rows for kind in JUDGES[row]}
+        if actions.Exit in rows and policy.find(guards.ExitAllowance):
+            judges -= WAIVED_FOR_EXITS
         checks: list[Check] = [each.check for each in policy.constraints if type(each) in judges]
         checks += [
             kind.check_absent for kind in absent_kinds(policy) if kind.grants_permission and kind in judges
         ]
-        policy.checks[action] = checks
-    return policy.checks[action]
+        policy.checks[rows] = checks
+    return policy.checks[rows]
 
 
 def absent_kinds(policy: Policy) -> list[type[Constraint[Any]]]:

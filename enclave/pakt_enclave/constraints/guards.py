@@ -37,7 +37,7 @@ class AllowedAssets(Constraint[Proposed], number=10, kind="allowed_assets"):
                 allowed = ", ".join(asset_label(each) for _, each in self.assets[:_LISTED_IN_A_REFUSAL])
                 if len(self.assets) > _LISTED_IN_A_REFUSAL:
                     allowed += ", …"
-                message = f"{asset_label(asset)} is not among the allowed assets"
+                message = f"{asset_label(asset)} is not among the allowed assets{proposed.about_asset(asset)}"
                 yield Breach(self.kind, allowed, asset_label(asset), message, Basis.REQUEST)
 
 
@@ -86,9 +86,11 @@ class Band(NamedTuple):
 
     def check(self, kind: str, trade: Trade) -> Breaches:
         offered_micro = trade.offered * MICRO
-        if offered_micro > self.high_micro * trade.fair:
+        may_be_high = trade.rests and not trade.is_buy
+        may_be_low = trade.rests and trade.is_buy
+        if offered_micro > self.high_micro * trade.fair and not may_be_high:
             limit, rate, side = self.high_micro, ceil_div(offered_micro, trade.fair), "above"
-        elif offered_micro < self.low_micro * trade.fair:
+        elif offered_micro < self.low_micro * trade.fair and not may_be_low:
             limit, rate, side = self.low_micro, offered_micro // trade.fair, "below"
         else:
             return []

@@ -17,6 +17,9 @@ class Invariant(Bound[ProposedPerps]):
     chains = HYPERLIQUID
     is_floor = True
 
+    def judged(self, proposed: ProposedPerps) -> list[Pool]:
+        return proposed.funds
+
     def of_pool(self, pool: Pool) -> int | None:
         raise NotImplementedError
 
@@ -24,14 +27,21 @@ class Invariant(Bound[ProposedPerps]):
         raise NotImplementedError
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
-        values = [value for pool in proposed.touched if (value := self.of_pool(pool)) is not None]
+        values = [value for pool in self.judged(proposed) if (value := self.of_pool(pool)) is not None]
         if not values:
             return None
         return min(values) if self.is_floor else max(values)
 
     def describe(self, actual: int, proposed: ProposedPerps) -> str:
-        worst_pool = next(pool for pool in proposed.touched if self.of_pool(pool) == actual)
+        worst_pool = next(pool for pool in self.judged(proposed) if self.of_pool(pool) == actual)
         return proposed.about_pool(worst_pool, self.finding(actual))
+
+
+class OfLiquidation(Invariant):
+    """Judges each isolated position apart from the funds that it is part of."""
+
+    def judged(self, proposed: ProposedPerps) -> list[Pool]:
+        return proposed.pools
 
 
 class LeverageCap(Invariant, number=20, kind="leverage_cap"):
@@ -62,7 +72,7 @@ class LiquidityReserve(Invariant, number=21, kind="liquidity_reserve"):
         return f"free margin comes to {free}, and the floor is {percent(self.min_bps)}"
 
 
-class HealthFloor(Invariant, number=22, kind="health_floor"):
+class HealthFloor(OfLiquidation, number=22, kind="health_floor"):
     min_bps: Annotated[int, Uint(32, BPS)]
 
     def of_pool(self, pool: Pool) -> int | None:
@@ -87,7 +97,7 @@ class EquityFloor(Invariant, number=23, kind="equity_floor"):
         )
 
 
-class LiquidationDistance(Invariant, number=37, kind="liquidation_distance"):
+class LiquidationDistance(OfLiquidation, number=37, kind="liquidation_distance"):
     """Covers every position in the pool, since under cross margin one open moves them all."""
 
     min_bps: Annotated[int, Uint(16, 1, BPS - 1)]

@@ -7,7 +7,7 @@ from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.bounds import Bound
 from pakt_enclave.constraints.guards import collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.fields import HYPERLIQUID, Uint
 from pakt_enclave.perps import stops
 from pakt_enclave.perps.projection import fees_e16
@@ -23,7 +23,7 @@ class LossCap(Bound[ProposedPerps]):
         raise NotImplementedError
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
-        if not proposed.touched:
+        if not proposed.funds:
             return None
         return max(0, self.peak_usd_micro(proposed) - equity_at_exit_usd_micro(proposed, policy))
 
@@ -61,19 +61,26 @@ class TotalLossCap(LossCap, number=25, kind="total_loss_cap"):
 
 def equity_at_exit_usd_micro(proposed: ProposedPerps, policy: Policy) -> int:
     """Once every open has filled and the agent has left everything, in a market that stands still."""
-    stops_required = policy.find(RequireStopLoss) is not None
+    stops_required = proposed.facts.scope.requires_stops
     # Sizes by asset, side and the stop that they count from.
     to_leave: dict[tuple[int, bool, int], int] = defaultdict(int)
     for asset, position in proposed.account.positions.items():
         parts = stops.parts_by_stop(proposed, asset) if stops_required else [(abs(position.size_e8), 0)]
         for size_e8, stop_e8 in parts:
             to_leave[asset, position.size_e8 > 0, stop_e8] += size_e8
+    equity_e16 = sum([pool.equity_e16 for pool in proposed.tradable_pools()])
     for leg in proposed.pending:
-        to_leave[leg.asset, leg.is_buy, leg.stop_e8 if stops_required else 0] += leg.size_e8
+        stop_e8 = leg.stop_e8 if stops_required else 0
+        to_leave[leg.asset, leg.is_buy, stop_e8] += leg.size_e8
+        if stop_e8 and leg.rests and policy.allows(leg.asset):
+            # The way to its stop starts at its own price, if that lies between.
+            mark_e8 = proposed.markets[leg.asset].mark_e8
+            low_e8, high_e8 = sorted((stop_e8, mark_e8))
+            if low_e8 < leg.price_e8 < high_e8 and (stop_e8 < mark_e8) == leg.is_buy:
+                equity_e16 += leg.size_e8 * abs(mark_e8 - leg.price_e8)
 
     builder = policy.find(BuilderFee)
     builder_fee = builder.max_fee_tenths_bp if builder else 0
-    equity_e16 = sum([pool.equity_e16 for pool in proposed.tradable_pools()])
     for (asset, long, stop_e8), size_e8 in to_leave.items():
         if policy.allows(asset):
             market = proposed.markets[asset]

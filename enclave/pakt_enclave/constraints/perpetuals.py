@@ -5,10 +5,11 @@ from typing import Annotated
 from pakt_enclave.constraints.base import Breaches, Constraint, Policy
 from pakt_enclave.constraints.bounds import Bound, Budget
 from pakt_enclave.constraints.guards import SizeCap
+from pakt_enclave.constraints.permissions import IsolatedMargin
 from pakt_enclave.fields import HYPERLIQUID, Address, Choice, SetOf, Uint, Uint32
 from pakt_enclave.model.proposed import Basis, Breach, Proposed
 from pakt_enclave.model.windows import DAY_MS, Window
-from pakt_enclave.perps.actions import Order, SetLeverage
+from pakt_enclave.perps.actions import SetLeverage
 from pakt_enclave.perps.proposed import ProposedPerps
 from pakt_enclave.units import BPS, MICRO, ceil_div, dollars, micro_up, percent
 
@@ -19,12 +20,15 @@ class MarginMode(Constraint[ProposedPerps], number=6, kind="margin_mode"):
 
     required_mode: Annotated[str, Choice(("cross",))]
 
+    def contradiction(self, policy: Policy) -> str:
+        return "it forbids what isolated_margin allows" if policy.find(IsolatedMargin) else ""
+
     def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
         return self._refuse(proposed, {*_isolated_opens(proposed), *proposed.projection.isolated})
 
     @classmethod
     def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        return cls._refuse(proposed, _isolated_opens(proposed))
+        return [] if policy.find(IsolatedMargin) else cls._refuse(proposed, _isolated_opens(proposed))
 
     @classmethod
     def _refuse(cls, proposed: ProposedPerps, isolated: set[int]) -> Breaches:
@@ -34,7 +38,10 @@ class MarginMode(Constraint[ProposedPerps], number=6, kind="margin_mode"):
 
 
 def _isolated_opens(proposed: ProposedPerps) -> set[int]:
-    return {leg.asset for leg in proposed.own.opens if proposed.account.settings[leg.asset].isolated}
+    """An earlier Pakt may have signed a change of mode that is still live."""
+    changing = {change.asset for change in proposed.reserved.leverages if change.isolated}
+    opened = {leg.asset for leg in proposed.own.opens}
+    return {asset for asset in opened if proposed.account.settings[asset].isolated or asset in changing}
 
 
 class AllowedSides(Constraint[Proposed], number=30, kind="allowed_sides"):
@@ -75,7 +82,7 @@ class TotalExposureCap(Bound[ProposedPerps], number=32, kind="total_exposure_cap
     max_usd_micro: Annotated[int, Uint(64, 1)]
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
-        pools = proposed.projection.pools()
+        pools = proposed.projection.parts
         return micro_up(sum([pool.exposure_e16 for pool in pools])) if pools else None
 
     def describe(self, actual: int, proposed: ProposedPerps) -> str:
@@ -161,9 +168,9 @@ class BuilderFee(Constraint[ProposedPerps], number=39, kind="builder_fee"):
     max_fee_tenths_bp: Annotated[int, Uint(16, 0, 100)]
 
     def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        if not isinstance(proposed.action, Order) or proposed.action.builder is None:
+        if proposed.order is None or proposed.order.builder is None:
             return
-        address, fee = proposed.action.builder
+        address, fee = proposed.order.builder
         if address != self.address:
             message = f"the builder 0x{address.hex()} is not the one that the Pakt names"
             yield Breach(self.kind, f"0x{self.address.hex()}", f"0x{address.hex()}", message, Basis.REQUEST)
@@ -174,7 +181,7 @@ class BuilderFee(Constraint[ProposedPerps], number=39, kind="builder_fee"):
 
     @classmethod
     def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        if isinstance(proposed.action, Order) and (builder := proposed.action.builder):
+        if proposed.order and (builder := proposed.order.builder):
             yield Breach(
                 cls.kind, "absent", f"0x{builder.address.hex()}", "the Pakt allows no builder", Basis.REQUEST
             )

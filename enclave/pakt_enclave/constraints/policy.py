@@ -9,6 +9,7 @@ from pakt_enclave.constraints.base import Constraint, Policy
 from pakt_enclave.constraints.config import HeartbeatConfig, OracleConfig, StateSourceConfig
 from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_enclave.constraints.guards import DEFAULT_WINDOW_SECS, AllowedAssets, RateLimit
+from pakt_enclave.constraints.permissions import SubAccount
 from pakt_enclave.fields import Asset
 
 
@@ -26,6 +27,7 @@ def policy_of(valid_until: int, constraints: Sequence[Constraint[Any]]) -> Polic
         state_source_id=unscoped[StateSourceConfig].state_source_id,
         max_staleness_ms=unscoped[HeartbeatConfig].max_staleness_secs * 1000,
         rate_window_ms=window_secs * 1000,
+        sub_account=unscoped[SubAccount].address if SubAccount in unscoped else b"",
     )
 
 

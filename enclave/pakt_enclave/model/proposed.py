@@ -18,6 +18,11 @@ class Action(Struct, gc=False):
         raise NotImplementedError
 
     @property
+    def rows(self) -> tuple[type["Action"], ...]:
+        """The rows that judge it."""
+        return (type(self),)
+
+    @property
     def count(self) -> int:
         """What it counts for in the rate limit."""
         return 1
@@ -34,6 +39,8 @@ class Trade(Struct, gc=False):
     # The effective rate is offered ÷ fair: on Hyperliquid, limit price ÷ mark.
     offered: int
     fair: int
+    # It may wait any distance away on its own side of the price.
+    rests: bool = False
 
 
 class Proposed:
@@ -49,6 +56,10 @@ class Proposed:
     expires_ms: int
     # What the rate limit has counted.
     recent_actions: Window
+
+    def about_asset(self, asset: AssetId) -> str:
+        """Ends a sentence about an asset with anything unusual that is known of it."""
+        return ""
 
     def reserved_until_ms(self) -> int:
         """When the last reservation that weighs on it can be released; zero if there is none."""

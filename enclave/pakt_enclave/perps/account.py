@@ -2,6 +2,9 @@
 
 from msgspec import Struct
 
+from pakt_enclave.perps.actions import Target
+from pakt_enclave.perps.market import MAIN_DEX
+
 
 class ReadTimes(Struct, array_like=True, frozen=True, gc=False):
     """When each of an account's facts was read."""
@@ -41,6 +44,7 @@ class PendingOpen(Struct, array_like=True, gc=False):
     waits_for_orders: bool = False
     # The trigger of its attached stop; zero if it has none.
     stop_e8: int = 0
+    rests: bool = False
 
 
 class PlacedTrigger(Struct, kw_only=True, gc=False):
@@ -53,6 +57,10 @@ class PlacedTrigger(Struct, kw_only=True, gc=False):
     size_e8: int
     trigger_e8: int
     is_stop: bool
+    on_position: bool
+    # For its resting order to fill.
+    is_waiting: bool
+    placed_ms: int
 
 
 class VenueAccount(Struct, kw_only=True, gc=False):
@@ -66,14 +74,21 @@ class VenueAccount(Struct, kw_only=True, gc=False):
     positions: dict[int, Position]
     settings: dict[int, Setting]
     resting_opens: list[PendingOpen]
-    # By oid.
+    # By oid: the asset of each ordinary resting order, and each stop and take-profit.
+    resting: dict[int, int]
     triggers: dict[int, PlacedTrigger]
     # By asset: the stops that are reduce-only, active, at market, and able to fill at their trigger.
     live_stops: dict[int, list[PlacedTrigger]]
+
+    def pool_of(self, dex: int) -> int:
+        return MAIN_DEX if self.unified else dex
+
+    def has_resting(self, target: Target) -> bool:
+        return isinstance(target.oid, int) and self.resting.get(target.oid) == target.asset
 
 
 # Stands in where an action is judged on marks alone.
 UNREAD = VenueAccount(
     read_at=ReadTimes(), unified=False, taker_rate_e8=0, cross_equity_e16={}, positions={}, settings={},
-    resting_opens=[], triggers={}, live_stops={},
+    resting_opens=[], resting={}, triggers={}, live_stops={},
 )  # fmt: skip

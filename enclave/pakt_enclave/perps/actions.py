@@ -1,6 +1,7 @@
 """What an agent can ask to do with a perpetuals account."""
 
 from collections.abc import Sequence
+from enum import Enum, auto
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -9,13 +10,15 @@ from pakt_enclave.model.proposed import Action
 
 
 class Leg(Struct, gc=False):
-    """An immediate-or-cancel order."""
+    """A limit order."""
 
     asset: int
     is_buy: bool
     price_e8: int
     size_e8: int
     reduce_only: bool
+    # What does not fill at once stays on the book. Otherwise it is immediate-or-cancel.
+    rests: bool = False
 
 
 class Trigger(Struct, gc=False):
@@ -36,16 +39,25 @@ class Trigger(Struct, gc=False):
         return "stop" if self.is_stop else "take-profit"
 
 
+class Grouping(Enum):
+    """How an order's triggers are tied. In the last two, one that fills cancels the other."""
+
+    INDEPENDENT = auto()
+    # To the one leg. They become active once it has filled completely.
+    ATTACHED = auto()
+    POSITION = auto()
+
+
 class Builder(NamedTuple):
     address: bytes
     fee_tenths_bp: int
 
 
 class Target(NamedTuple):
-    """An order at the venue."""
+    """An order at the venue, by the venue's number for it or by the client's id."""
 
     asset: int
-    oid: int
+    oid: int | str
 
 
 class PerpsAction(Action):
@@ -58,6 +70,7 @@ class Order(PerpsAction):
     legs: Sequence[Leg]
     triggers: Sequence[Trigger] = ()
     builder: Builder | None = None
+    grouping: Grouping = Grouping.INDEPENDENT
 
     @property
     def assets(self) -> Sequence[int]:
@@ -68,31 +81,35 @@ class Order(PerpsAction):
     def count(self) -> int:
         return len(self.legs) + len(self.triggers)
 
+    @property
+    def stop(self) -> Trigger | None:
+        """The market stop that is tied to all of the one leg, or to the whole position."""
+        if self.grouping is Grouping.INDEPENDENT:
+            return None
+        for trigger in self.triggers:
+            is_whole = trigger.size_e8 >= self.legs[0].size_e8 if self.legs else not trigger.size_e8
+            if trigger.is_stop and trigger.is_market and is_whole:
+                return trigger
+        return None
+
 
 class Open(Order):
-    """At least one leg is not reduce-only. Any triggers are attached to the one leg."""
+    """At least one leg is not reduce-only."""
 
     @property
     def opening_legs(self) -> list[Leg]:
         return [leg for leg in self.legs if not leg.reduce_only]
 
-    @property
-    def stop(self) -> Trigger | None:
-        for trigger in self.triggers:
-            if trigger.is_stop:
-                return trigger
-        return None
-
 
 class Exit(Order):
-    """Reduce-only legs."""
+    """Every leg is reduce-only."""
 
 
 class Protect(Order):
-    """Triggers on a position."""
+    """Triggers, and no leg."""
 
 
-class Cancel(PerpsAction):
+class Removal(PerpsAction):
     targets: Sequence[Target]
 
     @property
@@ -104,13 +121,60 @@ class Cancel(PerpsAction):
         return len(self.targets)
 
 
-class SetLeverage(PerpsAction):
+class Cancel(Removal):
+    """Of orders that may be stops or take-profits."""
+
+
+class CancelResting(Removal):
+    """Of orders that are not, or that the Pakt lets the agent cancel whatever they are."""
+
+    # The venue will refuse to remove a trigger, or the evidence shows that none is named.
+    spares_triggers: bool
+
+
+class Modify(Removal):
+    """A cancel that may fail, and a new order."""
+
+    order: Order
+
+    @property
+    def rows(self) -> tuple[type[Action], ...]:
+        return Modify, type(self.order)
+
+
+class ScheduleCancel(PerpsAction):
+    """Has the venue cancel every order of the account at a time; None withdraws that."""
+
+    at_ms: int | None
+
+    @property
+    def assets(self) -> Sequence[int]:
+        return ()
+
+
+class OnOneAsset(PerpsAction):
     asset: int
-    leverage: int
 
     @property
     def assets(self) -> Sequence[int]:
         return [self.asset]
+
+
+class SetLeverage(OnOneAsset):
+    """On cross margin, under a Pakt that knows no other."""
+
+    leverage: int
+    isolated: bool = False
+
+
+class SetMarginMode(SetLeverage):
+    """A leverage change that may also move the asset between cross and isolated margin."""
+
+
+class MoveMargin(OnOneAsset):
+    """Into an isolated position, or out of it if negative."""
+
+    usd_micro: int
 
 
 class Unpriced(PerpsAction):
@@ -139,3 +203,10 @@ class Idle(PerpsAction):
     @property
     def count(self) -> int:
         return 0
+
+
+def order_of(action: PerpsAction) -> Order | None:
+    """The order that it places, if any."""
+    if isinstance(action, Modify):
+        return action.order
+    return action if isinstance(action, Order) else None

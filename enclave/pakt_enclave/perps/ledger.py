@@ -5,7 +5,7 @@ from msgspec import Struct, field
 from pakt_enclave.model.windows import Window
 from pakt_enclave.perps.account import ReadTimes
 from pakt_enclave.perps.equity import EquityHistory
-from pakt_enclave.perps.reservations import Reservations
+from pakt_enclave.perps.reservations import PendingStop, Reservations
 
 
 class Ledger(Struct, array_like=True, frozen=True, gc=False):
@@ -22,3 +22,7 @@ class Ledger(Struct, array_like=True, frozen=True, gc=False):
     settings_ms: dict[int, int] = field(default_factory=dict)
     marks_ms: dict[int, int] = field(default_factory=dict)
     equity: EquityHistory = field(default_factory=EquityHistory)
+    # The position stops last seen, so that a tighter one can be signed without reading the account.
+    position_stops: list[PendingStop] = field(default_factory=list)
+    # Open orders from before this may list stops that an unreserved action has removed.
+    stops_unsure_until_ms: int = 0

@@ -33,6 +33,7 @@ class Market(Struct, kw_only=True, gc=False):
     fee_scale_micro: int
     # Why it takes no opens; empty if it does. Leaving it needs only a mark.
     unsupported: str
+    isolated_only: bool
 
     def maintenance_e16(self, notional_e16: int) -> int:
         for tier in self.tiers:

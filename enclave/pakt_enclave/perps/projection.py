@@ -26,6 +26,15 @@ class Holding(Struct, gc=False):
     def worst_e8(self, *, long: bool) -> int:
         return self.longest_e8 if long else self.shortest_e8
 
+    def exposure_e16(self) -> int:
+        return max(self.longest_e8, -self.shortest_e8) * self.market.mark_e8
+
+    def add(self, leg: PendingOpen) -> None:
+        if leg.is_buy:
+            self.longest_e8 += leg.size_e8
+        else:
+            self.shortest_e8 -= leg.size_e8
+
 
 class Pool(Struct, gc=False, eq=False):
     """Positions that share collateral."""
@@ -38,6 +47,8 @@ class Pool(Struct, gc=False, eq=False):
     exposure_e16: int = 0
     initial_e16: int = 0
     maintenance_e16: int = 0
+    # Of its one market, if it is an isolated position's.
+    isolated_name: str = ""
 
     def liquidation_e8(self, holding: Holding, *, long: bool) -> int:
         spare_e16 = self.equity_e16 - self.maintenance_e16 + holding.maintenance_e16
@@ -49,9 +60,10 @@ class Projection(Struct, gc=False):
     # By dex, and by asset.
     cross: dict[int, Pool]
     isolated: dict[int, Pool]
-
-    def pools(self) -> list[Pool]:
-        return [*self.cross.values(), *self.isolated.values()]
+    # By dex, what floors and ratios are judged on: its cross pool, unless `isolated.py` adds to that.
+    funds: dict[int, Pool]
+    # Pools that do not overlap, and together are the account.
+    parts: list[Pool]
 
     def cross_pool(self, dex: int) -> Pool:
         pool = self.cross.get(MAIN_DEX if self.unified else dex)
@@ -70,11 +82,12 @@ def project(
     cross = {
         dex: Pool(dex, equity_e16, equity_e16, {}) for dex, equity_e16 in account.cross_equity_e16.items()
     }
-    projection = Projection(account.unified, cross, {})
+    projection = Projection(account.unified, cross, isolated={}, funds=cross, parts=[])
     _add_positions(projection, account, markets)
     _add_pending(projection, account, markets, pending)
-    for pool in projection.pools():
-        _add_margins(pool, account, leverages)
+    projection.parts = [*cross.values(), *projection.isolated.values()]
+    for pool in projection.parts:
+        add_margins(pool, account, leverages)
     return projection
 
 
@@ -114,14 +127,11 @@ def _add_pending(
         holding = pool.holdings.get(leg.asset)
         if holding is None:
             holding = pool.holdings[leg.asset] = Holding(market)
-        if leg.is_buy:
-            holding.longest_e8 += leg.size_e8
-        else:
-            holding.shortest_e8 -= leg.size_e8
-        pool.equity_e16 -= _cost_to_enter_e16(leg, account, market)
+        holding.add(leg)
+        pool.equity_e16 -= cost_to_enter_e16(leg, account, market)
 
 
-def _cost_to_enter_e16(leg: PendingOpen, account: VenueAccount, market: Market) -> int:
+def cost_to_enter_e16(leg: PendingOpen, account: VenueAccount, market: Market) -> int:
     """Its fees, and how far from the mark it may fill. An order with no limit may slip by a tenth."""
     mark_e8 = market.mark_e8
     if leg.is_buy:
@@ -134,9 +144,9 @@ def _cost_to_enter_e16(leg: PendingOpen, account: VenueAccount, market: Market) 
     return leg.size_e8 * adverse_e8 + fees_e16(notional_e16, account, market, leg.builder_fee_tenths_bp)
 
 
-def _add_margins(pool: Pool, account: VenueAccount, leverages: Iterable[PendingLeverage]) -> None:
+def add_margins(pool: Pool, account: VenueAccount, leverages: Iterable[PendingLeverage]) -> None:
     for asset, holding in pool.holdings.items():
-        exposure_e16 = max(holding.longest_e8, -holding.shortest_e8) * holding.market.mark_e8
+        exposure_e16 = holding.exposure_e16()
         setting = account.settings.get(asset)
         lowest_leverage = max(1, setting.leverage) if setting else 1
         for change in leverages:

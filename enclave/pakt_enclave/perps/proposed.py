@@ -5,30 +5,63 @@ from typing import Self
 from msgspec import Struct
 from msgspec.structs import replace
 
+from pakt_enclave.fields import AssetId
 from pakt_enclave.model.proposed import Proposed, Trade
 from pakt_enclave.model.windows import DAY_MS, Window
-from pakt_enclave.perps.account import UNREAD, PendingOpen, VenueAccount
-from pakt_enclave.perps.actions import Cancel, Open, Order, PerpsAction, SetLeverage
+from pakt_enclave.perps.account import UNREAD, PendingOpen, PlacedTrigger, VenueAccount
+from pakt_enclave.perps.actions import (
+    CancelResting,
+    Grouping,
+    MoveMargin,
+    Open,
+    PerpsAction,
+    Removal,
+    ScheduleCancel,
+    SetLeverage,
+    Target,
+    order_of,
+)
+from pakt_enclave.perps.isolated import project_with_isolated
 from pakt_enclave.perps.ledger import Ledger
 from pakt_enclave.perps.market import MAIN_DEX, Market
 from pakt_enclave.perps.projection import Holding, Pool, project
-from pakt_enclave.perps.reservations import NOTHING_RESERVED, PendingCancel, PendingLeverage, Reservations
+from pakt_enclave.perps.reservations import (
+    NOTHING_RESERVED,
+    PendingCancel,
+    PendingLeverage,
+    PendingMargin,
+    PendingStop,
+    Reservations,
+)
 from pakt_enclave.units import counted, dollars, micro_down, micro_up
 from pakt_proto.limits import VENUE_LAG_MS
+
+
+class Scope(Struct, frozen=True, kw_only=True, gc=False):
+    """What of the Pakt shapes the projection."""
+
+    # The dexes that it can trade; None for all of them.
+    dexes: tuple[int, ...] | None
+    allows_isolated: bool
+    requires_stops: bool
+    # Resting orders and triggers alike, so that a cancel need not say which it names.
+    may_cancel_anything: bool
 
 
 class Facts(Struct, kw_only=True, gc=False):
     """All that an action is judged on, once the venue has checked the evidence."""
 
     now_ms: int
+    scope: Scope
+    # The sub-account that the action is for; empty for the account itself.
+    sub_account: bytes
     markets: dict[int, Market]
     account: VenueAccount
-    # The dexes that the Pakt can trade; None for all of them.
-    dexes: tuple[int, ...] | None
     # With these facts noted as used, and without the reservations that they release.
     ledger: Ledger
     recent_actions: Window
     recent_exits: Window
+    recent_cancels: Window
 
 
 class ProposedPerps(Proposed):
@@ -36,6 +69,7 @@ class ProposedPerps(Proposed):
 
     def __init__(self, action: PerpsAction, expires_ms: int, facts: Facts) -> None:
         self.action = action
+        self.order = order_of(action)
         self.expires_ms = expires_ms
         self.facts = facts
         self.now_ms = facts.now_ms
@@ -49,72 +83,120 @@ class ProposedPerps(Proposed):
         self.reserved = self.earlier.joined(self.own)
         # Every open that may yet fill.
         self.pending = self.account.resting_opens + self.reserved.opens
-        self.projection = project(self.account, self.markets, self.pending, self.reserved.leverages)
-        # The pools that the invariants judge.
-        self.touched: list[Pool] = []
+        if facts.scope.allows_isolated:
+            self.projection = project_with_isolated(self.account, self.markets, self.pending, self.reserved)
+        else:
+            self.projection = project(self.account, self.markets, self.pending, self.reserved.leverages)
+        # What the invariants judge: the funds behind the action, and each pool that could be liquidated.
+        self.funds: list[Pool] = []
+        self.pools: list[Pool] = []
         self.equity = facts.ledger.equity
         if facts.account is not UNREAD:
-            dexes = {self.markets[asset].dex: None for asset in action.assets} or {MAIN_DEX: None}
-            self.touched = list({self.projection.cross_pool(dex): None for dex in dexes})
-            attested_e16 = sum([pool.attested_equity_e16 for pool in self.tradable_pools()])
-            self.equity = self.equity.after_seeing(facts.dexes, micro_down(attested_e16), self.now_ms)
+            self._find_pools()
+            attested_usd_micro = micro_down(sum([pool.attested_equity_e16 for pool in self.tradable_pools()]))
+            self.equity = self.equity.after_seeing(
+                facts.scope.dexes, attested_usd_micro, self.now_ms, facts.sub_account
+            )
 
     def _trades(self) -> list[Trade]:
         trades = []
-        for leg in self.action.legs if isinstance(self.action, Order) else ():
+        for leg in self.order.legs if self.order else ():
             market = self.markets[leg.asset]
             # A sell's limit is only a floor, so the mark counts when it is higher.
             notional_e16 = leg.size_e8 * max(leg.price_e8, market.mark_e8)
             trades.append(
                 Trade(
-                    leg.asset, market.name, leg.is_buy, opens=not leg.reduce_only,
+                    leg.asset, market.name, leg.is_buy, opens=not leg.reduce_only, rests=leg.rests,
                     notional_e16=notional_e16, offered=leg.price_e8, fair=market.mark_e8,
                 )
             )  # fmt: skip
         return trades
 
+    def _settled_ms(self) -> int:
+        return self.expires_ms + VENUE_LAG_MS + 1
+
     def _own_reservations(self) -> Reservations:
-        action, settled_ms = self.action, self.expires_ms + VENUE_LAG_MS + 1
-        if isinstance(action, Open):
-            opens = [
-                PendingOpen(
-                    leg.asset,
-                    leg.is_buy,
-                    leg.size_e8,
-                    leg.price_e8,
-                    builder_fee_tenths_bp=action.builder.fee_tenths_bp if action.builder else 0,
-                    settled_ms=settled_ms,
-                    waits_for_orders=bool(action.triggers),
-                    stop_e8=action.stop.trigger_e8 if action.stop else 0,
+        action, order, settled_ms = self.action, self.order, self._settled_ms()
+        own = Reservations()
+        stop_e8 = stop.trigger_e8 if order and (stop := order.stop) else 0
+        if isinstance(order, Open):
+            builder_fee = order.builder.fee_tenths_bp if order.builder else 0
+            for leg in order.opening_legs:
+                pending = PendingOpen(
+                    leg.asset, leg.is_buy, leg.size_e8, leg.price_e8, builder_fee, settled_ms
                 )
-                for leg in action.opening_legs
-            ]
-            return Reservations(opens=opens)
-        if isinstance(action, Cancel):
-            return Reservations(
-                cancels=[PendingCancel(asset, oid, settled_ms) for asset, oid in action.targets]
+                # What rests, or leaves a stop, shows in the open orders and not in the positions.
+                pending.waits_for_orders = leg.rests or bool(order.triggers)
+                pending.stop_e8 = stop_e8
+                pending.rests = leg.rests
+                own.opens.append(pending)
+        if order and order.grouping is Grouping.POSITION and self.facts.scope.requires_stops:
+            own.stops.append(
+                PendingStop(order.triggers[0].asset, order.triggers[0].is_buy, stop_e8, settled_ms)
             )
+        if isinstance(action, Removal) and not self._may_remove_unknown_stops():
+            for trigger in filter(None, map(self.placed_trigger, action.targets)):
+                own.cancels.append(PendingCancel(trigger.asset, trigger.oid, settled_ms))
         if isinstance(action, SetLeverage):
-            return Reservations(leverages=[PendingLeverage(action.asset, action.leverage, settled_ms)])
-        return NOTHING_RESERVED
+            own.leverages.append(PendingLeverage(action.asset, action.leverage, settled_ms, action.isolated))
+        if isinstance(action, MoveMargin):
+            own.margins.append(PendingMargin(action.asset, action.usd_micro, settled_ms))
+        return own
+
+    def _may_remove_unknown_stops(self) -> bool:
+        """Only a Pakt that requires no stops signs such an action. A later one must wait it out."""
+        action, scope = self.action, self.facts.scope
+        if isinstance(action, CancelResting):
+            return not action.spares_triggers
+        if isinstance(action, Removal):
+            return scope.may_cancel_anything
+        if isinstance(action, ScheduleCancel):
+            return action.at_ms is not None
+        return (
+            self.order is not None and self.order.grouping is Grouping.POSITION and not scope.requires_stops
+        )
+
+    def _find_pools(self) -> None:
+        action, projection = self.action, self.projection
+        dexes = {self.account.pool_of(self.markets[asset].dex): None for asset in action.assets}
+        for dex in dexes or [MAIN_DEX]:
+            self.pools.append(projection.cross_pool(dex))
+            self.funds.append(projection.funds[dex])
+        # More margin can only help an isolated position.
+        if self.facts.scope.allows_isolated and not (isinstance(action, MoveMargin) and action.usd_micro > 0):
+            isolated = [projection.isolated[asset] for asset in action.assets if asset in projection.isolated]
+            self.pools += [pool for pool in isolated if pool.exposure_e16]
 
     def ledger_if_refused(self) -> Ledger:
         return replace(self.facts.ledger, equity=self.equity)
 
     def ledger_if_signed(self) -> Ledger:
         ledger = self.facts.ledger
-        volume = ledger.open_volume_usd_micro
+        volume, unsure_until_ms = ledger.open_volume_usd_micro, ledger.stops_unsure_until_ms
         if opening_usd_micro := self.opening_usd_micro():
             volume = volume.after_spending(opening_usd_micro, DAY_MS, self.now_ms)
-        reserved = ledger.reserved.joined(self.own)
-        return replace(ledger, reserved=reserved, open_volume_usd_micro=volume, equity=self.equity)
+        if self._may_remove_unknown_stops():
+            scheduled_ms = self.action.at_ms or 0 if isinstance(self.action, ScheduleCancel) else 0
+            unsure_until_ms = max(unsure_until_ms, self._settled_ms(), scheduled_ms + VENUE_LAG_MS + 1)
+        return replace(
+            ledger,
+            reserved=ledger.reserved.joined(self.own),
+            open_volume_usd_micro=volume,
+            equity=self.equity,
+            stops_unsure_until_ms=unsure_until_ms,
+        )
 
     def opening_usd_micro(self) -> int:
         return micro_up(sum([trade.notional_e16 for trade in self.trades if trade.opens]))
 
+    def placed_trigger(self, target: Target) -> PlacedTrigger | None:
+        """A client's id names nothing for certain, since it can be given to a stop later."""
+        trigger = self.account.triggers.get(target.oid) if isinstance(target.oid, int) else None
+        return trigger if trigger and trigger.asset == target.asset else None
+
     def tradable_pools(self) -> list[Pool]:
         """The account, as far as the Pakt can put it at risk."""
-        pools, dexes = self.projection.pools(), self.facts.dexes
+        pools, dexes = self.projection.parts, self.facts.scope.dexes
         return (
             pools if dexes is None or self.account.unified else [pool for pool in pools if pool.dex in dexes]
         )
@@ -123,19 +205,21 @@ class ProposedPerps(Proposed):
         return sum(abs(holding.worst_e8(long=long)) for _, holding in self._holdings(asset))
 
     def liquidation_e8(self, asset: int, *, long: bool) -> int:
-        """Of the worst size on that side, which must not be zero."""
+        """The nearest, of the worst size on that side, which must not be zero."""
         holdings = self._holdings(asset)
-        return next(
+        prices_e8 = [
             pool.liquidation_e8(each, long=long) for pool, each in holdings if each.worst_e8(long=long)
-        )
+        ]
+        return max(prices_e8) if long else min(prices_e8)
 
     def _holdings(self, asset: int) -> list[tuple[Pool, Holding]]:
-        """The isolated position first, if there is one: pending opens are always projected as cross."""
         pools = (self.projection.isolated.get(asset), self.projection.cross_pool(self.markets[asset].dex))
         return [(pool, pool.holdings[asset]) for pool in pools if pool and asset in pool.holdings]
 
     def about_pool(self, pool: Pool, finding: str) -> str:
-        """The finding with the dex that it is about, or the plainer cause if that dex is empty."""
+        """The finding with the pool that it is about, or the plainer cause if a dex is empty."""
+        if pool.isolated_name:
+            return f"on {pool.isolated_name}'s isolated margin, {finding}"
         if self.account.unified:
             return finding
         name = next((market.dex_name for market in self.markets.values() if market.dex == pool.dex), "main")
@@ -143,6 +227,10 @@ class ProposedPerps(Proposed):
             advice = "a standard account's collateral is separate on each dex, so move USDC there"
             return f"the {name} dex holds no funds: {advice}"
         return finding if pool.dex == MAIN_DEX else f"on the {name} dex, {finding}"
+
+    def about_asset(self, asset: AssetId) -> str:
+        market = self.markets.get(asset) if isinstance(asset, int) else None
+        return f", and it {market.unsupported}" if market and market.unsupported else ""
 
     def reserved_until_ms(self) -> int:
         return max((reservation.settled_ms for reservation in self.earlier.all()), default=0)

@@ -1,29 +1,55 @@
-"""Which of an account's stops protect a position."""
+"""Which of an account's stops protect a position, and what could take them away.
 
-from pakt_enclave.perps.account import PlacedTrigger
+The venue does not document three things, so each is assumed to happen: new position triggers replace
+the old, cancelling a take-profit cancels the stop placed with it, and a resting reduce-only order
+displaces a stop.
+"""
+
+from msgspec.structs import replace
+
+from pakt_enclave.perps.account import PlacedTrigger, VenueAccount
 from pakt_enclave.perps.proposed import ProposedPerps
+from pakt_enclave.perps.reservations import is_tighter
 
 
-def is_tighter(price_e8: int, than_e8: int, *, long: bool) -> bool:
-    """Whether a market that moves against the position reaches `price_e8` first."""
-    return price_e8 > than_e8 if long else price_e8 < than_e8
+def with_siblings(order: PlacedTrigger, account: VenueAccount) -> list[PlacedTrigger]:
+    """The stops that cancelling it could remove."""
+    if order.is_stop:
+        return [order]
+    return [
+        stop
+        for stop in account.triggers.values()
+        if stop.is_stop
+        and (stop.asset, stop.is_buy, stop.placed_ms) == (order.asset, order.is_buy, order.placed_ms)
+    ]
+
+
+def at_loosest(stop: PlacedTrigger, proposed: ProposedPerps) -> PlacedTrigger:
+    """As a live signature for other position triggers could leave it: with a trigger of zero, gone."""
+    for pending in proposed.earlier.stops if stop.on_position else ():
+        if pending.would_loosen(stop.asset, stop.is_buy, stop.trigger_e8):
+            stop = replace(stop, trigger_e8=pending.trigger_e8)
+    return stop
 
 
 def of_position(proposed: ProposedPerps, asset: int, *, long: bool) -> list[PlacedTrigger]:
-    """Its attested market stops that have yet to fire, and that no live or proposed cancel names."""
-    position = proposed.account.positions.get(asset)
+    """Its attested market stops that have yet to fire, and that nothing signed or proposed could remove."""
+    account = proposed.account
+    position = account.positions.get(asset)
     # The venue drops the stops of a position that closes, so any that are still listed are dead.
     if position is None or (position.size_e8 > 0) != long:
         return []
+    named = [account.triggers[each.oid] for each in proposed.reserved.cancels if each.oid in account.triggers]
+    cancelled = {stop.oid for order in named for stop in with_siblings(order, account)}
     mark_e8 = proposed.markets[asset].mark_e8
-    cancelled = {cancel.oid for cancel in proposed.reserved.cancels}
-    return [
-        stop
-        for stop in proposed.account.live_stops.get(asset, ())
+    stops = [
+        at_loosest(stop, proposed)
+        for stop in account.live_stops.get(asset, ())
         if stop.is_buy != long
         and is_tighter(mark_e8, stop.trigger_e8, long=long)
         and stop.oid not in cancelled
     ]
+    return [stop for stop in stops if stop.trigger_e8]
 
 
 def covering(proposed: ProposedPerps, asset: int, *, long: bool) -> list[PlacedTrigger]:
@@ -37,7 +63,10 @@ def is_replaced(proposed: ProposedPerps, order: PlacedTrigger) -> bool:
     """A sized stop can vanish with its take-profit, so only a whole-position stop replaces another."""
     long = not order.is_buy
     for stop in covering(proposed, order.asset, long=long):
-        is_looser = order.is_stop and is_tighter(order.trigger_e8, stop.trigger_e8, long=long)
+        # Both as they stand, and as a live signature could leave them.
+        attested_e8 = proposed.account.triggers[stop.oid].trigger_e8
+        is_looser = is_tighter(order.trigger_e8, attested_e8, long=long)
+        is_looser |= is_tighter(at_loosest(order, proposed).trigger_e8, stop.trigger_e8, long=long)
         if not stop.size_e8 and not is_looser:
             return True
     return False

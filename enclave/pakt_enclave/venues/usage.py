@@ -17,6 +17,7 @@ class Usage(Struct, array_like=True, frozen=True, gc=False):
     # By chain.
     hyperliquid: dict[int, Ledger] = field(default_factory=dict)
     ethereum: WalletLedger | None = None
+    cancels: Window = field(default_factory=Window)
 
     def after_activation(self) -> "Usage":
         """Only the loss caps start again."""

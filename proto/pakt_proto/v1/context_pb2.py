@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/context.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"\xe8\x01\n\rMarketContext\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04mark\x18\x03 \x01(\t\x12\x14\n\x0cmark_time_ms\x18\x04 \x01(\x04\x12\x15\n\rsize_decimals\x18\x05 \x01(\r\x12\x14\n\x0cmax_leverage\x18\x06 \x01(\r\x12\x11\n\tmin_price\x18\x07 \x01(\t\x12\x11\n\tmax_price\x18\x08 \x01(\t\x12\x16\n\x0e\x65xit_min_price\x18\t \x01(\t\x12\x16\n\x0e\x65xit_max_price\x18\n \x01(\t\x12\x13\n\x0bunsupported\x18\x0b \x01(\t\"m\n\x08Headroom\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tual\x18\x03 \x01(\t\x12\x11\n\tremaining\x18\x04 \x01(\t\x12\x10\n\x08used_bps\x18\x05 \x01(\r\x12\x0f\n\x07message\x18\x06 \x01(\t\"\x9a\x03\n\x10\x45xecutionContext\x12\x11\n\tpakt_root\x18\x01 \x01(\x0c\x12\x1d\n\x05\x63hain\x18\x02 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x15\n\rvenue_account\x18\x04 \x01(\x0c\x12\x10\n\x08proposer\x18\x05 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x06 \x01(\x04\x12\x1c\n\x14max_expires_after_ms\x18\x07 \x01(\x04\x12\'\n\x07markets\x18\x08 \x03(\x0b\x32\x16.pakt.v1.MarketContext\x12#\n\x08headroom\x18\t \x03(\x0b\x32\x11.pakt.v1.Headroom\x12\x19\n\x11live_reservations\x18\n \x01(\r\x12\x1b\n\x13\x61\x63\x63ount_unavailable\x18\x0b \x01(\t\x12\x33\n\x05\x66\x61\x63ts\x18\x0c \x03(\x0b\x32$.pakt.v1.ExecutionContext.FactsEntry\x1a,\n\nFactsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"6\n\x10\x43ontextSelection\x12\x0e\n\x06\x61ssets\x18\x01 \x03(\r\x12\x12\n\nmarks_only\x18\x02 \x01(\x08\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15pakt/v1/context.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"\xff\x01\n\rMarketContext\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0c\n\x04mark\x18\x03 \x01(\t\x12\x14\n\x0cmark_time_ms\x18\x04 \x01(\x04\x12\x15\n\rsize_decimals\x18\x05 \x01(\r\x12\x14\n\x0cmax_leverage\x18\x06 \x01(\r\x12\x11\n\tmin_price\x18\x07 \x01(\t\x12\x11\n\tmax_price\x18\x08 \x01(\t\x12\x16\n\x0e\x65xit_min_price\x18\t \x01(\t\x12\x16\n\x0e\x65xit_max_price\x18\n \x01(\t\x12\x13\n\x0bunsupported\x18\x0b \x01(\t\x12\x15\n\risolated_only\x18\x0c \x01(\x08\"m\n\x08Headroom\x12\x0c\n\x04kind\x18\x01 \x01(\t\x12\r\n\x05limit\x18\x02 \x01(\t\x12\x0e\n\x06\x61\x63tual\x18\x03 \x01(\t\x12\x11\n\tremaining\x18\x04 \x01(\t\x12\x10\n\x08used_bps\x18\x05 \x01(\r\x12\x0f\n\x07message\x18\x06 \x01(\t\"\x9a\x03\n\x10\x45xecutionContext\x12\x11\n\tpakt_root\x18\x01 \x01(\x0c\x12\x1d\n\x05\x63hain\x18\x02 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x15\n\rvenue_account\x18\x04 \x01(\x0c\x12\x10\n\x08proposer\x18\x05 \x01(\x0c\x12\x0f\n\x07time_ms\x18\x06 \x01(\x04\x12\x1c\n\x14max_expires_after_ms\x18\x07 \x01(\x04\x12\'\n\x07markets\x18\x08 \x03(\x0b\x32\x16.pakt.v1.MarketContext\x12#\n\x08headroom\x18\t \x03(\x0b\x32\x11.pakt.v1.Headroom\x12\x19\n\x11live_reservations\x18\n \x01(\r\x12\x1b\n\x13\x61\x63\x63ount_unavailable\x18\x0b \x01(\t\x12\x33\n\x05\x66\x61\x63ts\x18\x0c \x03(\x0b\x32$.pakt.v1.ExecutionContext.FactsEntry\x1a,\n\nFactsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\t:\x02\x38\x01\"6\n\x10\x43ontextSelection\x12\x0e\n\x06\x61ssets\x18\x01 \x03(\r\x12\x12\n\nmarks_only\x18\x02 \x01(\x08\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -35,13 +35,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXECUTIONCONTEXT_FACTSENTRY']._loaded_options = None
   _globals['_EXECUTIONCONTEXT_FACTSENTRY']._serialized_options = b'8\001'
   _globals['_MARKETCONTEXT']._serialized_start=57
-  _globals['_MARKETCONTEXT']._serialized_end=289
-  _globals['_HEADROOM']._serialized_start=291
-  _globals['_HEADROOM']._serialized_end=400
-  _globals['_EXECUTIONCONTEXT']._serialized_start=403
-  _globals['_EXECUTIONCONTEXT']._serialized_end=813
-  _globals['_EXECUTIONCONTEXT_FACTSENTRY']._serialized_start=769
-  _globals['_EXECUTIONCONTEXT_FACTSENTRY']._serialized_end=813
-  _globals['_CONTEXTSELECTION']._serialized_start=815
-  _globals['_CONTEXTSELECTION']._serialized_end=869
+  _globals['_MARKETCONTEXT']._serialized_end=312
+  _globals['_HEADROOM']._serialized_start=314
+  _globals['_HEADROOM']._serialized_end=423
+  _globals['_EXECUTIONCONTEXT']._serialized_start=426
+  _globals['_EXECUTIONCONTEXT']._serialized_end=836
+  _globals['_EXECUTIONCONTEXT_FACTSENTRY']._serialized_start=792
+  _globals['_EXECUTIONCONTEXT_FACTSENTRY']._serialized_end=836
+  _globals['_CONTEXTSELECTION']._serialized_start=838
+  _globals['_CONTEXTSELECTION']._serialized_end=892
 # @@protoc_insertion_point(module_scope)

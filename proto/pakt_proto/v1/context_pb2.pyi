@@ -34,6 +34,7 @@ class MarketContext(_message.Message):
     EXIT_MIN_PRICE_FIELD_NUMBER: _builtins.int
     EXIT_MAX_PRICE_FIELD_NUMBER: _builtins.int
     UNSUPPORTED_FIELD_NUMBER: _builtins.int
+    ISOLATED_ONLY_FIELD_NUMBER: _builtins.int
     asset: _builtins.int
     name: _builtins.str
     mark: _builtins.str
@@ -47,6 +48,8 @@ class MarketContext(_message.Message):
     exit_max_price: _builtins.str
     unsupported: _builtins.str
     """Why it takes no opens. Their band is then empty, and so are the other prices if it has no mark."""
+    isolated_only: _builtins.bool
+    """The venue takes no cross position in it."""
     def __init__(
         self,
         *,
@@ -61,10 +64,11 @@ class MarketContext(_message.Message):
         exit_min_price: _builtins.str = ...,
         exit_max_price: _builtins.str = ...,
         unsupported: _builtins.str = ...,
+        isolated_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "exit_max_price", b"exit_max_price", "exit_min_price", b"exit_min_price", "mark", b"mark", "mark_time_ms", b"mark_time_ms", "max_leverage", b"max_leverage", "max_price", b"max_price", "min_price", b"min_price", "name", b"name", "size_decimals", b"size_decimals", "unsupported", b"unsupported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "exit_max_price", b"exit_max_price", "exit_min_price", b"exit_min_price", "isolated_only", b"isolated_only", "mark", b"mark", "mark_time_ms", b"mark_time_ms", "max_leverage", b"max_leverage", "max_price", b"max_price", "min_price", b"min_price", "name", b"name", "size_decimals", b"size_decimals", "unsupported", b"unsupported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

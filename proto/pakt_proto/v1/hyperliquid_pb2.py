@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pakt/v1/hyperliquid.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"_\n\x0bPreparedLeg\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0e\n\x06is_buy\x18\x02 \x01(\x08\x12\x10\n\x08limit_px\x18\x03 \x01(\t\x12\n\n\x02sz\x18\x04 \x01(\t\x12\x13\n\x0breduce_only\x18\x05 \x01(\x08\"g\n\x18PreparedHyperliquidOrder\x12\"\n\x04legs\x18\x01 \x03(\x0b\x32\x14.pakt.v1.PreparedLeg\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x18\n\x10\x65xpires_after_ms\x18\x03 \x01(\x04\"Q\n\x11HyperliquidAction\x12\x13\n\x0b\x61\x63tion_json\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x18\n\x10\x65xpires_after_ms\x18\x03 \x01(\x04\";\n\x0bMarketQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\r\n\x05\x61sset\x18\x02 \x01(\r\"A\n\nMarginTier\x12\x1d\n\x15lower_bound_usd_micro\x18\x01 \x01(\x04\x12\x14\n\x0cmax_leverage\x18\x02 \x01(\r\"\xc0\x01\n\x06Market\x12\x0f\n\x07time_ms\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07mark_e8\x18\x03 \x01(\x04\x12\x15\n\rsize_decimals\x18\x04 \x01(\r\x12\"\n\x05tiers\x18\x05 \x03(\x0b\x32\x13.pakt.v1.MarginTier\x12\x1d\n\x15\x66unding_nano_per_hour\x18\x06 \x01(\x12\x12\x17\n\x0f\x66\x65\x65_scale_micro\x18\x07 \x01(\x04\x12\x13\n\x0bunsupported\x18\x08 \x01(\t\"m\n\x0c\x41\x63\x63ountQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x0c\n\x04user\x18\x02 \x01(\x0c\x12\r\n\x05\x64\x65xes\x18\x03 \x03(\r\x12\x11\n\tall_dexes\x18\x04 \x01(\x08\x12\x0e\n\x06\x61ssets\x18\x05 \x03(\r\"\x9a\x01\n\x08Position\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0f\n\x07size_e8\x18\x02 \x01(\x12\x12\x17\n\x0fvalue_usd_micro\x18\x03 \x01(\x04\x12\x10\n\x08leverage\x18\x04 \x01(\r\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12!\n\x19isolated_margin_usd_micro\x18\x06 \x01(\x12\x12\x0e\n\x06steady\x18\x07 \x01(\x08\"\xc4\x01\n\tOpenOrder\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0b\n\x03oid\x18\x02 \x01(\x04\x12\x0e\n\x06is_buy\x18\x03 \x01(\x08\x12\x0f\n\x07size_e8\x18\x04 \x01(\x04\x12\x16\n\x0elimit_price_e8\x18\x05 \x01(\x04\x12\x13\n\x0breduce_only\x18\x06 \x01(\x08\x12!\n\x07trigger\x18\x07 \x01(\x0e\x32\x10.pakt.v1.Trigger\x12\x18\n\x10trigger_price_e8\x18\x08 \x01(\x04\x12\x10\n\x08inactive\x18\t \x01(\x08\"U\n\x0fLeverageSetting\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x10\n\x08leverage\x18\x02 \x01(\r\x12\x10\n\x08isolated\x18\x03 \x01(\x08\x12\x0f\n\x07time_ms\x18\x04 \x01(\x04\"8\n\tDexEquity\x12\x0b\n\x03\x64\x65x\x18\x01 \x01(\r\x12\x1e\n\x16\x63ross_equity_usd_micro\x18\x02 \x01(\x12\"\xca\x02\n\x12HyperliquidAccount\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\x14\n\x0cmode_time_ms\x18\x02 \x01(\x04\x12\x15\n\rtaker_rate_e8\x18\x03 \x01(\x04\x12\x14\n\x0c\x66\x65\x65s_time_ms\x18\x04 \x01(\x04\x12\"\n\x06orders\x18\x05 \x03(\x0b\x32\x12.pakt.v1.OpenOrder\x12\x16\n\x0eorders_time_ms\x18\x06 \x01(\x04\x12!\n\x05\x64\x65xes\x18\x07 \x03(\x0b\x32\x12.pakt.v1.DexEquity\x12$\n\tpositions\x18\x08 \x03(\x0b\x32\x11.pakt.v1.Position\x12\x17\n\x0fspot_usdc_micro\x18\t \x01(\x12\x12\x19\n\x11positions_time_ms\x18\n \x01(\x04\x12*\n\x08settings\x18\x0b \x03(\x0b\x32\x18.pakt.v1.LeverageSetting\"\x80\x02\n\x14HyperliquidFreshness\x12\x10\n\x08marks_ms\x18\x01 \x01(\x04\x12\x0f\n\x07mode_ms\x18\x02 \x01(\x04\x12\x0f\n\x07\x66\x65\x65s_ms\x18\x03 \x01(\x04\x12\x11\n\torders_ms\x18\x04 \x01(\x04\x12\x14\n\x0cpositions_ms\x18\x05 \x01(\x04\x12\x42\n\x0bsettings_ms\x18\x06 \x03(\x0b\x32-.pakt.v1.HyperliquidFreshness.SettingsMsEntry\x12\x14\n\x0csteady_stops\x18\x07 \x01(\x08\x1a\x31\n\x0fSettingsMsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01*\x7f\n\x07Trigger\x12\x17\n\x13TRIGGER_UNSPECIFIED\x10\x00\x12\x17\n\x13TRIGGER_STOP_MARKET\x10\x01\x12\x16\n\x12TRIGGER_STOP_LIMIT\x10\x02\x12\x17\n\x13TRIGGER_TAKE_PROFIT\x10\x03\x12\x11\n\rTRIGGER_OTHER\x10\x04\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x19pakt/v1/hyperliquid.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"_\n\x0bPreparedLeg\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0e\n\x06is_buy\x18\x02 \x01(\x08\x12\x10\n\x08limit_px\x18\x03 \x01(\t\x12\n\n\x02sz\x18\x04 \x01(\t\x12\x13\n\x0breduce_only\x18\x05 \x01(\x08\"~\n\x18PreparedHyperliquidOrder\x12\"\n\x04legs\x18\x01 \x03(\x0b\x32\x14.pakt.v1.PreparedLeg\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x18\n\x10\x65xpires_after_ms\x18\x03 \x01(\x04\x12\x15\n\rvault_address\x18\x04 \x01(\x0c\"h\n\x11HyperliquidAction\x12\x13\n\x0b\x61\x63tion_json\x18\x01 \x01(\t\x12\r\n\x05nonce\x18\x02 \x01(\x04\x12\x18\n\x10\x65xpires_after_ms\x18\x03 \x01(\x04\x12\x15\n\rvault_address\x18\x04 \x01(\x0c\";\n\x0bMarketQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\r\n\x05\x61sset\x18\x02 \x01(\r\"A\n\nMarginTier\x12\x1d\n\x15lower_bound_usd_micro\x18\x01 \x01(\x04\x12\x14\n\x0cmax_leverage\x18\x02 \x01(\r\"\xd7\x01\n\x06Market\x12\x0f\n\x07time_ms\x18\x01 \x01(\x04\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x0f\n\x07mark_e8\x18\x03 \x01(\x04\x12\x15\n\rsize_decimals\x18\x04 \x01(\r\x12\"\n\x05tiers\x18\x05 \x03(\x0b\x32\x13.pakt.v1.MarginTier\x12\x1d\n\x15\x66unding_nano_per_hour\x18\x06 \x01(\x12\x12\x17\n\x0f\x66\x65\x65_scale_micro\x18\x07 \x01(\x04\x12\x13\n\x0bunsupported\x18\x08 \x01(\t\x12\x15\n\risolated_only\x18\t \x01(\x08\"m\n\x0c\x41\x63\x63ountQuery\x12\x1d\n\x05\x63hain\x18\x01 \x01(\x0e\x32\x0e.pakt.v1.Chain\x12\x0c\n\x04user\x18\x02 \x01(\x0c\x12\r\n\x05\x64\x65xes\x18\x03 \x03(\r\x12\x11\n\tall_dexes\x18\x04 \x01(\x08\x12\x0e\n\x06\x61ssets\x18\x05 \x03(\r\"\x9a\x01\n\x08Position\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0f\n\x07size_e8\x18\x02 \x01(\x12\x12\x17\n\x0fvalue_usd_micro\x18\x03 \x01(\x04\x12\x10\n\x08leverage\x18\x04 \x01(\r\x12\x10\n\x08isolated\x18\x05 \x01(\x08\x12!\n\x19isolated_margin_usd_micro\x18\x06 \x01(\x12\x12\x0e\n\x06steady\x18\x07 \x01(\x08\"\x80\x02\n\tOpenOrder\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x0b\n\x03oid\x18\x02 \x01(\x04\x12\x0e\n\x06is_buy\x18\x03 \x01(\x08\x12\x0f\n\x07size_e8\x18\x04 \x01(\x04\x12\x16\n\x0elimit_price_e8\x18\x05 \x01(\x04\x12\x13\n\x0breduce_only\x18\x06 \x01(\x08\x12!\n\x07trigger\x18\x07 \x01(\x0e\x32\x10.pakt.v1.Trigger\x12\x18\n\x10trigger_price_e8\x18\x08 \x01(\x04\x12\x10\n\x08inactive\x18\t \x01(\x08\x12\x12\n\nparent_oid\x18\n \x01(\x04\x12\x11\n\tplaced_ms\x18\x0b \x01(\x04\x12\x13\n\x0bon_position\x18\x0c \x01(\x08\"U\n\x0fLeverageSetting\x12\r\n\x05\x61sset\x18\x01 \x01(\r\x12\x10\n\x08leverage\x18\x02 \x01(\r\x12\x10\n\x08isolated\x18\x03 \x01(\x08\x12\x0f\n\x07time_ms\x18\x04 \x01(\x04\"8\n\tDexEquity\x12\x0b\n\x03\x64\x65x\x18\x01 \x01(\r\x12\x1e\n\x16\x63ross_equity_usd_micro\x18\x02 \x01(\x12\"\xe5\x02\n\x12HyperliquidAccount\x12\x0c\n\x04mode\x18\x01 \x01(\t\x12\x14\n\x0cmode_time_ms\x18\x02 \x01(\x04\x12\x15\n\rtaker_rate_e8\x18\x03 \x01(\x04\x12\x14\n\x0c\x66\x65\x65s_time_ms\x18\x04 \x01(\x04\x12\"\n\x06orders\x18\x05 \x03(\x0b\x32\x12.pakt.v1.OpenOrder\x12\x16\n\x0eorders_time_ms\x18\x06 \x01(\x04\x12!\n\x05\x64\x65xes\x18\x07 \x03(\x0b\x32\x12.pakt.v1.DexEquity\x12$\n\tpositions\x18\x08 \x03(\x0b\x32\x11.pakt.v1.Position\x12\x17\n\x0fspot_usdc_micro\x18\t \x01(\x12\x12\x19\n\x11positions_time_ms\x18\n \x01(\x04\x12*\n\x08settings\x18\x0b \x03(\x0b\x32\x18.pakt.v1.LeverageSetting\x12\x19\n\x11orders_read_by_ms\x18\x0c \x01(\x04\"\xa0\x02\n\x14HyperliquidFreshness\x12\x10\n\x08marks_ms\x18\x01 \x01(\x04\x12\x0f\n\x07mode_ms\x18\x02 \x01(\x04\x12\x0f\n\x07\x66\x65\x65s_ms\x18\x03 \x01(\x04\x12\x11\n\torders_ms\x18\x04 \x01(\x04\x12\x14\n\x0cpositions_ms\x18\x05 \x01(\x04\x12\x42\n\x0bsettings_ms\x18\x06 \x03(\x0b\x32-.pakt.v1.HyperliquidFreshness.SettingsMsEntry\x12\x14\n\x0csteady_stops\x18\x07 \x01(\x08\x12\x1e\n\x16positions_after_orders\x18\x08 \x01(\x08\x1a\x31\n\x0fSettingsMsEntry\x12\x0b\n\x03key\x18\x01 \x01(\r\x12\r\n\x05value\x18\x02 \x01(\x04:\x02\x38\x01*\x7f\n\x07Trigger\x12\x17\n\x13TRIGGER_UNSPECIFIED\x10\x00\x12\x17\n\x13TRIGGER_STOP_MARKET\x10\x01\x12\x16\n\x12TRIGGER_STOP_LIMIT\x10\x02\x12\x17\n\x13TRIGGER_TAKE_PROFIT\x10\x03\x12\x11\n\rTRIGGER_OTHER\x10\x04\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -34,34 +34,34 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._loaded_options = None
   _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._serialized_options = b'8\001'
-  _globals['_TRIGGER']._serialized_start=1872
-  _globals['_TRIGGER']._serialized_end=1999
+  _globals['_TRIGGER']._serialized_start=2060
+  _globals['_TRIGGER']._serialized_end=2187
   _globals['_PREPAREDLEG']._serialized_start=60
   _globals['_PREPAREDLEG']._serialized_end=155
   _globals['_PREPAREDHYPERLIQUIDORDER']._serialized_start=157
-  _globals['_PREPAREDHYPERLIQUIDORDER']._serialized_end=260
-  _globals['_HYPERLIQUIDACTION']._serialized_start=262
-  _globals['_HYPERLIQUIDACTION']._serialized_end=343
-  _globals['_MARKETQUERY']._serialized_start=345
-  _globals['_MARKETQUERY']._serialized_end=404
-  _globals['_MARGINTIER']._serialized_start=406
-  _globals['_MARGINTIER']._serialized_end=471
-  _globals['_MARKET']._serialized_start=474
-  _globals['_MARKET']._serialized_end=666
-  _globals['_ACCOUNTQUERY']._serialized_start=668
-  _globals['_ACCOUNTQUERY']._serialized_end=777
-  _globals['_POSITION']._serialized_start=780
-  _globals['_POSITION']._serialized_end=934
-  _globals['_OPENORDER']._serialized_start=937
-  _globals['_OPENORDER']._serialized_end=1133
-  _globals['_LEVERAGESETTING']._serialized_start=1135
-  _globals['_LEVERAGESETTING']._serialized_end=1220
-  _globals['_DEXEQUITY']._serialized_start=1222
-  _globals['_DEXEQUITY']._serialized_end=1278
-  _globals['_HYPERLIQUIDACCOUNT']._serialized_start=1281
-  _globals['_HYPERLIQUIDACCOUNT']._serialized_end=1611
-  _globals['_HYPERLIQUIDFRESHNESS']._serialized_start=1614
-  _globals['_HYPERLIQUIDFRESHNESS']._serialized_end=1870
-  _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._serialized_start=1821
-  _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._serialized_end=1870
+  _globals['_PREPAREDHYPERLIQUIDORDER']._serialized_end=283
+  _globals['_HYPERLIQUIDACTION']._serialized_start=285
+  _globals['_HYPERLIQUIDACTION']._serialized_end=389
+  _globals['_MARKETQUERY']._serialized_start=391
+  _globals['_MARKETQUERY']._serialized_end=450
+  _globals['_MARGINTIER']._serialized_start=452
+  _globals['_MARGINTIER']._serialized_end=517
+  _globals['_MARKET']._serialized_start=520
+  _globals['_MARKET']._serialized_end=735
+  _globals['_ACCOUNTQUERY']._serialized_start=737
+  _globals['_ACCOUNTQUERY']._serialized_end=846
+  _globals['_POSITION']._serialized_start=849
+  _globals['_POSITION']._serialized_end=1003
+  _globals['_OPENORDER']._serialized_start=1006
+  _globals['_OPENORDER']._serialized_end=1262
+  _globals['_LEVERAGESETTING']._serialized_start=1264
+  _globals['_LEVERAGESETTING']._serialized_end=1349
+  _globals['_DEXEQUITY']._serialized_start=1351
+  _globals['_DEXEQUITY']._serialized_end=1407
+  _globals['_HYPERLIQUIDACCOUNT']._serialized_start=1410
+  _globals['_HYPERLIQUIDACCOUNT']._serialized_end=1767
+  _globals['_HYPERLIQUIDFRESHNESS']._serialized_start=1770
+  _globals['_HYPERLIQUIDFRESHNESS']._serialized_end=2058
+  _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._serialized_start=2009
+  _globals['_HYPERLIQUIDFRESHNESS_SETTINGSMSENTRY']._serialized_end=2058
 # @@protoc_insertion_point(module_scope)

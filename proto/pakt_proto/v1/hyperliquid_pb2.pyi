@@ -86,8 +86,11 @@ class PreparedHyperliquidOrder(_message.Message):
     LEGS_FIELD_NUMBER: _builtins.int
     NONCE_FIELD_NUMBER: _builtins.int
     EXPIRES_AFTER_MS_FIELD_NUMBER: _builtins.int
+    VAULT_ADDRESS_FIELD_NUMBER: _builtins.int
     nonce: _builtins.int
     expires_after_ms: _builtins.int
+    vault_address: _builtins.bytes
+    """Empty means the Pakt's sub_account, if it has one."""
     @_builtins.property
     def legs(self) -> _containers.RepeatedCompositeFieldContainer[Global___PreparedLeg]: ...
     def __init__(
@@ -96,10 +99,11 @@ class PreparedHyperliquidOrder(_message.Message):
         legs: _abc.Iterable[Global___PreparedLeg] | None = ...,
         nonce: _builtins.int = ...,
         expires_after_ms: _builtins.int = ...,
+        vault_address: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_after_ms", b"expires_after_ms", "legs", b"legs", "nonce", b"nonce"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["expires_after_ms", b"expires_after_ms", "legs", b"legs", "nonce", b"nonce", "vault_address", b"vault_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -107,26 +111,30 @@ Global___PreparedHyperliquidOrder: _TypeAlias = PreparedHyperliquidOrder  # noqa
 
 @_typing.final
 class HyperliquidAction(_message.Message):
-    """An order, cancel or updateLeverage in the venue's own JSON, in any key order."""
+    """An order, a cancel, a modify or a change of margin, in the venue's own JSON, in any key order."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     ACTION_JSON_FIELD_NUMBER: _builtins.int
     NONCE_FIELD_NUMBER: _builtins.int
     EXPIRES_AFTER_MS_FIELD_NUMBER: _builtins.int
+    VAULT_ADDRESS_FIELD_NUMBER: _builtins.int
     action_json: _builtins.str
     nonce: _builtins.int
     expires_after_ms: _builtins.int
+    vault_address: _builtins.bytes
+    """Empty means the Pakt's sub_account, if it has one."""
     def __init__(
         self,
         *,
         action_json: _builtins.str = ...,
         nonce: _builtins.int = ...,
         expires_after_ms: _builtins.int = ...,
+        vault_address: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_json", b"action_json", "expires_after_ms", b"expires_after_ms", "nonce", b"nonce"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["action_json", b"action_json", "expires_after_ms", b"expires_after_ms", "nonce", b"nonce", "vault_address", b"vault_address"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -190,6 +198,7 @@ class Market(_message.Message):
     FUNDING_NANO_PER_HOUR_FIELD_NUMBER: _builtins.int
     FEE_SCALE_MICRO_FIELD_NUMBER: _builtins.int
     UNSUPPORTED_FIELD_NUMBER: _builtins.int
+    ISOLATED_ONLY_FIELD_NUMBER: _builtins.int
     time_ms: _builtins.int
     name: _builtins.str
     mark_e8: _builtins.int
@@ -201,6 +210,8 @@ class Market(_message.Message):
     """Multiplies the account's taker rate; 1,000,000 on the main dex. Rounded up."""
     unsupported: _builtins.str
     """Why it takes no opens, such as "is delisted"; empty when it does."""
+    isolated_only: _builtins.bool
+    """That is the only reason, so a Pakt with isolated_margin can trade it."""
     @_builtins.property
     def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___MarginTier]:
         """Ascending, from zero."""
@@ -216,10 +227,11 @@ class Market(_message.Message):
         funding_nano_per_hour: _builtins.int = ...,
         fee_scale_micro: _builtins.int = ...,
         unsupported: _builtins.str = ...,
+        isolated_only: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee_scale_micro", b"fee_scale_micro", "funding_nano_per_hour", b"funding_nano_per_hour", "mark_e8", b"mark_e8", "name", b"name", "size_decimals", b"size_decimals", "tiers", b"tiers", "time_ms", b"time_ms", "unsupported", b"unsupported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee_scale_micro", b"fee_scale_micro", "funding_nano_per_hour", b"funding_nano_per_hour", "isolated_only", b"isolated_only", "mark_e8", b"mark_e8", "name", b"name", "size_decimals", b"size_decimals", "tiers", b"tiers", "time_ms", b"time_ms", "unsupported", b"unsupported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -319,6 +331,9 @@ class OpenOrder(_message.Message):
     TRIGGER_FIELD_NUMBER: _builtins.int
     TRIGGER_PRICE_E8_FIELD_NUMBER: _builtins.int
     INACTIVE_FIELD_NUMBER: _builtins.int
+    PARENT_OID_FIELD_NUMBER: _builtins.int
+    PLACED_MS_FIELD_NUMBER: _builtins.int
+    ON_POSITION_FIELD_NUMBER: _builtins.int
     asset: _builtins.int
     oid: _builtins.int
     is_buy: _builtins.bool
@@ -331,6 +346,12 @@ class OpenOrder(_message.Message):
     trigger_price_e8: _builtins.int
     inactive: _builtins.bool
     """A child whose parent has not filled."""
+    parent_oid: _builtins.int
+    """The order that an inactive child waits for."""
+    placed_ms: _builtins.int
+    """Triggers that were placed together share it."""
+    on_position: _builtins.bool
+    """Placed with the grouping positionTpsl."""
     def __init__(
         self,
         *,
@@ -343,10 +364,13 @@ class OpenOrder(_message.Message):
         trigger: Global___Trigger.ValueType = ...,
         trigger_price_e8: _builtins.int = ...,
         inactive: _builtins.bool = ...,
+        parent_oid: _builtins.int = ...,
+        placed_ms: _builtins.int = ...,
+        on_position: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "inactive", b"inactive", "is_buy", b"is_buy", "limit_price_e8", b"limit_price_e8", "oid", b"oid", "reduce_only", b"reduce_only", "size_e8", b"size_e8", "trigger", b"trigger", "trigger_price_e8", b"trigger_price_e8"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["asset", b"asset", "inactive", b"inactive", "is_buy", b"is_buy", "limit_price_e8", b"limit_price_e8", "oid", b"oid", "on_position", b"on_position", "parent_oid", b"parent_oid", "placed_ms", b"placed_ms", "reduce_only", b"reduce_only", "size_e8", b"size_e8", "trigger", b"trigger", "trigger_price_e8", b"trigger_price_e8"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -418,6 +442,7 @@ class HyperliquidAccount(_message.Message):
     SPOT_USDC_MICRO_FIELD_NUMBER: _builtins.int
     POSITIONS_TIME_MS_FIELD_NUMBER: _builtins.int
     SETTINGS_FIELD_NUMBER: _builtins.int
+    ORDERS_READ_BY_MS_FIELD_NUMBER: _builtins.int
     mode: _builtins.str
     """The venue's userAbstraction, as it is."""
     mode_time_ms: _builtins.int
@@ -429,6 +454,8 @@ class HyperliquidAccount(_message.Message):
     """Spot USDC total, on a unified account. Rounded down."""
     positions_time_ms: _builtins.int
     """The earliest of the reads behind dexes, positions and spot_usdc_micro."""
+    orders_read_by_ms: _builtins.int
+    """When the last reply about open orders arrived. Positions from then on hold every fill that it lacks."""
     @_builtins.property
     def orders(self) -> _containers.RepeatedCompositeFieldContainer[Global___OpenOrder]:
         """On the dexes asked for. Read before the positions."""
@@ -457,10 +484,11 @@ class HyperliquidAccount(_message.Message):
         spot_usdc_micro: _builtins.int = ...,
         positions_time_ms: _builtins.int = ...,
         settings: _abc.Iterable[Global___LeverageSetting] | None = ...,
+        orders_read_by_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["dexes", b"dexes", "fees_time_ms", b"fees_time_ms", "mode", b"mode", "mode_time_ms", b"mode_time_ms", "orders", b"orders", "orders_time_ms", b"orders_time_ms", "positions", b"positions", "positions_time_ms", b"positions_time_ms", "settings", b"settings", "spot_usdc_micro", b"spot_usdc_micro", "taker_rate_e8", b"taker_rate_e8"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["dexes", b"dexes", "fees_time_ms", b"fees_time_ms", "mode", b"mode", "mode_time_ms", b"mode_time_ms", "orders", b"orders", "orders_read_by_ms", b"orders_read_by_ms", "orders_time_ms", b"orders_time_ms", "positions", b"positions", "positions_time_ms", b"positions_time_ms", "settings", b"settings", "spot_usdc_micro", b"spot_usdc_micro", "taker_rate_e8", b"taker_rate_e8"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -499,6 +527,7 @@ class HyperliquidFreshness(_message.Message):
     POSITIONS_MS_FIELD_NUMBER: _builtins.int
     SETTINGS_MS_FIELD_NUMBER: _builtins.int
     STEADY_STOPS_FIELD_NUMBER: _builtins.int
+    POSITIONS_AFTER_ORDERS_FIELD_NUMBER: _builtins.int
     marks_ms: _builtins.int
     mode_ms: _builtins.int
     fees_ms: _builtins.int
@@ -506,6 +535,8 @@ class HyperliquidFreshness(_message.Message):
     positions_ms: _builtins.int
     steady_stops: _builtins.bool
     """Every position that has a stop must be steady."""
+    positions_after_orders: _builtins.bool
+    """Positions must be from `orders_read_by_ms` or later."""
     @_builtins.property
     def settings_ms(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     def __init__(
@@ -518,10 +549,11 @@ class HyperliquidFreshness(_message.Message):
         positions_ms: _builtins.int = ...,
         settings_ms: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         steady_stops: _builtins.bool = ...,
+        positions_after_orders: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms", "steady_stops", b"steady_stops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_after_orders", b"positions_after_orders", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms", "steady_stops", b"steady_stops"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 

@@ -9,6 +9,7 @@ from pakt_venues.hyperliquid import fields, ids
 from pakt_venues.hyperliquid.fields import BadReply, bad, down, field, parse, scaled, short_name, up
 from pakt_venues.hyperliquid.models import USDC_TOKEN, Asset, AssetTerms, DexMeta, MarginTable, Tier
 
+_ISOLATED_ONLY = "is isolated-only"
 _FIRST_TIERED_TABLE = 50
 _MICRO = 1_000_000
 _WORST_FEE_SCALE = 6 * _MICRO
@@ -113,9 +114,10 @@ class Listing:
             terms = parse(entry, AssetTerms, "its entry")
             market.unsupported = self._why_unsupported(terms)
             market.fee_scale_micro = _fee_scale_micro(terms, dex)
-            if not market.unsupported or context.get("funding") is not None:
+            if market.unsupported in ("", _ISOLATED_ONLY) or context.get("funding") is not None:
                 market.funding_nano_per_hour = _funding_nano(context.get("funding"))
             market.tiers.extend(self._tiers(entry, terms))
+            market.isolated_only = market.unsupported == _ISOLATED_ONLY
         except BadReply as error:
             # An exit needs none of these, only the mark.
             market.unsupported = f"has a listing that cannot be read: {error}"
@@ -131,7 +133,7 @@ class Listing:
             return "has non-USDC collateral"
         # Every margin mode that the venue has named so far forbids cross.
         if terms.only_isolated or terms.margin_mode not in (None, "normal"):
-            return "is isolated-only"
+            return _ISOLATED_ONLY
         return ""
 
     def _tiers(self, entry: Any, terms: AssetTerms) -> list[MarginTier]:

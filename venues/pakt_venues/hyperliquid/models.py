@@ -72,6 +72,7 @@ class Order(Model):
     is_position_tpsl: Deferred = None
     limit_px: Deferred = None
     trigger_px: Deferred = None
+    timestamp: Deferred = None
 
 
 class ExtraAgent(Model):

@@ -122,6 +122,6 @@ def _breaks(constraint: Constraint[Any], intent: bytes, inputs: Inputs) -> bool:
     policy = inputs.policy
     venue, request = VENUES[policy.chain], parse_intent(intent, policy)
     proposed = venue.project(request, venue.read_facts(request, inputs), inputs)
-    return constraint.check in checks_of(type(proposed.action), policy) and any(
+    return constraint.check in checks_of(proposed.action.rows, policy) and any(
         constraint.check(proposed, policy)
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from pakt.drafting.examples.samples import Example, Sample, examples_of, whole_cents
-from pakt_enclave.constraints import invariants, losses, perpetuals, protection
+from pakt_enclave.constraints import invariants, losses, perpetuals, stop_loss, triggers
 from pakt_enclave.perps.actions import Protect, SetLeverage
 from pakt_enclave.units import (
     BPS,
@@ -129,7 +129,7 @@ def _(rule: perpetuals.BuilderFee, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: protection.ProtectiveOrders, base: Sample) -> Iterable[Example]:
+def _(rule: triggers.ProtectiveOrders, base: Sample) -> Iterable[Example]:
     bps = rule.max_slippage_bps
     stop = {"action": Protect, "stop_distance_bps": 1}
     yield base.at_limit(f"A stop that may slip by {percent(bps)}", stop_slippage_bps=bps, **stop)
@@ -137,6 +137,6 @@ def _(rule: protection.ProtectiveOrders, base: Sample) -> Iterable[Example]:
 
 
 @examples_of.register
-def _(rule: protection.RequireStopLoss, base: Sample) -> Iterable[Example]:
+def _(rule: stop_loss.RequireStopLoss, base: Sample) -> Iterable[Example]:
     yield base.at_limit("An open with a stop")
     yield base.past_limit("An open without one", stop_distance_bps=None)

@@ -8,7 +8,7 @@ from fractions import Fraction
 from pakt.drafting.examples.samples import MARKET_MAX_LEVERAGE, Sample, whole_cents
 from pakt.drafting.examples.scene import NOW_MS, VENUE_ACCOUNT, Scene, just_spent
 from pakt.drafting.values import Json
-from pakt_enclave.constraints import config, guards, invariants, losses, perpetuals, protection
+from pakt_enclave.constraints import config, guards, invariants, losses, perpetuals, stop_loss
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.fields import AssetId, asset_label
 from pakt_enclave.model.windows import DAY_MS
@@ -65,7 +65,7 @@ def base(policy: Policy, asset: AssetId) -> Sample:
                 *(c.max_x for c in policy.applying_to(perpetuals.LeverageSettingCap, asset)),
             ]
         ),
-        stop_distance_bps=10 if policy.find(protection.RequireStopLoss) else None,
+        stop_distance_bps=10 if policy.find(stop_loss.RequireStopLoss) else None,
     )
     return replace(sample, cost_to_leave=_cost_to_leave(policy, sample))
 
@@ -153,6 +153,7 @@ def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
         fees_time_ms=time_ms,
         orders_time_ms=time_ms,
         positions_time_ms=time_ms,
+        orders_read_by_ms=time_ms,
         dexes=[pb.DexEquity(dex=dex_of(asset), cross_equity_usd_micro=sample.equity)],
         settings=[
             pb.LeverageSetting(asset=asset, leverage=leverage, isolated=sample.isolated, time_ms=time_ms)

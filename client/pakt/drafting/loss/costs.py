@@ -7,7 +7,7 @@ from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.guards import collar_band
 from pakt_enclave.constraints.losses import worst_exit_price
 from pakt_enclave.constraints.perpetuals import AllowedSides, BuilderFee
-from pakt_enclave.constraints.protection import ProtectiveOrders
+from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.units import BPS, MICRO
 from pakt_venues.hyperliquid.ids import HIP3_ASSETS, dex_of
 

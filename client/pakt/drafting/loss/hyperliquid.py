@@ -16,7 +16,8 @@ from pakt_enclave.constraints.perpetuals import (
     OpenSizeCap,
     TotalExposureCap,
 )
-from pakt_enclave.constraints.protection import ProtectiveOrders, RequireStopLoss
+from pakt_enclave.constraints.stop_loss import RequireStopLoss
+from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.model.windows import DAY_MS
 from pakt_enclave.units import ceil_div
 from pakt_proto.limits import WINDOW_GRACE_MS

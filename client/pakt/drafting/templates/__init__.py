@@ -9,6 +9,7 @@ TEMPLATES = {
     "balanced": "BTC, ETH and PAXG, $100 an order, up to 3× equity; no loss cap, equity floor $50",
     "aggressive": "BTC, ETH and PAXG, $1,000 an order, up to 8× equity; daily loss cap $500, equity floor $25",
     "perps-agent": "BTC and ETH, $250 an open, $1,000 in all, up to 3×, a stop required; daily loss cap $100",
+    "bot": "BTC, ETH and SOL, resting orders and isolated margin, $2,500 in all, up to 3×; daily loss cap $200",
     "usdt-gateway": "USDT on Ethereum for BTC, $100 an order, 500 USDT a day; write in your Bitcoin address",
 }
 TEMPLATE_DEPOSIT_USD = 1_000

@@ -1,7 +1,7 @@
 """Keys, time and the limits on each action."""
 
 from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
-from pakt_enclave.constraints import config, guards, protection
+from pakt_enclave.constraints import config, guards, triggers
 from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, chain_name
 from pakt_enclave.units import (
     MICRO,
@@ -135,7 +135,7 @@ def _(reader: Reader) -> Lines:
 
 
 def _but_triggers(reader: Reader) -> str:
-    has_triggers = reader.policy.find(protection.ProtectiveOrders)
+    has_triggers = reader.policy.find(triggers.ProtectiveOrders)
     return ". A stop or take-profit is not held to that price, and may slip further" if has_triggers else ""
 
 

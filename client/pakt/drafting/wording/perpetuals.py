@@ -1,7 +1,7 @@
 """Limits on positions, losses and stops."""
 
 from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
-from pakt_enclave.constraints import invariants, losses, perpetuals, protection
+from pakt_enclave.constraints import invariants, losses, perpetuals, stop_loss, triggers
 from pakt_enclave.units import (
     BPS,
     CENT,
@@ -138,7 +138,7 @@ def _(rule: perpetuals.BuilderFee, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: protection.ProtectiveOrders, reader: Reader) -> Lines:
+def _(rule: triggers.ProtectiveOrders, reader: Reader) -> Lines:
     slippage = percent(rule.max_slippage_bps)
     return Lines(
         f"Placing and cancelling stops and take-profits, yours included, for a whole order or position,"
@@ -148,7 +148,7 @@ def _(rule: protection.ProtectiveOrders, reader: Reader) -> Lines:
 
 
 @review.register
-def _(rule: protection.RequireStopLoss, reader: Reader) -> Lines:
+def _(rule: stop_loss.RequireStopLoss, reader: Reader) -> Lines:
     return Lines(
         not_allowed="An open without a full-size stop before liquidation, opening while a position lacks one,"
         " or removing or loosening one. A stop can still fail to fill"
@@ -158,7 +158,7 @@ def _(rule: protection.RequireStopLoss, reader: Reader) -> Lines:
 WHEN_ABSENT[perpetuals.MarginMode] = lambda _: Lines(not_allowed="Opening on isolated margin")
 WHEN_ABSENT[invariants.LeverageCap] = lambda _: Lines("Exposure with no cap on its ratio to equity")
 WHEN_ABSENT[perpetuals.BuilderFee] = lambda _: Lines(not_allowed="Paying a builder fee")
-WHEN_ABSENT[protection.ProtectiveOrders] = lambda _: Lines(
+WHEN_ABSENT[triggers.ProtectiveOrders] = lambda _: Lines(
     not_allowed="Stops, take-profits, resting orders and cancels"
 )
-WHEN_ABSENT[protection.RequireStopLoss] = lambda _: Lines("Opening without a stop")
+WHEN_ABSENT[stop_loss.RequireStopLoss] = lambda _: Lines("Opening without a stop")

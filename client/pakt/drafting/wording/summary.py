@@ -1,6 +1,6 @@
 """A whole Pakt in the review's sentences."""
 
-from pakt.drafting.wording import ethereum, guards, perpetuals  # noqa: F401  Importing them registers their lines.
+from pakt.drafting.wording import ethereum, guards, permissions, perpetuals  # noqa: F401  Importing them registers their lines.
 from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.coverage import absent_kinds

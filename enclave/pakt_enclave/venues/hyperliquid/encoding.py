@@ -2,10 +2,10 @@
 
 from typing import Any, ClassVar
 
-from msgspec import Struct, json, msgpack
+from msgspec import json, msgpack
 
-from pakt_enclave.perps.actions import PerpsAction
 from pakt_enclave.venues.base import Request
+from pakt_enclave.venues.hyperliquid.parsing import Parsed
 from pakt_proto import typed_data
 from pakt_proto.signing import keccak
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
@@ -19,23 +19,17 @@ _AGENT_START: dict[int, bytes] = {
     CHAIN_HYPERLIQUID_MAINNET: _AGENT.encode("a"),
     CHAIN_HYPERLIQUID_TESTNET: _AGENT.encode("b"),
 }
-_NO_VAULT = b"\x00"
 _pack, _to_json = msgpack.Encoder().encode, json.Encoder().encode
 
 
-def action_digest(chain: int, action: dict[str, Any], nonce: int, expires_ms: int | None) -> bytes:
+def action_digest(
+    chain: int, action: dict[str, Any], nonce: int, expires_ms: int | None, vault: bytes = b""
+) -> bytes:
     """`action` must have its keys in the venue's order."""
     expiry = b"" if expires_ms is None else b"\x00" + expires_ms.to_bytes(8)
-    connection_id = keccak(_pack(action) + nonce.to_bytes(8) + _NO_VAULT + expiry)
+    account = b"\x01" + vault if vault else b"\x00"
+    connection_id = keccak(_pack(action) + nonce.to_bytes(8) + account + expiry)
     return keccak(_PREFIX + keccak(_AGENT_START[chain] + connection_id))
-
-
-class Parsed(Struct, gc=False):
-    action: PerpsAction
-    # What gets hashed, built from the same values as the action.
-    wire: dict[str, Any]
-    nonce: int
-    expires_ms: int
 
 
 class HyperliquidRequest(Request, kw_only=True):
@@ -43,10 +37,13 @@ class HyperliquidRequest(Request, kw_only=True):
     parsed: Parsed
 
     def submission(self, signature: bytes) -> str:
-        return exchange_payload(self.parsed.wire, self.parsed.nonce, self.parsed.expires_ms, signature)
+        parsed = self.parsed
+        return exchange_payload(parsed.wire, parsed.nonce, parsed.expires_ms, signature, parsed.vault)
 
 
-def exchange_payload(action: dict[str, Any], nonce: int, expires_ms: int, signature: bytes) -> str:
+def exchange_payload(
+    action: dict[str, Any], nonce: int, expires_ms: int, signature: bytes, vault: bytes = b""
+) -> str:
     """The body of POST /exchange."""
     r, s = signature[:32].hex().lstrip("0"), signature[32:64].hex().lstrip("0")
     return _to_json(
@@ -54,7 +51,7 @@ def exchange_payload(action: dict[str, Any], nonce: int, expires_ms: int, signat
             "action": action,
             "nonce": nonce,
             "signature": {"r": "0x" + r, "s": "0x" + s, "v": signature[64]},
-            "vaultAddress": None,
+            "vaultAddress": "0x" + vault.hex() if vault else None,
             "expiresAfter": expires_ms,
         }
     ).decode()

@@ -56,6 +56,7 @@ def parse_market(evidence: Evidence) -> Market:
         funding_nano_per_hour=facts.funding_nano_per_hour,
         fee_scale_micro=facts.fee_scale_micro,
         unsupported=facts.unsupported or ("" if can_be_margined else "has no mark or no margin table"),
+        isolated_only=bool(facts.isolated_only and can_be_margined),
     )
     for tier in facts.tiers:
         # Maintenance is half the initial margin at the tier's highest leverage, and has no steps.
@@ -74,6 +75,8 @@ class AttestedAccount(Struct, kw_only=True, gc=False):
     flat_assets: list[int]
     # A position changed after the orders were read, and may have taken its stops with it.
     has_outdated_stops: bool
+    # An order that filled between the two reads is then in one of them at least.
+    has_positions_after_orders: bool
 
 
 def parse_account(evidence: Evidence) -> AttestedAccount:
@@ -90,12 +93,15 @@ def parse_account(evidence: Evidence) -> AttestedAccount:
             each.asset: Setting(each.leverage, each.isolated, each.time_ms) for each in facts.settings[:]
         },
         resting_opens=[],
+        resting={},
         triggers={},
         live_stops={},
     )
     flat_assets = list(account.settings)
-    for order in facts.orders[:]:
-        _add_order(account, order)
+    orders = facts.orders[:]
+    waiting_stops = {order.parent_oid: order for order in orders if order.inactive and _is_market_stop(order)}
+    for order in orders:
+        _add_order(account, order, waiting_stops.get(order.oid))
     has_outdated_stops = False
     for held in facts.positions[:]:
         margin_e16 = held.isolated_margin_usd_micro * E16_PER_MICRO if held.isolated else None
@@ -115,14 +121,19 @@ def parse_account(evidence: Evidence) -> AttestedAccount:
         unsupported_mode="" if is_supported else facts.mode or "an unknown",
         flat_assets=flat_assets,
         has_outdated_stops=has_outdated_stops,
+        has_positions_after_orders=0 < facts.orders_read_by_ms <= facts.positions_time_ms,
     )
 
 
-def _add_order(account: VenueAccount, order: pb.OpenOrder) -> None:
+def _add_order(account: VenueAccount, order: pb.OpenOrder, its_stop: pb.OpenOrder | None) -> None:
     if not order.reduce_only:
-        account.resting_opens.append(
-            PendingOpen(order.asset, order.is_buy, order.size_e8, order.limit_price_e8)
+        stop_e8 = its_stop.trigger_price_e8 if its_stop and its_stop.size_e8 >= order.size_e8 else 0
+        pending = PendingOpen(
+            order.asset, order.is_buy, order.size_e8, order.limit_price_e8, stop_e8=stop_e8, rests=True
         )
+        account.resting_opens.append(pending)
+    if not order.trigger:
+        account.resting[order.oid] = order.asset
     if order.trigger not in _KNOWN_TRIGGERS:
         return
     trigger = account.triggers[order.oid] = PlacedTrigger(
@@ -132,8 +143,16 @@ def _add_order(account: VenueAccount, order: pb.OpenOrder) -> None:
         size_e8=order.size_e8,
         trigger_e8=order.trigger_price_e8,
         is_stop=order.trigger != pb.TRIGGER_TAKE_PROFIT,
+        on_position=order.on_position or not order.size_e8,
+        is_waiting=order.inactive,
+        placed_ms=order.placed_ms,
     )
+    if _is_market_stop(order) and not order.inactive:
+        account.live_stops.setdefault(order.asset, []).append(trigger)
+
+
+def _is_market_stop(order: pb.OpenOrder) -> bool:
+    """One that can only reduce the position, and can fill at its trigger."""
     room_e8 = order.limit_price_e8 - order.trigger_price_e8
     can_fill = room_e8 >= 0 if order.is_buy else room_e8 <= 0
-    if order.trigger == pb.TRIGGER_STOP_MARKET and order.reduce_only and can_fill and not order.inactive:
-        account.live_stops.setdefault(order.asset, []).append(trigger)
+    return order.trigger == pb.TRIGGER_STOP_MARKET and order.reduce_only and can_fill

@@ -8,7 +8,7 @@ from pakt_enclave.model.windows import DAY_MS
 from pakt_enclave.perps.account import VenueAccount
 from pakt_enclave.perps.ledger import Ledger
 from pakt_enclave.perps.market import Market
-from pakt_enclave.perps.reservations import PendingLeverage
+from pakt_enclave.perps.reservations import PendingLeverage, position_stops
 from pakt_enclave.venues.base import Inputs
 from pakt_enclave.venues.evidence import age_problem
 from pakt_enclave.venues.hyperliquid.evidence import (
@@ -26,7 +26,9 @@ from pakt_proto.v1.hyperliquid_pb2 import HyperliquidFreshness
 _SETTINGS_REMEMBERED = 32
 
 
-def read_markets(assets: Iterable[int], ledger: Ledger, inputs: Inputs) -> dict[int, Market]:
+def read_markets(
+    assets: Iterable[int], ledger: Ledger, inputs: Inputs, *, allows_isolated: bool
+) -> dict[int, Market]:
     """Any that cannot be used is left out, and added to the evidence's needs."""
     policy, markets = inputs.policy, {}
     max_age_ms = min(policy.max_staleness_ms, MAX_MARK_AGE_MS)
@@ -36,7 +38,8 @@ def read_markets(assets: Iterable[int], ledger: Ledger, inputs: Inputs) -> dict[
         if market := inputs.evidence.read(query, policy.oracle_key, parse_market):
             problem = age_problem("the mark", market.time_ms, last_used_ms, max_age_ms, inputs.now_ms)
             if not problem:
-                markets[asset] = market
+                is_allowed = allows_isolated and market.isolated_only
+                markets[asset] = replace(market, unsupported="") if is_allowed else market
                 continue
         freshness = HyperliquidFreshness(marks_ms=_at_least(last_used_ms, max_age_ms, inputs))
         inputs.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
@@ -54,10 +57,13 @@ def after_marks(ledger: Ledger, markets: dict[int, Market]) -> Ledger:
 class AccountReading:
     """The account, with the settings of `traded` and of whatever live reservations could still trade."""
 
-    def __init__(self, traded: Iterable[int], ledger: Ledger, inputs: Inputs, *, judges_stops: bool) -> None:
+    def __init__(
+        self, traded: Iterable[int], ledger: Ledger, inputs: Inputs, *, judges_stops: bool, has_resting: bool
+    ) -> None:
         self._ledger = ledger
         self._inputs = inputs
         self._judges_stops = judges_stops
+        self._has_resting = has_resting
         self._heartbeat_ms = inputs.policy.max_staleness_ms
         self._positions_age_ms = min(self._heartbeat_ms, MAX_POSITIONS_AGE_MS)
         self._assets = set(traded)
@@ -103,11 +109,21 @@ class AccountReading:
             if change not in reserved.leverages:
                 # The setting need not be read now, so long as no earlier read of it is ever used again.
                 settings_ms[change.asset] = max(settings_ms.get(change.asset, 0), change.settled_ms)
-        return replace(ledger, reserved=reserved, account_read_at=account.read_at, settings_ms=settings_ms)
+        return replace(
+            ledger,
+            reserved=reserved,
+            account_read_at=account.read_at,
+            settings_ms=settings_ms,
+            position_stops=position_stops(account),
+        )
 
     def refresh_need(self) -> EvidenceNeed:
         """Asks for facts new enough to release every reservation that has expired."""
-        needed = HyperliquidFreshness(steady_stops=self._judges_stops)
+        needed = HyperliquidFreshness(
+            steady_stops=self._judges_stops, positions_after_orders=self._has_resting
+        )
+        if self._judges_stops and self._ledger.stops_unsure_until_ms <= self._inputs.now_ms:
+            needed.orders_ms = self._ledger.stops_unsure_until_ms
         for reservation in self._ledger.reserved.all():
             settled_ms = reservation.settled_ms
             if settled_ms <= self._inputs.now_ms:
@@ -140,7 +156,9 @@ class AccountReading:
         )
         if problem:
             return problem
-        if read.orders_ms > read.positions_ms:
+        if read.orders_ms > read.positions_ms or (
+            self._has_resting and not attested.has_positions_after_orders
+        ):
             return "evidence of positions is older than that of open orders"
         for asset in self._assets:
             if asset in account.settings and (problem := self._setting_problem(account, asset)):
@@ -168,6 +186,7 @@ class AccountReading:
             positions_ms=_at_least(last.positions_ms, self._positions_age_ms, inputs),
             settings_ms={asset: self._setting_at_least(asset) for asset in self._assets},
             steady_stops=self._judges_stops,
+            positions_after_orders=self._has_resting,
         )
 
     def _setting_at_least(self, asset: int) -> int:

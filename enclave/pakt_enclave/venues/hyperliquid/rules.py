@@ -5,11 +5,11 @@ from msgspec.structs import replace
 from pakt_enclave.constraints.base import Breaches
 from pakt_enclave.model.proposed import Basis, Breach
 from pakt_enclave.model.windows import DAY_MS
-from pakt_enclave.perps.actions import Leg, Open, Order, SetLeverage, Trigger
+from pakt_enclave.perps.actions import Leg, MoveMargin, Open, ScheduleCancel, SetLeverage, Trigger
 from pakt_enclave.perps.ledger import Ledger
 from pakt_enclave.perps.market import Market
 from pakt_enclave.perps.proposed import ProposedPerps
-from pakt_enclave.perps.reservations import MAX_RESERVATIONS, NOTHING_RESERVED
+from pakt_enclave.perps.reservations import MAX_RESERVATIONS
 from pakt_enclave.units import E8, decimal, dollars, micro_down
 from pakt_enclave.venues.hyperliquid.ids import tick_e8
 from pakt_proto.limits import MAX_NONCE_LEAD_MS, WINDOW_GRACE_MS
@@ -58,18 +58,25 @@ def with_nonce(ledger: Ledger, nonce: int, expires_ms: int, now_ms: int) -> Ledg
 
 
 def check_amounts(proposed: ProposedPerps) -> Breaches:
-    action = proposed.action
-    if isinstance(action, Order):
-        for leg in action.legs:
+    action, order = proposed.action, proposed.order
+    if order:
+        for leg in order.legs:
             yield from _check_order(leg, proposed.markets[leg.asset])
-        for trigger in action.triggers:
+        for trigger in order.triggers:
             yield from _check_order(trigger, proposed.markets[trigger.asset])
             yield from _check_price(trigger.trigger_e8, proposed.markets[trigger.asset])
-    if isinstance(action, SetLeverage):
+    elif isinstance(action, SetLeverage):
         market = proposed.markets[action.asset]
         if action.leverage > market.max_leverage:
             message = f"{market.name} allows at most {market.max_leverage}×"
             yield _venue_rule(market.max_leverage, action.leverage, message)
+        if market.isolated_only and not action.isolated:
+            yield _venue_rule("isolated", "cross", f"{market.name} allows only isolated margin")
+    elif isinstance(action, ScheduleCancel) and action.at_ms and action.at_ms > proposed.now_ms + DAY_MS:
+        # A later Pakt that requires stops has to wait it out.
+        yield _venue_rule(
+            proposed.now_ms + DAY_MS, action.at_ms, "the cancel is scheduled more than a day ahead"
+        )
 
 
 def _check_order(order: Leg | Trigger, market: Market) -> Breaches:
@@ -94,10 +101,13 @@ def _check_price(price_e8: int, market: Market) -> Breaches:
 
 def check_capacity(proposed: ProposedPerps) -> Breaches:
     total = len(proposed.reserved.all())
-    if proposed.own is not NOTHING_RESERVED and total > MAX_RESERVATIONS:
+    # A stop is never refused for room. Rate limit and expiry bound how many can be reserved.
+    if total > MAX_RESERVATIONS and proposed.own.all() and not proposed.own.stops:
         message = f"{total} signed actions would be awaiting expiry, and the limit is {MAX_RESERVATIONS}"
         yield Breach("reservation_limit", MAX_RESERVATIONS, total, message)
-    for pool in proposed.touched if isinstance(proposed.action, Open) else ():
+    for pool in (
+        proposed.pools if isinstance(proposed.order, Open) or isinstance(proposed.action, MoveMargin) else ()
+    ):
         if pool.equity_e16 <= 0:
             equity_usd_micro = micro_down(pool.equity_e16)
             message = proposed.about_pool(pool, f"equity after fees comes to {dollars(equity_usd_micro)}")
