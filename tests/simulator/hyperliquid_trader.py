@@ -40,18 +40,27 @@ class Trader:
         if usd:
             venue.fund(self.address, usd)
 
-    def sign(self, action, nonce=None, expires_after=None):
+    def sign(self, action, nonce=None, expires_after=None, vault=None):
         nonce = nonce or next(self.nonces)
         signature = signing.sign_l1_action(
-            self.key, action, None, nonce, expires_after, not self.venue.testnet
+            self.key, action, vault, nonce, expires_after, not self.venue.testnet
         )
-        return {"action": action, "nonce": nonce, "signature": signature, "expiresAfter": expires_after}
+        return {
+            "action": action,
+            "nonce": nonce,
+            "signature": signature,
+            "expiresAfter": expires_after,
+            "vaultAddress": vault,
+        }
 
     def send(self, action, **options):
         return self.venue.exchange(self.sign(action, **options))
 
     def place(self, *legs, **options):
         return self.send(order(*legs, **options))["response"]["data"]["statuses"]
+
+    def rest(self, leg):
+        return self.place(leg)[0]["resting"]["oid"]
 
     def send_user_signed(self, sign, nonce_field="nonce", **action):
         nonce = action[nonce_field] = next(self.nonces)

@@ -5,19 +5,9 @@ from decimal import Decimal as D
 import pytest
 
 from pakt_simulator.hyperliquid import Venue
-from tests.simulator.hyperliquid_trader import BTC, Clock, Trader, limit, trigger
+from tests.simulator.hyperliquid_trader import BTC, Trader, limit, trigger
 
 HOUR = 3_600_000
-
-
-@pytest.fixture
-def venue():
-    return Venue(Clock())
-
-
-@pytest.fixture
-def trader(venue):
-    return Trader(venue)
 
 
 @pytest.mark.parametrize(

@@ -5,20 +5,9 @@ from decimal import Decimal as D
 import pytest
 from hyperliquid.utils import signing
 
-from pakt_simulator.hyperliquid import Venue
-from tests.simulator.hyperliquid_trader import BTC, ETH, HOOD, NOW, TSLA, Clock, Trader, limit, order, trigger
+from tests.simulator.hyperliquid_trader import BTC, ETH, HOOD, NOW, TSLA, limit, order, trigger
 
 BRACKET = (limit("0.01", "60100"), trigger("0.01", "58000"), trigger("0.01", "63000", "tp"))
-
-
-@pytest.fixture
-def venue():
-    return Venue(Clock())
-
-
-@pytest.fixture
-def trader(venue):
-    return Trader(venue)
 
 
 def test_default_markets(venue):

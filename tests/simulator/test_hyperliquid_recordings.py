@@ -93,6 +93,18 @@ def test_margin_and_liquidation_match_the_real_venue(tmp_path, name):
             assert abs(D(mine["liquidationPx"]) / D(theirs["liquidationPx"]) - 1) < D("2e-9"), mine["coin"]
 
 
+def test_an_isolated_order_leaves_the_recorded_account(tmp_path):
+    real = recorded("clearinghouseState_isolated")
+    venue = venue_on(tmp_path, "metaAndAssetCtxs_2026")
+    trader, hype = Trader(venue, usd=D("75.781884") + D("7.5658")), venue.asset_id("HYPE")
+    trader.send({"type": "updateLeverage", "asset": hype, "isCross": False, "leverage": 10})
+    venue.set_mark("HYPE", "37.829")
+    trader.place(limit("2", "38", asset=hype))
+    venue.set_mark("HYPE", "37.826")
+    real["assetPositions"][0]["position"]["cumFunding"]["allTime"] = "0.0"  # paid on earlier positions
+    assert trader.info("clearinghouseState") == real | {"time": NOW}
+
+
 @pytest.mark.parametrize("name", ["signed_order_long", "signed_order_short"])
 def test_recorded_orders_recover_their_signer(name):
     reply = Venue().exchange(recorded(name))

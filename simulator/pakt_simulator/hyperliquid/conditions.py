@@ -3,7 +3,7 @@
 from collections import Counter, deque
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from pakt_simulator.hyperliquid.errors import VenueHttpError
 
@@ -11,8 +11,18 @@ OutageMode: TypeAlias = Literal["error", "rate_limited", "hang", "nonsense"]
 TriggerFill: TypeAlias = Literal["mark", "limit", "tolerance"]
 
 WEIGHT_PER_MINUTE = 1_200
-_LIGHT = ("clearinghouseState", "spotClearinghouseState", "orderStatus", "allMids", "l2Book")
+_LIGHT = (
+    "clearinghouseState",
+    "spotClearinghouseState",
+    "orderStatus",
+    "allMids",
+    "l2Book",
+    "exchangeStatus",
+)
 _INFO_WEIGHTS = dict.fromkeys(_LIGHT, 2) | {"userRole": 60}
+_ROWS_PER_WEIGHT = {"candleSnapshot": 60} | dict.fromkeys(
+    ("userFills", "userFillsByTime", "userFunding", "fundingHistory", "historicalOrders", "recentTrades"), 20
+)
 
 
 @dataclass
@@ -68,3 +78,7 @@ class Meter:
 
 def info_weight(kind: str) -> int:
     return _INFO_WEIGHTS.get(kind, 20)
+
+
+def reply_weight(kind: str, reply: Any) -> int:
+    return len(reply) // _ROWS_PER_WEIGHT[kind] if kind in _ROWS_PER_WEIGHT else 0

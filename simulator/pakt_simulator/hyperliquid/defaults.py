@@ -96,6 +96,13 @@ def spot_meta() -> Json:
     return {"universe": [pair], "tokens": tokens}
 
 
+def spot_contexts() -> list[Json]:
+    """Clients load the spot markets at their start. None can be traded here."""
+    prices = dict.fromkeys(("prevDayPx", "markPx", "midPx"), "0.2")
+    supply = dict.fromkeys(("circulatingSupply", "totalSupply"), "600000000.0")
+    return [{"coin": "PURR/USDC", "dayNtlVlm": "0.0", "dayBaseVlm": "0.0"} | prices | supply]
+
+
 def user_fees() -> Json:
     no_staking = {"bpsOfMaxSupply": "0.0", "discount": "0.0"}
     return {

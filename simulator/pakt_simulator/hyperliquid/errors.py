@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 
 from pydantic import ValidationError
 
@@ -27,6 +28,13 @@ class ActionRejected(Exception):
 
 class LegRejected(Exception):
     """One leg fails, with an `{"error"}` among the statuses."""
+
+
+def require_volume(traded: Decimal, required: int, purpose: str) -> None:
+    if traded < required:
+        raise ActionRejected(
+            f"Cannot {purpose} until enough volume traded. Required: ${required}. Traded: ${traded:.2f}."
+        )
 
 
 def undecodable(error: Exception) -> VenueHttpError:

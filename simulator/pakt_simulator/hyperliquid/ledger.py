@@ -1,6 +1,6 @@
 """The records that the venue remembers. All but `Account` and `Ledger` are immutable."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from typing import Literal, TypeAlias
 
@@ -65,6 +65,9 @@ class Order:
     def in_book(self) -> bool:
         return self.trigger is None and self.unknown_type is None
 
+    def accepts(self, price: Decimal) -> bool:
+        return price <= self.price if self.is_buy else price >= self.price
+
     @property
     def direction(self) -> int:
         return 1 if self.is_buy else -1
@@ -117,17 +120,23 @@ class Account:
     agents: dict[str, Agent] = field(default_factory=dict)  # by slot name; "" is the unnamed slot
     builders: dict[str, int] = field(default_factory=dict)
     funding_paid: dict[str, Decimal] = field(default_factory=dict)  # by coin, ever
+    volume: Decimal = ZERO
+    cancel_time: int | None = None
+    cancels_fired: tuple[int, ...] = ()
+    master: str | None = None  # of a sub-account
+    sub_accounts: dict[str, str] = field(default_factory=dict)  # addresses by name
 
     def copy(self) -> "Account":
-        return Account(
-            self.mode,
-            self.raw_usd.copy(),
-            self.positions.copy(),
-            self.leverages.copy(),
-            self.orders.copy(),
-            self.agents.copy(),
-            self.builders.copy(),
-            self.funding_paid.copy(),
+        return replace(
+            self,
+            raw_usd=self.raw_usd.copy(),
+            positions=self.positions.copy(),
+            leverages=self.leverages.copy(),
+            orders=self.orders.copy(),
+            agents=self.agents.copy(),
+            builders=self.builders.copy(),
+            funding_paid=self.funding_paid.copy(),
+            sub_accounts=self.sub_accounts.copy(),
         )
 
     @property

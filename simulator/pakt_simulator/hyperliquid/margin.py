@@ -75,9 +75,13 @@ class Pool:
 
     @property
     def withdrawable(self) -> Decimal:
-        return max(
-            ZERO, self.cross_equity - max(self.cross_margin + self.order_margin, self.cross_notional / 10)
-        )
+        held = self.cross_margin
+        if self._state.unconfirmed.orders_reduce_withdrawable:
+            held += self.order_margin
+        return max(ZERO, self.cross_equity - max(held, self.cross_notional / 10))
+
+    def holding(self, asset: Asset) -> Holding:
+        return next(holding for holding in self.holdings if holding.asset is asset)
 
     def available_to_open(self, asset: Asset, is_buy: bool) -> Decimal:
         """Free margin once any position on the other side has been closed."""

@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from pakt_simulator.hyperliquid.errors import skipping_unknown
-from pakt_simulator.hyperliquid.values import ZERO, Json, decimal_places, number, positive, text
+from pakt_simulator.hyperliquid.values import ZERO, Json, number, positive, text
 
 NO_CROSS = {"onlyIsolated": True, "marginMode": "noCross"}
 
@@ -28,18 +28,22 @@ class Asset:
     max_leverage: int
     tiers: tuple[Tier, ...]
     isolated_only: bool
+    margin_locked: bool  # isolated margin leaves only as the position closes
     delisted: bool
     fee_multiplier: Decimal
     listed_mark: Decimal
     listed_funding: Decimal
+    day_volume: Decimal
 
     def tier(self, notional: Decimal) -> Tier:
         return next((tier for tier in reversed(self.tiers) if tier.lower_bound <= notional), self.tiers[0])
 
+    def tick(self, price: Decimal) -> Decimal:
+        """A price has five figures and 6 − szDecimals decimals at most, but any integer is valid."""
+        return Decimal(1).scaleb(min(0, max(price.adjusted() - 4, self.size_decimals - 6)))
+
     def on_tick(self, price: Decimal) -> bool:
-        places = decimal_places(price)
-        figures = price.adjusted() + 1 + places
-        return price > 0 and (places == 0 or (figures <= 5 and places <= 6 - self.size_decimals))
+        return price > 0 and not price % self.tick(price)
 
     def whole_lots(self, size: Decimal) -> Decimal:
         return Decimal(int(size.scaleb(self.size_decimals))).scaleb(-self.size_decimals)
@@ -77,10 +81,12 @@ class Dex:
                         max_leverage=int(listing["maxLeverage"]),
                         tiers=_tiers(listing, tables),
                         isolated_only=bool(listing.get("onlyIsolated") or listing.get("marginMode")),
+                        margin_locked=_margin_locked(listing),
                         delisted=bool(listing.get("isDelisted")),
                         fee_multiplier=self._fee_multiplier(listing),
                         listed_mark=positive(context["markPx"]),
                         listed_funding=number(context["funding"]),
+                        day_volume=number(context.get("dayBaseVlm", 0)),
                     )
                 )
         if self.contexts and not assets:
@@ -107,7 +113,7 @@ class Markets:
         }
 
     def with_isolated_only(self, coin: str, isolated_only: bool) -> "Markets":
-        asset = replace(self.asset(coin), isolated_only=isolated_only)
+        asset = replace(self.asset(coin), isolated_only=isolated_only, margin_locked=False)
         dex = self.dexes[asset.dex]
         universe = list(dex.meta["universe"])
         listing = {key: value for key, value in universe[asset.slot].items() if key not in NO_CROSS}
@@ -134,7 +140,7 @@ def dex_of(coin: str) -> str:
 
 
 def prices(mark: Decimal, delisted: bool) -> Json:
-    """The price fields of an asset context. The simulated book has no spread."""
+    """The price fields of an asset context. Any size trades at the mark."""
     price = text(mark)
     return {
         "premium": None if delisted else "0.0",
@@ -155,6 +161,12 @@ def context_at(mark: Decimal, delisted: bool = False) -> Json:
         **prices(mark, delisted),
         "dayBaseVlm": text(open_interest, 2),
     }
+
+
+def _margin_locked(listing: Json) -> bool:
+    if "marginMode" in listing:
+        return bool(listing["marginMode"] == "strictIsolated")
+    return bool(listing.get("onlyIsolated"))
 
 
 def _tiers(listing: Json, tables: dict[int, Json]) -> tuple[Tier, ...]:

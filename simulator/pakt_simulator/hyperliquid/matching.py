@@ -1,8 +1,10 @@
-"""The life of orders. There is no book: any size trades at the mark, as far as `Conditions` allow."""
+"""The life of orders. Any size trades at the mark, as far as `Conditions` allow. Users never meet."""
 
 from dataclasses import dataclass, replace
 from decimal import Decimal
 
+from pakt_simulator.hyperliquid import shapes
+from pakt_simulator.hyperliquid.book import best_quote
 from pakt_simulator.hyperliquid.conditions import Conditions
 from pakt_simulator.hyperliquid.errors import LegRejected
 from pakt_simulator.hyperliquid.ledger import Account, Order, Trigger
@@ -42,11 +44,12 @@ class Matcher:
         if order.reduce_only and not reducible:
             raise self._reject(order, "reduceOnlyRejected", _REDUCE_ONLY)
         self._check_minimum(order, reducible)
-        crosses = _accepts(order, mark)
+        crosses = order.accepts(mark)
         if problem := self._margin_problem(order, mark if crosses else order.price):
             raise self._reject(order, "perpMarginRejected", problem)
         if crosses and order.tif == "Alo":
-            message = f"Post only order would have immediately matched, bbo was {text(mark)}@{text(mark)}."
+            bbo = "@".join(text(best_quote(asset, mark, is_buy)) for is_buy in (True, False))
+            message = f"Post only order would have immediately matched, bbo was {bbo}."
             raise self._reject(order, "badAloPxRejected", message)
 
         wanted = min(order.size, reducible) if order.reduce_only else order.size
@@ -58,12 +61,13 @@ class Matcher:
         if size:
             self._fill(order, size, price, crossed=True)
         remainder = replace(order, size=wanted - size)
-        ids = {"oid": order.oid} | ({"cloid": order.cloid} if order.cloid else {})
         if remainder.size and order.tif not in _IMMEDIATE:
             self.state.rest(self.user, remainder)
-            return {"resting": ids}
+            if order.reduce_only:
+                self._make_room_for_exit(remainder)
+            return {"resting": shapes.ids(order)}
         self.state.close(self.user, remainder, "canceled" if remainder.size else "filled")
-        return {"filled": {"totalSz": text(size), "avgPx": text(price), **ids}}
+        return {"filled": {"totalSz": text(size), "avgPx": text(price), **shapes.ids(order)}}
 
     def place_trigger(self, order: Order, parent: Order | None = None) -> None:
         if self.conditions.failing_triggers:
@@ -74,7 +78,16 @@ class Matcher:
             raise self._reject(order, "reduceOnlyRejected", _REDUCE_ONLY)
         if order.size:
             self._check_minimum(order, parent.size if parent else reducible)
+        if order.position_tpsl and self.state.unconfirmed.position_tpsl_replaces:
+            for other in self.active_orders(order.coin):
+                if other.position_tpsl and other.fires_above == order.fires_above:
+                    self.cancel(other)
         self.state.rest(self.user, order)
+
+    def cancel_on_request(self, order: Order) -> None:
+        self.cancel(order)
+        if self.state.unconfirmed.cancel_takes_siblings:
+            self._cancel_siblings(order, "canceled")
 
     def cancel(self, order: Order, status: str = "canceled") -> None:
         self.state.close(self.user, order, status)
@@ -95,8 +108,8 @@ class Matcher:
     def fill_resting(self, coin: str) -> None:
         mark = self.state.mark(self.state.markets.by_name[coin])
         for order in self.active_orders(coin):
-            if order.oid in self.account.orders and order.in_book and _accepts(order, mark):
-                self._execute(order, order.price, crossed=False)
+            if order.oid in self.account.orders and order.in_book and order.accepts(mark):
+                self.execute(order, order.price, crossed=False)
 
     def fire_triggers(self, coin: str) -> None:
         mark = self.state.mark(self.state.markets.by_name[coin])
@@ -106,11 +119,10 @@ class Matcher:
                 continue
             if mark < trigger.price if order.fires_above else mark > trigger.price:
                 continue
-            slippage = (mark / trigger.price - 1) * order.direction
-            if _accepts(order, mark) or (trigger.is_market and slippage <= _MARKET_TRIGGER_SLIPPAGE):
-                self._execute(order, self._trigger_fill_price(order, trigger, mark), crossed=True)
+            if (self._worst_price(order, trigger) - mark) * order.direction >= 0:
+                self.execute(order, self._trigger_fill_price(order, trigger, mark), crossed=True)
             elif trigger.is_market:
-                self.cancel(order, "triggered")  # the mark gapped past both bounds: nothing fills
+                self.cancel(order, "triggered")  # the mark gapped past its bound: nothing fills
             else:
                 size = order.size or self.account.reducible(coin, order.is_buy)
                 self.state.rest(self.user, replace(order, trigger=None, tif="Gtc", size=size))
@@ -118,16 +130,8 @@ class Matcher:
     def active_orders(self, coin: str) -> list[Order]:
         return [o for o in self.account.orders.values() if o.coin == coin and o.waiting_for is None]
 
-    def _trigger_fill_price(self, order: Order, trigger: Trigger, mark: Decimal) -> Decimal:
-        prices = [mark]
-        if self.conditions.trigger_fill != "mark":
-            prices.append(order.price)
-        if self.conditions.trigger_fill == "tolerance" and trigger.is_market:
-            prices.append(trigger.price * (1 + _MARKET_TRIGGER_SLIPPAGE * order.direction))
-        return max(prices) if order.is_buy else min(prices)
-
-    def _execute(self, order: Order, price: Decimal, crossed: bool) -> None:
-        """Fills the whole of an order that was waiting."""
+    def execute(self, order: Order, price: Decimal, crossed: bool, at_most: Decimal | None = None) -> None:
+        """Fills an order that was waiting. What `at_most` leaves of it goes on resting."""
         del self.state.edit(self.user).orders[order.oid]  # so that it holds no margin against itself
         size = order.size
         if order.reduce_only:
@@ -136,25 +140,73 @@ class Matcher:
         if not size:
             self.cancel(order, "reduceOnlyCanceled")
         elif self._margin_problem(order, price):
-            self.cancel(order, "marginCanceled")
+            self.state.close(self.user, order, "marginCanceled")
+            self.settle_children(order, activate=order.size < order.original_size)
+        elif at_most is not None and at_most < size:
+            self._fill(order, at_most, price, crossed)
+            self.state.rest(self.user, replace(order, size=order.size - at_most))
         else:
-            for oid in order.siblings:
-                if sibling := self.account.orders.get(oid):
-                    self.cancel(sibling, "siblingFilledCanceled")
+            self._cancel_siblings(order, "siblingFilledCanceled")
             self._fill(order, size, price, crossed)
             self.state.close(self.user, replace(order, size=ZERO), "filled")
             self.settle_children(order, activate=True)
 
+    def _worst_price(self, order: Order, trigger: Trigger) -> Decimal:
+        if not trigger.is_market or self.state.unconfirmed.limit_binds_market_trigger:
+            return order.price
+        return _worse(order, order.price, trigger.price * (1 + _MARKET_TRIGGER_SLIPPAGE * order.direction))
+
+    def _trigger_fill_price(self, order: Order, trigger: Trigger, mark: Decimal) -> Decimal:
+        match self.conditions.trigger_fill:
+            case "limit":
+                return _worse(order, mark, order.price)
+            case "tolerance":
+                return self._worst_price(order, trigger)
+        return mark
+
+    def _cancel_siblings(self, order: Order, status: str) -> None:
+        for oid in order.siblings:
+            if sibling := self.account.orders.get(oid):
+                self.cancel(sibling, status)
+
+    def _make_room_for_exit(self, newest: Order) -> None:
+        """Cancels earlier reduce-only orders, oldest first, until the total fits the position."""
+        position = self.account.reducible(newest.coin, newest.is_buy)
+        triggers_count = self.state.unconfirmed.reduce_only_displaces_triggers
+        exits = [
+            order
+            for order in self.active_orders(newest.coin)
+            if order.reduce_only and order.is_buy == newest.is_buy and (order.in_book or triggers_count)
+        ]
+        total = sum(order.size or position for order in exits)
+        for order in sorted(exits, key=lambda order: order.oid):
+            if total > position and order.oid != newest.oid:
+                total -= order.size or position
+                self.cancel(order, "reduceOnlyCanceled")
+
     def _fill(self, order: Order, size: Decimal, price: Decimal, crossed: bool) -> None:
+        before = abs(self.account.size(order.coin))
         reducible = self.account.reducible(order.coin, order.is_buy)
         book_fill(self.state, self.user, order, size, price, crossed)
         if 0 < reducible <= size:
             self.cancel_useless_exits(order.coin)
+        elif before and self.state.unconfirmed.position_tpsl_scales:
+            self._scale_position_triggers(order.coin, before)
+
+    def _scale_position_triggers(self, coin: str, size_before: Decimal) -> None:
+        size_now = abs(self.account.size(coin))
+        for order in self.active_orders(coin):
+            if order.position_tpsl and order.size:
+                # Never to zero, which would mean the whole position.
+                size = self.asset(order).whole_lots(order.size * size_now / size_before) or order.size
+                self.state.rest(self.user, replace(order, size=size))
 
     def _check_minimum(self, order: Order, full_close: Decimal) -> None:
-        if order.size * order.price < MINIMUM_USD and not (
-            order.reduce_only and order.size >= full_close > 0
-        ):
+        unconfirmed = self.state.unconfirmed
+        if unconfirmed.full_close_escapes_minimum and order.reduce_only and order.size >= full_close > 0:
+            return
+        price = self.state.mark(self.asset(order)) if unconfirmed.minimum_valued_at_mark else order.price
+        if order.size * price < MINIMUM_USD:
             raise self._reject(order, "minTradeNtlRejected", "Order must have minimum value of $10.")
 
     def _margin_problem(self, order: Order, price: Decimal) -> str | None:
@@ -170,7 +222,7 @@ class Matcher:
             return "Insufficient margin to place order."
         resulting = abs(account.size(order.coin) + order.size * order.direction)
         if leverage > asset.tier(resulting * price).max_leverage:
-            return "Order would exceed maximum position size for current leverage."
+            return "Order would cause position to exceed margin tier limit at current leverage."
         return None
 
     def _reject(self, order: Order, status: str, message: str) -> LegRejected:
@@ -178,5 +230,5 @@ class Matcher:
         return LegRejected(f"{message} asset={self.asset(order).id}")
 
 
-def _accepts(order: Order, price: Decimal) -> bool:
-    return price <= order.price if order.is_buy else price >= order.price
+def _worse(order: Order, *prices: Decimal) -> Decimal:
+    return max(prices) if order.is_buy else min(prices)

@@ -21,6 +21,7 @@ def book_fill(state: State, user: str, order: Order, size: Decimal, price: Decim
         increase(account, asset, (size - closing) * order.direction, price, fee)
     else:
         account.credit(asset.dex, -fee)
+    account.volume += size * price
     fill = Fill(state.next_id(), order, price, size, start, closed_pnl, fee, builder_fee, crossed, state.now)
     state.add_fill(user, fill)
 

@@ -1,22 +1,25 @@
-"""The simulated venue over HTTP, on loopback only."""
+"""The simulated venue over HTTP and websocket, on loopback only."""
 
+import asyncio
 import json
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from http import HTTPStatus
 from pathlib import Path
-from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
+from aiohttp import web
 from pydantic_core import from_json
 
-from pakt_simulator.handler import MAX_BODY_BYTES, QuietHandler
+from pakt_simulator.handler import MAX_BODY_BYTES
 from pakt_simulator.hyperliquid.control import serve_control
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
 from pakt_simulator.hyperliquid.venue import Venue
+from pakt_simulator.hyperliquid.websocket import Connection
+
+_CONCURRENT_REQUESTS = 512
 
 
 class VenueServer:
@@ -28,17 +31,24 @@ class VenueServer:
     def __init__(self, venue: Venue, port: int = 0, state_file: Path | None = None) -> None:
         self.venue = venue
         self._persistent = state_file is not None
-        self._listener = _Listener(venue, port)
-        self.routes = self._listener.routes
+        self._listener = socket.create_server(("127.0.0.1", port), backlog=_CONCURRENT_REQUESTS)
         if state_file is not None:
             try:
                 venue.persist(state_file)
             except (OSError, ValueError):
-                self._listener.server_close()
+                self._listener.close()
                 raise
-        self.port: int = self._listener.server_address[1]
+        self.port: int = self._listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
-        self._thread = threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True)
+        self.routes: dict[str, Callable[[Any], Any]] = {
+            "/info": venue.info,
+            "/exchange": venue.exchange,
+            "/control": partial(serve_control, venue),
+        }
+        # A route may block: a sandbox's control waits for services that call this venue in turn.
+        self._workers = ThreadPoolExecutor(_CONCURRENT_REQUESTS, "venue")
+        self._stopping: Future[None] = Future()
+        self._thread = threading.Thread(target=lambda: asyncio.run(self._serve()), daemon=True)
 
     def start(self) -> Self:
         if not self._thread.is_alive():
@@ -47,12 +57,10 @@ class VenueServer:
 
     def stop(self) -> None:
         if self._thread.is_alive():
-            self._listener.shutdown()
+            self._stopping.set_result(None)
             self._thread.join()
-        self._listener.server_close()
-        for connection in self._listener.connections.copy():
-            with suppress(OSError):
-                connection.shutdown(socket.SHUT_RDWR)
+        self._listener.close()
+        self._workers.shutdown(wait=False, cancel_futures=True)
         if self._persistent:
             self.venue.persist(None)
 
@@ -62,70 +70,52 @@ class VenueServer:
     def __exit__(self, *_: object) -> None:
         self.stop()
 
+    async def _serve(self) -> None:
+        server = web.Server(self._handle, access_log=None, handler_cancellation=True)
+        runner = web.ServerRunner(server, shutdown_timeout=0.01)
+        await runner.setup()
+        await web.SockSite(runner, self._listener, backlog=_CONCURRENT_REQUESTS).start()
+        await asyncio.wrap_future(self._stopping)
+        await runner.cleanup()
 
-class _Listener(ThreadingTCPServer):
-    allow_reuse_address = True
-    daemon_threads = True
-    request_queue_size = 512
-
-    def __init__(self, venue: Venue, port: int) -> None:
-        self.connections: set[socket.socket] = set()
-        self.routes: dict[str, Callable[[Any], Any]] = {
-            "/info": venue.info,
-            "/exchange": venue.exchange,
-            "/control": partial(serve_control, venue),
-        }
-        super().__init__(("127.0.0.1", port), _Handler)
-
-    def process_request(self, request: Any, client_address: Any) -> None:
-        self.connections.add(request)
-        super().process_request(request, client_address)
-
-    def close_request(self, request: Any) -> None:
-        self.connections.discard(request)
-        super().close_request(request)
-
-
-class _Handler(QuietHandler):
-    server: _Listener
-
-    def do_POST(self) -> None:
+    async def _handle(self, request: web.BaseRequest) -> web.StreamResponse:
         try:
-            self._reply(200, "application/json", json.dumps(self._answer(), separators=(",", ":")))
+            self._refuse_web_pages(request)
+            if request.path == "/ws":
+                return await self._websocket(request)
+            body = json.dumps(await self._answer(request), separators=(",", ":"))
+            return web.Response(body=body.encode(), content_type="application/json")
         except VenueHttpError as error:
-            self._reply(error.status, "text/plain; charset=utf-8", str(error))
+            return web.Response(status=error.status, text=str(error).encode(errors="replace").decode())
         except VenueHang:
-            self.close_connection = True
-            self.rfile.read(1)  # until the client gives up or the server stops
+            return await asyncio.Future()  # until the client gives up or the server stops
 
-    def _answer(self) -> Any:
-        length = self.headers.get("Content-Length", "")
-        if not length.isdecimal() or len(length) > 9 or int(length) > MAX_BODY_BYTES:
-            self.close_connection = True
-            raise VenueHttpError(
-                413 if length.isdecimal() else 411, "Expected a Content-Length of at most 1 MiB"
-            )
-        body = self.rfile.read(int(length))
-        if self.path not in self.server.routes:
-            raise VenueHttpError(404, "Not found")
-        # Browsers send it with every POST, even from a site that has pointed its own name at loopback.
-        if "Origin" in self.headers:
+    def _refuse_web_pages(self, request: web.BaseRequest) -> None:
+        # Browsers send an origin even from a site that has pointed its own name at loopback. The official
+        # SDK's websocket sends the venue's own, which no page has, since the venue serves none.
+        if request.headers.get("Origin") not in (None, self.url, f"http://localhost:{self.port}"):
             raise VenueHttpError(403, "Web pages may not call the simulated venue")
+
+    async def _answer(self, request: web.BaseRequest) -> Any:
+        if request.path not in self.routes:
+            raise VenueHttpError(404, "Not found")
+        if request.method != "POST":
+            raise VenueHttpError(405, "Expected a POST")
+        if (request.content_length or 0) > MAX_BODY_BYTES:
+            raise VenueHttpError(413, "Expected a body of at most 1 MiB")
         # As on the venue.
-        if self.headers.get_content_type() != "application/json":
+        if request.content_type != "application/json":
             raise VenueHttpError(415, "Expected request with `Content-Type: application/json`")
         try:
-            request = from_json(body)
+            body = from_json(await request.read())
         except ValueError:
             raise VenueHttpError(400, "Failed to parse the request body as JSON") from None
-        return self.server.routes[self.path](request)
+        return await asyncio.wrap_future(self._workers.submit(self.routes[request.path], body))
 
-    def _reply(self, status: int, content_type: str, text: str) -> None:
-        body = text.encode(errors="replace")
-        head = (
-            f"HTTP/1.1 {status} {HTTPStatus(status).phrase}\r\n"
-            f"Content-Type: {content_type}\r\n"
-            f"Content-Length: {len(body)}\r\n"
-            f"Connection: {'close' if self.close_connection else 'keep-alive'}\r\n\r\n"
-        )
-        self.wfile.write(head.encode() + body)
+    async def _websocket(self, request: web.BaseRequest) -> web.WebSocketResponse:
+        if self.venue.websocket_down():
+            raise VenueHttpError(500, "simulated outage")
+        response = web.WebSocketResponse(max_msg_size=MAX_BODY_BYTES, compress=False)
+        await response.prepare(request)
+        await Connection(self.venue, response).serve()
+        return response

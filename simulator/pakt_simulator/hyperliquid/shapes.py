@@ -2,10 +2,10 @@
 
 from decimal import Decimal
 
-from pakt_simulator.hyperliquid.ledger import Account, Fill, Order
+from pakt_simulator.hyperliquid.ledger import Account, Fill, FundingPayment, Order
 from pakt_simulator.hyperliquid.margin import Holding, Pool
 from pakt_simulator.hyperliquid.markets import Asset
-from pakt_simulator.hyperliquid.values import ZERO, Json, text, usd
+from pakt_simulator.hyperliquid.values import ZERO, ZERO_ADDRESS, Json, text, usd
 
 
 def clearinghouse(pool: Pool, account: Account, dex: str, time: int) -> Json:
@@ -31,6 +31,14 @@ def leverage(account: Account, asset: Asset) -> Json:
     position = account.positions.get(asset.name)
     raw_usd = position.isolated_raw_usd if position else None
     return {"type": "isolated", "value": setting.value, "rawUsd": usd(raw_usd or ZERO)}
+
+
+def ids(order: Order) -> Json:
+    return {"oid": order.oid} | ({"cloid": order.cloid} if order.cloid else {})
+
+
+def order_status(order: Json, status: str, time: int) -> Json:
+    return {"order": order, "status": status, "statusTimestamp": time}
 
 
 def basic_order(order: Order) -> Json:
@@ -83,7 +91,7 @@ def fill(record: Fill, user: str, fee_token: str) -> Json:
         "startPosition": text(record.start_position),
         "dir": direction,
         "closedPnl": usd(record.closed_pnl),
-        "hash": f"0x{record.id:064x}",
+        "hash": _hash(record),
         "oid": order.oid,
         "crossed": record.crossed,
         "fee": usd(record.fee),
@@ -102,6 +110,36 @@ def fill(record: Fill, user: str, fee_token: str) -> Json:
     if order.cloid:
         shape["cloid"] = order.cloid
     return shape
+
+
+def trade(record: Fill, user: str) -> Json:
+    """The other party is the simulated market, which has no address."""
+    order = record.order
+    taker_buys = order.is_buy if record.crossed else not order.is_buy
+    return {
+        "coin": order.coin,
+        "side": "B" if taker_buys else "A",
+        "px": text(record.price),
+        "sz": text(record.size),
+        "time": record.time,
+        "hash": _hash(record),
+        "tid": record.id,
+        "users": [user, ZERO_ADDRESS] if order.is_buy else [ZERO_ADDRESS, user],
+    }
+
+
+def funding(payment: FundingPayment) -> Json:
+    return {
+        "coin": payment.coin,
+        "usdc": usd(-payment.paid),
+        "szi": text(payment.size),
+        "fundingRate": text(payment.rate),
+        "nSamples": payment.hours if payment.hours > 1 else None,
+    }
+
+
+def _hash(record: Fill) -> str:
+    return f"0x{record.id:064x}"
 
 
 def _side(order: Order) -> str:

@@ -1,9 +1,10 @@
 """The ledger in use: its indexes, copy-on-write, and a note of what changed."""
 
+import hashlib
 from copy import copy
 from decimal import Decimal
 
-from pakt_simulator.hyperliquid import defaults
+from pakt_simulator.hyperliquid import candles, defaults
 from pakt_simulator.hyperliquid.ledger import (
     HISTORY_LENGTH,
     Account,
@@ -15,6 +16,7 @@ from pakt_simulator.hyperliquid.ledger import (
     Order,
 )
 from pakt_simulator.hyperliquid.markets import Asset, Markets
+from pakt_simulator.hyperliquid.unconfirmed import Unconfirmed
 from pakt_simulator.hyperliquid.values import Json, number
 
 
@@ -24,6 +26,7 @@ class State:
         self.testnet = testnet
         self.starting_account = Account()
         self.set_fees(defaults.user_fees())
+        self.unconfirmed = Unconfirmed()
         self.now = 0
         self.restore(Ledger())
 
@@ -39,6 +42,8 @@ class State:
             agent.address: user for user, account in accounts for agent in account.agents.values()
         }
         self.users_with_orders = {user: None for user, account in accounts if account.orders}
+        self.cancel_times = {user: account.cancel_time for user, account in accounts if account.cancel_time}
+        self.minutes: dict[str, tuple[candles.Minute, ...]] = {}
         self.changed: set[str] = set()
         self._unshared: set[str] = set()
 
@@ -47,6 +52,8 @@ class State:
         twin.ledger = self.ledger.copy()
         twin.masters = self.masters.copy()
         twin.users_with_orders = self.users_with_orders.copy()
+        twin.cancel_times = self.cancel_times.copy()
+        twin.minutes = self.minutes.copy()
         twin.changed, twin._unshared, self._unshared = set(), set(), set()
         return twin
 
@@ -77,6 +84,8 @@ class State:
         return self.ledger.marks.get(asset.name, asset.listed_mark)
 
     def set_mark(self, asset: Asset, price: Decimal) -> None:
+        minutes = self.minutes.get(asset.name, ())
+        self.minutes[asset.name] = candles.with_move(minutes, self.now, self.mark(asset), price)
         self.ledger.marks[asset.name] = price
         self.changed.add(asset.name)
 
@@ -118,6 +127,19 @@ class State:
                 del former[next(name for name, held in former.items() if held.address == agent.address)]
             slots[slot] = agent
             self.masters[agent.address] = user
+
+    def add_sub_account(self, master: str, name: str) -> str:
+        sub_account = "0x" + hashlib.sha256(ascii((master, name)).encode()).hexdigest()[:40]
+        self.edit(master).sub_accounts[name] = sub_account
+        self.edit(sub_account).master = master
+        return sub_account
+
+    def set_cancel_time(self, user: str, time: int | None) -> None:
+        self.edit(user).cancel_time = time
+        if time is None:
+            self.cancel_times.pop(user, None)
+        else:
+            self.cancel_times[user] = time
 
     def rest(self, user: str, order: Order) -> None:
         self.edit(user).orders[order.oid] = order

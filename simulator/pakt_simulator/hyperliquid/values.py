@@ -9,7 +9,8 @@ Json: TypeAlias = dict[str, Any]
 
 ZERO = Decimal(0)
 ZERO_ADDRESS = "0x" + "00" * 20
-HOUR_MS = 3_600_000
+MINUTE_MS = 60_000
+HOUR_MS = 60 * MINUTE_MS
 DAY_MS = 24 * HOUR_MS
 
 _ADDRESS = re.compile(r"0x[0-9a-fA-F]{40}")

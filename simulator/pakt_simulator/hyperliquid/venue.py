@@ -1,111 +1,24 @@
-"""The simulated venue in process: its two endpoints, and the controls that tests use."""
+"""The simulated venue in process, with the controls and readers that tests use."""
 
-import copy
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from decimal import Decimal
-from pathlib import Path
 from typing import Any, get_args
 
-from pydantic import ValidationError
-
-from pakt_simulator.hyperliquid import exchange, funding, positions, wire
-from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, TriggerFill, info_weight
-from pakt_simulator.hyperliquid.defaults import default_markets
-from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError, undecodable
+from pakt_simulator.hyperliquid import positions
+from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, TriggerFill
+from pakt_simulator.hyperliquid.endpoints import Endpoints
 from pakt_simulator.hyperliquid.info import ANSWERS, Query
 from pakt_simulator.hyperliquid.ledger import AccountMode, Agent, Leverage, Order
 from pakt_simulator.hyperliquid.liquidation import liquidate
 from pakt_simulator.hyperliquid.margin import Pool
 from pakt_simulator.hyperliquid.matching import Matcher
-from pakt_simulator.hyperliquid.recorded_state import recorded_state
-from pakt_simulator.hyperliquid.recordings import Recordings
-from pakt_simulator.hyperliquid.state import State
-from pakt_simulator.hyperliquid.store import Store
+from pakt_simulator.hyperliquid.unconfirmed import Unconfirmed
 from pakt_simulator.hyperliquid.values import ZERO, Amount, Json, address, number, positive
 
 
-def wall_clock_ms() -> int:
-    return time.time_ns() // 1_000_000
-
-
-class Venue:
-    """Thread-safe. Each call first charges the funding of the hours that have struck on its clock.
-
-    Where HTTP would give an error status, `info` and `exchange` raise VenueHttpError; where it would never
-    answer, VenueHang. Control methods raise ValueError on bad input.
-    """
-
-    def __init__(
-        self,
-        clock_ms: Callable[[], int] = wall_clock_ms,
-        testnet: bool = False,
-        data_dir: Path | None = None,
-        metered: bool = False,
-    ) -> None:
-        self.clock_ms = clock_ms
-        self.testnet = testnet
-        self._recordings = None if data_dir is None else Recordings(Path(data_dir))
-        if self._recordings:
-            self._state = recorded_state(self._recordings, testnet)
-        else:
-            self._state = State(default_markets(testnet), testnet)
-        self._listed_markets = self._state.markets
-        self._conditions = Conditions()
-        self._meter = Meter(metered)
-        self._store: Store | None = None
-        self._lock = threading.RLock()
-
-    def copy(self) -> "Venue":
-        """An independent venue on the same clock, with no state file. Accounts are copied on write."""
-        with self._lock:
-            twin = copy.copy(self)
-            twin._state, twin._meter = self._state.copy(), self._meter.copy()
-            twin._conditions, twin._store, twin._lock = replace(self._conditions), None, threading.RLock()
-        return twin
-
-    def persist(self, state_file: Path | None) -> None:
-        """Resumes from the file if it exists, and saves every change to it from now on. None stops that."""
-        with self._lock:
-            self._store = None if state_file is None else Store(Path(state_file), self._state)
-
-    # Endpoints
-
-    def info(self, request: Json) -> Any:
-        kind = request.get("type") if isinstance(request, dict) else None
-        if not isinstance(kind, str):
-            raise undecodable(KeyError("type"))
-        with self._current() as state:
-            now = state.now
-            self._meter.admit(kind, info_weight(kind), now)
-            if outage := self._conditions.outage("info", kind):
-                return _suffer(outage)
-            reported_time = now - self._conditions.lag_ms
-            try:
-                reply = self._recordings.answer(request, reported_time) if self._recordings else None
-                if reply is None:
-                    if kind not in ANSWERS:
-                        raise ValueError(f"type {kind!r} is not simulated")
-                    reply = ANSWERS[kind](Query(self._state, request, reported_time))
-            except (KeyError, TypeError, ValueError, OverflowError) as error:
-                raise undecodable(error) from None
-            if kind in ("userFills", "fundingHistory"):
-                self._meter.charge(kind, len(reply) // 20, now)
-            return reply
-
-    def exchange(self, request: Json) -> Json:
-        try:
-            parsed = wire.Request.model_validate(request)
-        except ValidationError as error:
-            raise undecodable(error) from None
-        with self._current() as state:
-            self._meter.admit("exchange", exchange.weight(parsed), state.now)
-            if outage := self._conditions.outage("exchange", parsed.action.type):
-                return _suffer(outage)
-            return exchange.execute(state, self._conditions, parsed)
+class Venue(Endpoints):
+    """Control methods raise ValueError on bad input."""
 
     # Accounts and markets
 
@@ -130,6 +43,17 @@ class Venue:
         builder, fee = address(builder), int(max_fee_tenths_bp)
         with self._current() as state:
             state.edit(address(user)).builders[builder] = fee
+
+    def create_sub_account(self, master: str, name: str) -> str:
+        """Returns its address, which the master and the name decide. Unlike the action, needs no volume."""
+        with self._current() as state:
+            return state.add_sub_account(address(master), name)
+
+    def set_volume(self, user: str, usd: Amount) -> None:
+        """What the account has ever traded, on which `scheduleCancel` and `createSubAccount` depend."""
+        user, volume = address(user), number(usd)
+        with self._current() as state:
+            state.edit(user).volume = volume
 
     def set_mark(self, coin: str, price: Amount) -> None:
         """Moves the mark, fills the resting orders that it reaches, fires triggers, and then liquidates."""
@@ -198,6 +122,19 @@ class Venue:
             state.rest(user, order)
             return order.oid
 
+    def fill_order(self, user: str, oid: int, size: Amount | None = None) -> None:
+        """Fills a resting order, or this much of it, at its own price. The mark stays where it is."""
+        with self._current() as state:
+            matcher = Matcher(state, self._conditions, address(user))
+            order = matcher.account.orders.get(oid)
+            if order is None or not order.in_book:
+                raise ValueError(f"{user} has no order {oid} in the book")
+            at_most = None if size is None else positive(size)
+            if at_most and at_most != matcher.asset(order).whole_lots(at_most):
+                raise ValueError(f"{size} is not a whole number of lots of {order.coin}")
+            matcher.execute(order, order.price, crossed=False, at_most=at_most)
+            matcher.fire_triggers(order.coin)
+
     def rest_unknown_order(
         self,
         user: str,
@@ -239,6 +176,12 @@ class Venue:
         with self._current():
             self._conditions.liquidates = bool(enabled)
 
+    def set_unconfirmed(self, name: str, value: bool) -> None:
+        """Chooses a behaviour that is not known of the real venue. `unconfirmed()` lists them."""
+        _check_choice("unconfirmed behaviour", name, tuple(self.unconfirmed()))
+        with self._lock:
+            self._state.unconfirmed = replace(self._state.unconfirmed, **{name: bool(value)})
+
     def queue_fills(self, fractions: Sequence[Amount]) -> None:
         """Replaces the queue: a fraction for each of the next limit legs. Then `set_fill` applies again."""
         with self._lock:
@@ -249,7 +192,7 @@ class Venue:
             self._conditions.failing_triggers = max(0, int(n))
 
     def set_outage(self, types: Sequence[str] | str | None, mode: OutageMode = "error") -> None:
-        """Fails these `/info` types or action types, or "info", "exchange" or "all". None ends the outage."""
+        """Fails these `/info` types or action types, or "info", "exchange", "ws" or "all". None ends it."""
         _check_choice("outage mode", mode, get_args(OutageMode))
         with self._lock:
             self._conditions.outage_types = frozenset([types] if isinstance(types, str) else types or ())
@@ -265,9 +208,11 @@ class Venue:
         with self._current() as state:
             self._conditions = Conditions()
             self.reset_meter()
+            state.unconfirmed = Unconfirmed()
             state.markets = self._listed_markets
             for asset in map(state.markets.asset, list(state.ledger.marks)):
                 state.set_mark(asset, asset.listed_mark)
+            state.minutes.clear()
             for asset in map(state.markets.asset, list(state.ledger.funding)):
                 state.set_funding(asset, asset.listed_funding)
 
@@ -315,6 +260,9 @@ class Venue:
         with self._current():
             return list(ANSWERS["frontendOpenOrders"](Query(self._state, {"user": user, "dex": dex}, 0)))
 
+    def unconfirmed(self) -> dict[str, bool]:
+        return asdict(self._state.unconfirmed)
+
     def weight_used(self, kind: str | None = None) -> int:
         """Since the start or `reset_meter`: in all, or for one `/info` type or "exchange"."""
         with self._lock:
@@ -327,34 +275,6 @@ class Venue:
 
     def _pool(self, user: str, dex: str) -> Pool:
         return Pool(self._state, self._state.account(address(user)), self._state.markets.dex(dex).name)
-
-    @contextmanager
-    def _current(self) -> Iterator[State]:
-        """The state as of now, under the lock. What changes is saved."""
-        with self._lock:
-            state = self._state
-            state.now = self.clock_ms()
-            if (hours := funding.take_hours_due(state)) and self._conditions.charges_funding:
-                self._charge_funding(hours)
-            yield state
-            if self._store and state.changed:
-                self._store.save(state.changed)
-            state.changed.clear()
-
-    def _charge_funding(self, hours: int) -> None:
-        state = self._state
-        for user, account in list(state.ledger.accounts.items()):
-            funding.charge(state, user, hours)
-            for dex in dict.fromkeys(state.markets.by_name[coin].dex for coin in account.positions):
-                liquidate(Matcher(state, self._conditions, user), dex)
-
-
-def _suffer(outage: OutageMode) -> Json:
-    if outage == "nonsense":
-        return {"nonsense": ["NaN", None]}
-    if outage == "hang":
-        raise VenueHang("the simulated venue does not answer")
-    raise VenueHttpError(429 if outage == "rate_limited" else 500, f"simulated outage: {outage}")
 
 
 def _fraction(amount: Amount) -> Decimal:

@@ -104,6 +104,62 @@ class UpdateLeverage(_Wire):
     leverage: U64
 
 
+class Replacement(_Wire):
+    oid: U64 | Cloid
+    order: Leg
+
+
+class Modify(_Wire):
+    type: Literal["modify"]
+    oid: U64 | Cloid
+    order: Leg
+    a: bool = False  # "always place"
+
+    @property
+    def modifies(self) -> list[Replacement]:
+        return [Replacement(oid=self.oid, order=self.order)]
+
+
+class BatchModify(_Wire):
+    type: Literal["batchModify"]
+    modifies: list[Replacement]
+    a: bool = False
+
+
+class ScheduleCancel(_Wire):
+    type: Literal["scheduleCancel"]
+    time: U64 | None = None
+
+
+class UpdateIsolatedMargin(_Wire):
+    type: Literal["updateIsolatedMargin"]
+    asset: U64
+    isBuy: bool  # without effect, since an account holds one side of a market
+    ntli: Annotated[int, Field(ge=-(2**63), lt=2**63)]
+
+
+class CreateSubAccount(_Wire):
+    type: Literal["createSubAccount"]
+    name: str
+
+
+class SubAccountTransfer(_Wire):
+    type: Literal["subAccountTransfer"]
+    subAccountUser: Address
+    isDeposit: bool
+    usd: U64
+
+
+class ReserveRequestWeight(_Wire):
+    type: Literal["reserveRequestWeight"]
+    weight: U64
+
+
+class SetReferrer(_Wire):
+    type: Literal["setReferrer"]
+    code: str
+
+
 class Noop(_Wire):
     type: Literal["noop"]
 
@@ -158,7 +214,21 @@ class Withdraw(Transfer):
     type: Literal["withdraw3"]
 
 
-L1Action: TypeAlias = PlaceOrders | Cancel | CancelByCloid | UpdateLeverage | Noop
+L1Action: TypeAlias = (
+    PlaceOrders
+    | Cancel
+    | CancelByCloid
+    | Modify
+    | BatchModify
+    | ScheduleCancel
+    | UpdateLeverage
+    | UpdateIsolatedMargin
+    | CreateSubAccount
+    | SubAccountTransfer
+    | ReserveRequestWeight
+    | SetReferrer
+    | Noop
+)
 UserAction: TypeAlias = ApproveAgent | ApproveBuilderFee | UsdSend | Withdraw
 
 

@@ -1,0 +1,117 @@
+"""One connection to `/ws`: subscriptions, `post` and `ping`."""
+
+import asyncio
+import json
+import time
+from contextlib import suppress
+from http import HTTPStatus
+from typing import Any
+
+from aiohttp import WSMsgType, web
+from pydantic_core import from_json
+
+from pakt_simulator.hyperliquid.errors import MALFORMED, VenueHang, VenueHttpError, one_line
+from pakt_simulator.hyperliquid.feeds import Subscription
+from pakt_simulator.hyperliquid.values import Json
+from pakt_simulator.hyperliquid.venue import Venue
+
+MAX_SUBSCRIPTIONS = 1_000
+BLOCK_SECONDS = 0.05
+REPEAT_SECONDS = 1  # views are sent again this often, even if nothing has changed
+IDLE_SECONDS = 60
+
+
+class Connection:
+    def __init__(self, venue: Venue, socket: web.WebSocketResponse) -> None:
+        self._venue, self._socket = venue, socket
+        self._subscriptions: dict[str, Subscription] = {}
+        self._sent_at = time.monotonic()
+
+    async def serve(self) -> None:
+        publishing = asyncio.create_task(self._publish())
+        try:
+            with suppress(ConnectionError):
+                async for message in self._socket:
+                    if message.type == WSMsgType.TEXT:
+                        await self._send(self._replies(message.data))
+        finally:
+            publishing.cancel()
+
+    async def _publish(self) -> None:
+        revision, published_at = self._venue.revision, time.monotonic()
+        with suppress(ConnectionError):
+            while not self._venue.websocket_down() and time.monotonic() - self._sent_at < IDLE_SECONDS:
+                if self._venue.revision != revision or time.monotonic() - published_at >= REPEAT_SECONDS:
+                    revision, published_at = self._venue.revision, time.monotonic()
+                    for subscription in list(self._subscriptions.values()):
+                        await self._send(self._venue.feed(subscription))
+                await asyncio.sleep(BLOCK_SECONDS)
+            await self._socket.close()
+
+    async def _send(self, messages: list[Json]) -> None:
+        for message in messages:
+            self._sent_at = time.monotonic()
+            await self._socket.send_str(json.dumps(message, separators=(",", ":")))
+
+    def _replies(self, text: str) -> list[Json]:
+        try:
+            message = from_json(text)
+            match message["method"]:
+                case "ping":
+                    return [{"channel": "pong"}]
+                case "post":
+                    return self._post(message["id"], message["request"])
+                case "subscribe":
+                    return self._subscribe(message["subscription"])
+                case "unsubscribe":
+                    return self._unsubscribe(message["subscription"])
+            raise ValueError("unknown method")
+        except MALFORMED as error:
+            return [
+                _error(f"Error parsing JSON into valid websocket request: {text[:500]} ({one_line(error)})")
+            ]
+
+    def _subscribe(self, request: Json) -> list[Json]:
+        key = _key(request)
+        if key in self._subscriptions:
+            return [_error(f"Already subscribed: {key}")]
+        if len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
+            return [_error(f"Cannot subscribe to more than {MAX_SUBSCRIPTIONS} channels.")]
+        subscription = Subscription(request)
+        first_messages = self._venue.feed(subscription)
+        self._subscriptions[key] = subscription
+        return [_acknowledged("subscribe", request), *first_messages]
+
+    def _unsubscribe(self, request: Json) -> list[Json]:
+        if self._subscriptions.pop(_key(request), None) is None:
+            return [_error(f"Already unsubscribed: {_key(request)}")]
+        return [_acknowledged("unsubscribe", request)]
+
+    def _post(self, post_id: int, request: Json) -> list[Json]:
+        kind, payload = request["type"], request["payload"]
+        reply: Any
+        try:
+            if kind == "info":
+                data = self._venue.info(payload, over_websocket=True)
+                reply = {"type": payload["type"], "data": data}
+            elif kind == "action":
+                reply = self._venue.exchange(payload, over_websocket=True)
+            else:
+                raise ValueError('a post is of type "info" or "action"')
+        except VenueHang:
+            return []
+        except VenueHttpError as error:
+            kind, reply = "error", f"{error.status} {HTTPStatus(error.status).phrase}: {error}"
+        return [{"channel": "post", "data": {"id": post_id, "response": {"type": kind, "payload": reply}}}]
+
+
+def _key(request: Json) -> str:
+    return json.dumps({name: value for name, value in request.items() if value is not None}, sort_keys=True)
+
+
+def _acknowledged(method: str, request: Json) -> Json:
+    return {"channel": "subscriptionResponse", "data": {"method": method, "subscription": request}}
+
+
+def _error(message: str) -> Json:
+    return {"channel": "error", "data": message}
