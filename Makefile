@@ -5,7 +5,7 @@ BIN := .venv/bin
 PIP := $(BIN)/pip install --quiet --disable-pip-version-check
 LOCK := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
 
-.PHONY: install demo test bench lint stubs lock
+.PHONY: install demo test bench conformance lint stubs lock
 
 install: .venv/installed
 
@@ -30,6 +30,9 @@ test: install
 
 bench: install
 	$(BIN)/python -m bench $(PARTS) $(if $(ON),--on $(ON))
+
+conformance: install
+	@$(BIN)/python -m conformance $(if $(URL),--url "$(URL)") $(if $(COIN),--coin "$(COIN)")
 
 lint: .venv/linters
 	$(BIN)/ruff check .
