@@ -66,12 +66,13 @@ class Stack:
         fact_lifetime_ms: int | None = 0,
         testnet: bool = False,
         venue_data: Path | None = None,
+        dexes: int | None = None,
         weight_per_minute: int | None = None,
         store: str = ":memory:",
         enclave: Any = None,
     ) -> None:
         self.now_ms = wall_clock_ms()
-        self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data)
+        self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data, dexes=dexes)
         self.attestor_key = PrivateKey()
         self.witness_key = PrivateKey()
         source = HyperliquidSource(

@@ -52,6 +52,8 @@ class Sandbox:
         testnet: bool = False,
         ethereum: bool = False,
         metered: bool = False,
+        latency_ms: int = 0,
+        dexes: int | None = None,
         fact_lifetime_ms: int | None = 0,
         store: str | None = None,
         governance: Governance | None = None,
@@ -66,6 +68,7 @@ class Sandbox:
             store,
             governance,
         )
+        self._latency_ms, self._dexes = latency_ms, dexes
         self._with_ethereum = ethereum
         self.ethereum: Ethereum | None = None
         self._state_path = self.directory / "sandbox.json"
@@ -232,8 +235,9 @@ class Sandbox:
             raise invalid(f"{self._venue_data} is not a directory")
         try:
             self.venue = Venue(
-                self.clock, testnet=self._testnet, data_dir=self._venue_data, metered=self._metered
+                self.clock, testnet=self._testnet, data_dir=self._venue_data, metered=self._metered, dexes=self._dexes
             )
+            self.venue.set_latency_ms(self._latency_ms)
             server = VenueServer(self.venue, state_file=self.directory / "hyperliquid.jsonl")
         except ValueError as error:
             raise invalid(str(error)) from None

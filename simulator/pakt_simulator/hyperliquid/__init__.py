@@ -2,7 +2,8 @@
 
 from pakt_simulator.hyperliquid.control import VenueControl
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
+from pakt_simulator.hyperliquid.node import Node
 from pakt_simulator.hyperliquid.server import VenueServer
 from pakt_simulator.hyperliquid.venue import Venue
 
-__all__ = ["Venue", "VenueControl", "VenueHang", "VenueHttpError", "VenueServer"]
+__all__ = ["Node", "Venue", "VenueControl", "VenueHang", "VenueHttpError", "VenueServer"]

@@ -35,6 +35,9 @@ class Conditions:
     queued_fills: tuple[Decimal, ...] = ()
     failing_triggers: int = 0
     lag_ms: int = 0
+    latency_ms: int = 0
+    stream_delay_ms: int = 0
+    stream_silent: bool = False
     outage_types: frozenset[str] = frozenset()
     outage_mode: OutageMode = "error"
 

@@ -23,8 +23,13 @@ _Market = tuple[Json, Decimal]
 
 
 @cache
-def default_markets(testnet: bool) -> Markets:
-    return Markets(default_dexes(testnet))
+def default_markets(testnet: bool, dex_count: int | None = None) -> Markets:
+    """Dexes beyond the default three are named after their number, from `d3`."""
+    dexes = default_dexes(testnet)
+    if dex_count is not None and dex_count < 1:
+        raise ValueError(f"a venue has at least one dex, not {dex_count}")
+    dexes += [invented_dex(f"d{number}") for number in range(len(dexes), dex_count or 0)]
+    return Markets(dexes[:dex_count])
 
 
 def default_dexes(testnet: bool) -> list[Dex]:
@@ -50,6 +55,11 @@ def default_dexes(testnet: bool) -> list[Dex]:
     ]
     flx = [_market("flx:OIL", 2, 10, 70, deployerFeeScale="1.0")]
     return [main, _dex(dex_entry("xyz"), xyz), _dex(dex_entry("flx"), flx, token=360)]
+
+
+def invented_dex(name: str) -> Dex:
+    """Margined in USDC, with the one market NAME:SIM0."""
+    return _dex(dex_entry(name), [_market(f"{name}:SIM0", 2, 10, 100, deployerFeeScale="1.0")])
 
 
 def empty_dex(entry: Json) -> Dex:

@@ -45,14 +45,17 @@ class Endpoints:
         testnet: bool = False,
         data_dir: Path | None = None,
         metered: bool = False,
+        dexes: int | None = None,
     ) -> None:
+        if data_dir is not None and dexes is not None:
+            raise ValueError("recordings list their own dexes: give either them or a number of dexes")
         self.clock_ms = clock_ms
         self.testnet = testnet
         recordings = None if data_dir is None else Recordings(Path(data_dir))
         if recordings:
             self._state = recorded_state(recordings, testnet)
         else:
-            self._state = State(default_markets(testnet), testnet)
+            self._state = State(default_markets(testnet, dexes), testnet)
         self._listed_markets = self._state.markets
         self._recorded = recordings.answer if recordings else None
         self.revision = 0  # rises with every change of the ledger
@@ -91,6 +94,14 @@ class Endpoints:
                 meter.charge(kind, weight, state.now)
             return reply
 
+    def unmetered_info(self, request: Json) -> Any:
+        """What a node would answer: the public API's limit and outages do not reach it."""
+        with self._current():
+            try:
+                return self._query(request).answer()
+            except MALFORMED as error:
+                raise undecodable(error) from None
+
     def exchange(self, request: Json, over_websocket: bool = False) -> Json:
         try:
             parsed = wire.Request.model_validate(request)
@@ -109,6 +120,16 @@ class Endpoints:
 
     def websocket_down(self) -> bool:
         return self._conditions.outage("ws") is not None
+
+    def stream_is_silent(self) -> bool:
+        return self._conditions.stream_silent
+
+    def latency_ms(self) -> int:
+        return self._conditions.latency_ms
+
+    def stream_delay_ms(self) -> float:
+        """From when a websocket message is made to when it arrives."""
+        return self._conditions.latency_ms / 2 + self._conditions.stream_delay_ms
 
     def _query(self, request: Json) -> Query:
         return Query(self._state, request, self._state.now - self._conditions.lag_ms, self._recorded)

@@ -16,6 +16,7 @@ from pydantic_core import from_json
 from pakt_simulator.handler import MAX_BODY_BYTES
 from pakt_simulator.hyperliquid.control import serve_control
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
+from pakt_simulator.hyperliquid.node import Node
 from pakt_simulator.hyperliquid.venue import Venue
 from pakt_simulator.hyperliquid.websocket import Connection
 
@@ -40,9 +41,12 @@ class VenueServer:
                 raise
         self.port: int = self._listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}"
+        self.node = Node(venue)
+        self.node_url = self.url + "/node"
         self.routes: dict[str, Callable[[Any], Any]] = {
             "/info": venue.info,
             "/exchange": venue.exchange,
+            "/node/info": self.node.info,
             "/control": partial(serve_control, venue),
         }
         # A route may block: a sandbox's control waits for services that call this venue in turn.
@@ -110,7 +114,17 @@ class VenueServer:
             body = from_json(await request.read())
         except ValueError:
             raise VenueHttpError(400, "Failed to parse the request body as JSON") from None
-        return await asyncio.wrap_future(self._workers.submit(self.routes[request.path], body))
+        one_way_secs = self._latency_ms(request.path) / 2000
+        await asyncio.sleep(one_way_secs)
+        answered = asyncio.wrap_future(self._workers.submit(self.routes[request.path], body))
+        await asyncio.wait([answered])
+        await asyncio.sleep(one_way_secs)
+        return answered.result()
+
+    def _latency_ms(self, path: str) -> int:
+        if path == "/node/info":
+            return self.node.latency_ms
+        return self.venue.latency_ms() if path in ("/info", "/exchange") else 0
 
     async def _websocket(self, request: web.BaseRequest) -> web.WebSocketResponse:
         if self.venue.websocket_down():

@@ -5,13 +5,14 @@ from dataclasses import asdict, replace
 from decimal import Decimal
 from typing import Any, get_args
 
-from pakt_simulator.hyperliquid import positions
+from pakt_simulator.hyperliquid import defaults, positions
 from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, TriggerFill
 from pakt_simulator.hyperliquid.endpoints import Endpoints
 from pakt_simulator.hyperliquid.info import ANSWERS, Query
 from pakt_simulator.hyperliquid.ledger import AccountMode, Agent, Leverage, Order
 from pakt_simulator.hyperliquid.liquidation import liquidate
 from pakt_simulator.hyperliquid.margin import Pool
+from pakt_simulator.hyperliquid.markets import Markets
 from pakt_simulator.hyperliquid.matching import Matcher
 from pakt_simulator.hyperliquid.unconfirmed import Unconfirmed
 from pakt_simulator.hyperliquid.values import ZERO, Amount, Json, address, number, positive
@@ -72,6 +73,15 @@ class Venue(Endpoints):
         """Changes the market's listing. A cross position in it stays cross, and can only be reduced."""
         with self._current() as state:
             state.markets = state.markets.with_isolated_only(coin, bool(isolated_only))
+
+    def add_dex(self, name: str) -> None:
+        """Lists a USDC dex with the one market NAME:SIM0. A state file does not keep the listing."""
+        with self._current() as state:
+            if name in state.markets.dexes or not name.isalnum():
+                raise ValueError(f"a new dex needs a new name of letters and digits, not {name!r}")
+            dex = defaults.invented_dex(name)
+            state.markets = Markets([*state.markets.dexes.values(), dex])
+            self._listed_markets = Markets([*self._listed_markets.dexes.values(), dex])
 
     def set_funding(self, coin: str, hourly_rate: Amount) -> None:
         with self._current() as state:
@@ -203,6 +213,17 @@ class Venue(Endpoints):
         with self._lock:
             self._conditions.lag_ms = int(ms)
 
+    def set_latency_ms(self, ms: int) -> None:
+        """The round trip over HTTP and the websocket: half on the way there, and half on the way back."""
+        with self._lock:
+            self._conditions.latency_ms = _duration(ms)
+
+    def set_stream(self, delay_ms: int = 0, silent: bool = False) -> None:
+        """Holds back every websocket message for that long, or drops them all. Connections stay open."""
+        with self._lock:
+            self._conditions.stream_delay_ms = _duration(delay_ms)
+            self._conditions.stream_silent = bool(silent)
+
     def reset(self) -> None:
         """Puts back marks, funding, listings, conditions and the meter. Accounts and their orders stay."""
         with self._current() as state:
@@ -281,6 +302,12 @@ def _fraction(amount: Amount) -> Decimal:
     if not 0 <= (fraction := number(amount)) <= 1:
         raise ValueError(f"a fill fraction must be from 0 to 1, not {amount}")
     return fraction
+
+
+def _duration(ms: int) -> int:
+    if int(ms) < 0:
+        raise ValueError(f"a delay cannot be negative, as {ms} is")
+    return int(ms)
 
 
 def _check_choice(what: str, value: str, choices: tuple[str, ...]) -> None:

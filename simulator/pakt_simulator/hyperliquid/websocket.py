@@ -16,6 +16,7 @@ from pakt_simulator.hyperliquid.values import Json
 from pakt_simulator.hyperliquid.venue import Venue
 
 MAX_SUBSCRIPTIONS = 1_000
+MAX_USERS = 10
 BLOCK_SECONDS = 0.05
 REPEAT_SECONDS = 1  # views are sent again this often, even if nothing has changed
 IDLE_SECONDS = 60
@@ -25,17 +26,20 @@ class Connection:
     def __init__(self, venue: Venue, socket: web.WebSocketResponse) -> None:
         self._venue, self._socket = venue, socket
         self._subscriptions: dict[str, Subscription] = {}
+        # Each message with the time at which it arrives.
+        self._in_flight: asyncio.Queue[tuple[float, Json]] = asyncio.Queue()
         self._sent_at = time.monotonic()
 
     async def serve(self) -> None:
-        publishing = asyncio.create_task(self._publish())
+        tasks = [asyncio.create_task(self._publish()), asyncio.create_task(self._deliver())]
         try:
             with suppress(ConnectionError):
                 async for message in self._socket:
                     if message.type == WSMsgType.TEXT:
-                        await self._send(self._replies(message.data))
+                        self._receive(message.data)
         finally:
-            publishing.cancel()
+            for task in tasks:
+                task.cancel()
 
     async def _publish(self) -> None:
         revision, published_at = self._venue.revision, time.monotonic()
@@ -44,14 +48,28 @@ class Connection:
                 if self._venue.revision != revision or time.monotonic() - published_at >= REPEAT_SECONDS:
                     revision, published_at = self._venue.revision, time.monotonic()
                     for subscription in list(self._subscriptions.values()):
-                        await self._send(self._venue.feed(subscription))
+                        self._send(self._venue.feed(subscription))
                 await asyncio.sleep(BLOCK_SECONDS)
             await self._socket.close()
 
-    async def _send(self, messages: list[Json]) -> None:
+    def _receive(self, text: str) -> None:
+        if latency_ms := self._venue.latency_ms():
+            asyncio.get_running_loop().call_later(latency_ms / 2000, lambda: self._send(self._replies(text)))
+        else:
+            self._send(self._replies(text))
+
+    def _send(self, messages: list[Json]) -> None:
         for message in messages:
             self._sent_at = time.monotonic()
-            await self._socket.send_str(json.dumps(message, separators=(",", ":")))
+            if not self._venue.stream_is_silent():
+                self._in_flight.put_nowait((self._sent_at + self._venue.stream_delay_ms() / 1000, message))
+
+    async def _deliver(self) -> None:
+        with suppress(ConnectionError):
+            while True:
+                arrives_at, message = await self._in_flight.get()
+                await asyncio.sleep(arrives_at - time.monotonic())
+                await self._socket.send_str(json.dumps(message, separators=(",", ":")))
 
     def _replies(self, text: str) -> list[Json]:
         try:
@@ -77,6 +95,10 @@ class Connection:
             return [_error(f"Already subscribed: {key}")]
         if len(self._subscriptions) >= MAX_SUBSCRIPTIONS:
             return [_error(f"Cannot subscribe to more than {MAX_SUBSCRIPTIONS} channels.")]
+        # The venue counts by IP address. Here every client is on loopback, so each connection counts alone.
+        requests = [request, *(each.request for each in self._subscriptions.values())]
+        if len({each["user"].lower() for each in requests if "user" in each}) > MAX_USERS:
+            return [_error(f"Cannot track more than {MAX_USERS} total users.")]
         subscription = Subscription(request)
         first_messages = self._venue.feed(subscription)
         self._subscriptions[key] = subscription
