@@ -130,6 +130,10 @@ KINDS = {
     "liquidation_distance": (37, {"min_bps": _uint(16, 1, 9999)}),
     "funding_rate_cap": (38, {"max_micro_per_hour": _uint(32)}),
     "builder_fee": (39, {"address": _ADDRESS, "max_fee_tenths_bp": _uint(16, 0, 100)}),
+    "resting_orders": (40, {"max_orders": _uint(16, 1, 1000)}),
+    "sized_triggers": (41, {}),
+    "isolated_margin": (42, {}),
+    "sub_account": (43, {"address": _ADDRESS}),
     "token_spender": (50, {"chain_id": _uint(64, 1, 1), "token": _only(USDT), "spender": _only(_HOLDER)}),
     "allowance_cap": (51, {"max_tokens_micro": _uint(64)}),
     "bitcoin_recipients": (
@@ -221,6 +225,10 @@ def _hyperliquid_drafts(draw):
         identity["master_key"] = None
     if "protective_orders" not in entries or entries.get("rate_limit", {}).get("max_actions") == 1:
         entries.pop("require_stop_loss", None)
+    if "protective_orders" not in entries:
+        entries.pop("sized_triggers", None)
+    if "isolated_margin" in entries:
+        entries.pop("margin_mode", None)
     scoped = []
     for kind, index in draw(st.sets(st.tuples(st.sampled_from(SCOPABLE), st.sampled_from(range(len(refs)))))):
         scoped.append(entry(kind) | {"scope": refs[index]})

@@ -55,7 +55,7 @@ def test_each_template(name, on_a_deposit, without_one):
         # A HIP-3 dex may charge six times the fee.
         ({"allowed_assets": {"assets": [ref(0), ref(110_001)]}}, 272.35),
         ({"allowed_assets": {"assets": "any"}}, 272.35),
-        ({"require_stop_loss": None, "protective_orders": None}, 116.59),
+        ({"require_stop_loss": None, "protective_orders": None, "sized_triggers": None}, 116.59),
         # 2 windows of 2 opens, each with its stop, and $2,000 in flight.
         ({"rate_limit": {"max_actions": 5, "window_secs": 86_400}}, 167.77),
     ],

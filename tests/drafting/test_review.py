@@ -11,6 +11,7 @@ from pakt_proto.faults import Fault
 from tests.drafting.draft_kit import KINDS, SCOPABLE, drafts, edited, ref
 
 NO_EXAMPLES = {"identity_config", "oracle_config", "state_source_config"}
+ONLY_PERMIT = {"sized_triggers", "isolated_margin"}
 
 
 def checked(draft):
@@ -32,9 +33,9 @@ def test_each_limit_of_a_template_has_an_example_on_either_side(name):
     bundle = checked(draft)
     kinds = {entry["kind"] for entry in draft["constraints"]} - NO_EXAMPLES
     kinds.discard("expiry_config" if name == "usdt-gateway" else "collateral_movement")  # inert on that chain
-    for within_limit in (True, False):
-        assert {e["constraint"] for e in bundle["examples"] if e["within_limit"] == within_limit} == kinds
-    guards = [e for e in bundle["examples"] if KINDS[e["constraint"]][0] < 20]
+    assert {e["constraint"] for e in bundle["examples"] if e["within_limit"]} == kinds
+    assert {e["constraint"] for e in bundle["examples"] if not e["within_limit"]} == kinds - ONLY_PERMIT
+    guards = [e for e in bundle["examples"] if KINDS[e["constraint"]][0] not in range(20, 40)]
     assert not any(example["binds_first"] for example in guards)
     assert bundle == review(draft)
 

@@ -112,6 +112,10 @@ export const KINDS: Record<string, [number, Record<string, Field>]> = {
   liquidation_distance: [37, { min_bps: u16 }],
   funding_rate_cap: [38, { max_micro_per_hour: u32 }],
   builder_fee: [39, { address, max_fee_tenths_bp: u16 }],
+  resting_orders: [40, { max_orders: u16 }],
+  sized_triggers: [41, {}],
+  isolated_margin: [42, {}],
+  sub_account: [43, { address }],
 };
 
 /** Spells out the draft syntax's two short forms. */

@@ -6,7 +6,7 @@ from typing import Any
 
 from coincurve import PrivateKey
 
-from pakt.drafting.examples import at_guards, at_perpetuals, ethereum, hyperliquid  # noqa: F401  They register examples.
+from pakt.drafting.examples import at_guards, at_permissions, at_perpetuals, ethereum, hyperliquid  # noqa: F401  They register examples.
 from pakt.drafting.examples.samples import examples_of
 from pakt.drafting.examples.scene import KEY_ADDRESS, NOW_MS, VENUE_ACCOUNT, Builder, Scene
 from pakt.drafting.values import Json, asset_ref

@@ -87,7 +87,12 @@ def scene(policy: Policy, sample: Sample) -> Scene | None:
     if not sample.notional or min(amounts) < 0 or max(amounts) > _LARGEST or _stop_prices(sample)[1] <= 0:
         return None
     action, expires_ms = _action(sample), NOW_MS + sample.lifetime_ms
-    message = pb.HyperliquidAction(action_json=json.dumps(action), nonce=NOW_MS, expires_after_ms=expires_ms)
+    message = pb.HyperliquidAction(
+        action_json=json.dumps(action),
+        nonce=NOW_MS,
+        expires_after_ms=expires_ms,
+        vault_address=sample.vault_address,
+    )
     query = account_query(policy.chain, VENUE_ACCOUNT, dexes_of(policy.assets), frozenset({asset}))
     evidence = [
         Evidence(query=market_query(policy.chain, asset), hyperliquid_market=_market(sample)),
@@ -99,13 +104,16 @@ def scene(policy: Policy, sample: Sample) -> Scene | None:
 def _action(sample: Sample) -> Json:
     if sample.action is SetLeverage:
         return {"type": "updateLeverage", "asset": sample.asset, "isCross": True, "leverage": sample.leverage}
-    if sample.action is Protect:
+    if sample.stop_is_sized:
+        orders, grouping = [_stop(sample, sample.notional // CENT)], "na"
+    elif sample.action is Protect:
         orders, grouping = [_stop(sample, 0)], "positionTpsl"
     else:
         # Above the mark the limit price sets the notional, so fewer lots keep it the same.
         lots = max(1, sample.notional // CENT * BPS // max(BPS, sample.rate_bps))
         exits = sample.action is Exit
-        orders = [_order(sample, sample.is_buy, sample.rate_bps, lots, exits, {"limit": {"tif": "Ioc"}})]
+        kind = {"limit": {"tif": "Gtc" if sample.rests else "Ioc"}}
+        orders = [_order(sample, sample.is_buy, sample.rate_bps, lots, exits, kind)]
         grouping = "na"
         if sample.stop_distance_bps is not None and not exits:
             orders, grouping = [*orders, _stop(sample, lots)], "normalTpsl"
@@ -179,12 +187,16 @@ def _account(sample: Sample, asset: int) -> pb.HyperliquidAccount:
             trigger=pb.TRIGGER_STOP_MARKET,
             trigger_price_e8=stop_e8,
         )
+    for oid in range(2, 2 + sample.resting_opens):
+        account.orders.add(
+            asset=asset, oid=oid, is_buy=sample.is_buy, size_e8=_LOT_E8, limit_price_e8=_MARK_E8
+        )
     return account
 
 
 def _usage(policy: Policy, sample: Sample) -> Usage:
     equity, fell_ms = EquityHistory(), NOW_MS - sample.lost_days_ago * DAY_MS
     for usd_micro in (sample.equity + sample.lost, sample.equity):
-        equity = equity.after_seeing(dexes_of(policy.assets), usd_micro, fell_ms)
+        equity = equity.after_seeing(dexes_of(policy.assets), usd_micro, fell_ms, policy.sub_account)
     ledger = Ledger(open_volume_usd_micro=just_spent(sample.recent_open_volume), equity=equity)
     return Usage(just_spent(sample.recent_actions), just_spent(sample.recent_exits), {policy.chain: ledger})

@@ -34,7 +34,13 @@ class Sample:
     # How far from the mark the order's stop triggers; None for no stop.
     stop_distance_bps: int | None
     stop_slippage_bps: int = 0
+    # The stop has the order's size, and is tied to no order or position.
+    stop_is_sized: bool = False
     isolated: bool = False
+    rests: bool = False
+    # How many opens, of a cent each, already rest on the order's side.
+    resting_opens: int = 0
+    vault_address: bytes = b""
     evidence_age_ms: int = 0
     recent_actions: int = 0
     recent_exits: int = 0
