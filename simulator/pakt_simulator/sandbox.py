@@ -235,7 +235,11 @@ class Sandbox:
             raise invalid(f"{self._venue_data} is not a directory")
         try:
             self.venue = Venue(
-                self.clock, testnet=self._testnet, data_dir=self._venue_data, metered=self._metered, dexes=self._dexes
+                self.clock,
+                testnet=self._testnet,
+                data_dir=self._venue_data,
+                metered=self._metered,
+                dexes=self._dexes,
             )
             self.venue.set_latency_ms(self._latency_ms)
             server = VenueServer(self.venue, state_file=self.directory / "hyperliquid.jsonl")
