@@ -60,3 +60,36 @@ def execute(trader, action):
     statuses = reply["response"].get("data", {}).get("statuses", [])
     assert not any("error" in status for status in statuses), statuses
     return statuses
+
+
+def limit(asset=BTC, size="0.001", price="59000", *, tif="Gtc", cloid=None, **sides):
+    leg = ioc(asset, size, price, **sides) | {"t": {"limit": {"tif": tif}}}
+    return leg | {"c": cloid} if cloid else leg
+
+
+def fast(action):
+    return action | {"f": True}
+
+
+def cancel_by_cloid(*cloids, asset=BTC):
+    return {"type": "cancelByCloid", "cancels": [{"asset": asset, "cloid": cloid} for cloid in cloids]}
+
+
+def modify(oid, leg):
+    return {"type": "modify", "oid": oid, "order": leg}
+
+
+def batch_modify(*pairs):
+    return {"type": "batchModify", "modifies": [{"oid": oid, "order": leg} for oid, leg in pairs]}
+
+
+def schedule_cancel(at_ms=None):
+    return {"type": "scheduleCancel"} | ({"time": at_ms} if at_ms else {})
+
+
+def isolate(leverage, asset=BTC):
+    return set_leverage(leverage, asset) | {"isCross": False}
+
+
+def move_margin(usd, asset=BTC):
+    return {"type": "updateIsolatedMargin", "asset": asset, "isBuy": True, "ntli": int(usd * 10**6)}

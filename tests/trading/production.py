@@ -23,12 +23,13 @@ class Bot(Agent):
     def wait(self, seconds):
         self.stack.now_ms += round(seconds * 1000)
 
-    def ask(self, action, lifetime_ms=2000, nonce=None):
+    def ask(self, action, lifetime_ms=2000, nonce=None, vault=b""):
         now_ms = self.stack.now_ms
         message = HyperliquidAction(
             action_json=json.dumps(action),
             nonce=nonce or now_ms + next(self._serials) % 1000,
             expires_after_ms=now_ms + lifetime_ms,
+            vault_address=vault,
         )
         return self.propose(Intent(hyperliquid_action=message))
 

@@ -72,7 +72,7 @@ class RateLimit(Budget[Proposed], number=12, kind="rate_limit"):
         return proposed.recent_actions, policy.rate_window_ms
 
     def amount(self, proposed: Proposed) -> int:
-        return proposed.action.count
+        return proposed.rate_count()
 
     def describe(self, total: int, policy: Policy) -> str:
         return f"{counted(total, 'action')} in {duration(self.window_secs)}, and the limit is {self.max_actions:,}"

@@ -57,6 +57,10 @@ class Proposed:
     # What the rate limit has counted.
     recent_actions: Window
 
+    def rate_count(self) -> int:
+        """What it counts for in a window."""
+        return self.action.count
+
     def about_asset(self, asset: AssetId) -> str:
         """Ends a sentence about an asset with anything unusual that is known of it."""
         return ""

@@ -20,12 +20,17 @@ class _Settings:
 
     def __init__(self, asset: int, market: Market, account: VenueAccount, reserved: Reservations) -> None:
         known = account.settings.get(asset)
-        settings = [(known.leverage, known.isolated)] if known else [(1, False), (market.max_leverage, True)]
+        settings = (
+            [(known.leverage, known.isolated)]
+            if known
+            else [(1, False), (1, True), (market.max_leverage, True)]
+        )
         changes = [(each.leverage, each.isolated) for each in reserved.leverages if each.asset == asset]
         self.is_changing = bool(changes)
-        self.lowest = max(1, min(leverage for leverage, _ in settings + changes))
-        self.highest = max(1, *(leverage for leverage, _ in settings + changes))
-        self.may_be_isolated = any(isolated for _, isolated in settings + changes)
+        isolated_leverages = [max(1, leverage) for leverage, isolated in settings + changes if isolated]
+        self.may_be_isolated = bool(isolated_leverages)
+        self.lowest_isolated = min(isolated_leverages, default=1)
+        self.highest_isolated = max(isolated_leverages, default=1)
         self.may_be_cross = not all(isolated for _, isolated in settings + changes)
 
 
@@ -83,18 +88,20 @@ def _isolate(
     if held and held.exposure_e16:
         margin_ratios.append(Fraction(held.equity_e16 - removed_e16, held.exposure_e16))
         if settings.is_changing:
-            cross.equity_e16 -= max(0, ceil_div(held.exposure_e16, settings.lowest) - held.equity_e16)
+            cross.equity_e16 -= max(
+                0, ceil_div(held.exposure_e16, settings.lowest_isolated) - held.equity_e16
+            )
     if removed_e16:
         # Once part is closed, the same removal can take the rest down to the least that the venue keeps.
-        margin_ratios.append(Fraction(1, settings.highest))
+        margin_ratios.append(Fraction(1, settings.highest_isolated))
     for leg in opens:
         holding.add(leg)
         cost_e16 = cost_to_enter_e16(leg, account, market)
         low_e8, high_e8 = sorted((leg.price_e8 or market.mark_e8, market.mark_e8))
-        cross.equity_e16 -= ceil_div(leg.size_e8 * high_e8, settings.lowest) + cost_e16
+        cross.equity_e16 -= ceil_div(leg.size_e8 * high_e8, settings.lowest_isolated) + cost_e16
         # A resting bid is margined where it fills, and the market is then there too.
         margined_e8 = market.mark_e8 if leg.rests else low_e8
-        margin_e16 = leg.size_e8 * margined_e8 // settings.highest - cost_e16
+        margin_e16 = leg.size_e8 * margined_e8 // settings.highest_isolated - cost_e16
         margin_ratios.append(Fraction(margin_e16, max(1, leg.size_e8 * market.mark_e8)))
     exposure_e16 = holding.exposure_e16()
     equity_e16 = min(margin_ratios, default=Fraction(0)) * exposure_e16 // 1

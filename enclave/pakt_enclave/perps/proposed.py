@@ -10,6 +10,7 @@ from pakt_enclave.model.proposed import Proposed, Trade
 from pakt_enclave.model.windows import DAY_MS, Window
 from pakt_enclave.perps.account import UNREAD, PendingOpen, PlacedTrigger, VenueAccount
 from pakt_enclave.perps.actions import (
+    Cancel,
     CancelResting,
     Grouping,
     MoveMargin,
@@ -42,6 +43,7 @@ class Scope(Struct, frozen=True, kw_only=True, gc=False):
 
     # The dexes that it can trade; None for all of them.
     dexes: tuple[int, ...] | None
+    allows_resting: bool
     allows_isolated: bool
     requires_stops: bool
     # Resting orders and triggers alike, so that a cancel need not say which it names.
@@ -185,6 +187,12 @@ class ProposedPerps(Proposed):
             equity=self.equity,
             stops_unsure_until_ms=unsure_until_ms,
         )
+
+    def rate_count(self) -> int:
+        # Any other order that a cancel names is a resting one, or is refused for being unknown.
+        if isinstance(self.action, Cancel) and self.facts.scope.allows_resting:
+            return len(self.own.cancels)
+        return self.action.count
 
     def opening_usd_micro(self) -> int:
         return micro_up(sum([trade.notional_e16 for trade in self.trades if trade.opens]))

@@ -45,9 +45,11 @@ class Gathered(Struct, gc=False):
 @lru_cache(maxsize=256)
 def scope_of(policy: Policy) -> Scope:
     requires_stops = policy.find(RequireStopLoss) is not None
-    may_cancel_both = policy.find(RestingOrders) is not None and policy.find(ProtectiveOrders) is not None
+    allows_resting = policy.find(RestingOrders) is not None
+    may_cancel_both = allows_resting and policy.find(ProtectiveOrders) is not None
     return Scope(
         dexes=dexes_of(policy.assets),
+        allows_resting=allows_resting,
         allows_isolated=policy.find(IsolatedMargin) is not None,
         requires_stops=requires_stops,
         may_cancel_anything=may_cancel_both and not requires_stops,
@@ -83,7 +85,6 @@ class Gathering:
             if asset not in account.settings:
                 message = f"the account's evidence lacks the leverage setting of asset {asset}"
                 raise Fault(Code.EVIDENCE_UNAVAILABLE, message)
-        may_cancel_resting = isinstance(action, Cancel) and self._inputs.policy.find(RestingOrders)
         if (
             isinstance(action, Cancel)
             and may_cancel_resting
@@ -124,9 +125,7 @@ class Gathering:
         self, action: PerpsAction, traded: Sequence[int], markets: dict[int, Market], *, judges_stops: bool
     ) -> Gathered:
         inputs = self._inputs
-        has_resting = inputs.policy.find(RestingOrders) is not None or any(
-            leg.rests for leg in self._ledger.reserved.opens
-        )
+        has_resting = self._scope.allows_resting or any(leg.rests for leg in self._ledger.reserved.opens)
         reading = AccountReading(
             traded, self._ledger, inputs, judges_stops=judges_stops, has_resting=has_resting
         )

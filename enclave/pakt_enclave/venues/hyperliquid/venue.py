@@ -67,7 +67,7 @@ class Hyperliquid(Venue[HyperliquidRequest, Gathered, ProposedPerps]):
             proposed.ledger_if_signed(), request.parsed.nonce, proposed.expires_ms, inputs.now_ms
         )
         ledgers = usage.hyperliquid | {policy.chain: ledger}
-        spending = action.count, policy.rate_window_ms, inputs.now_ms
+        spending = proposed.rate_count(), policy.rate_window_ms, inputs.now_ms
         if isinstance(action, CancelResting):
             return replace(usage, cancels=usage.cancels.after_spending(*spending), hyperliquid=ledgers)
         if isinstance(proposed.order, Exit) and policy.find(ExitAllowance):
