@@ -95,7 +95,6 @@ class Agent(Proposer):
                 {"type": "vaultTransfer", "vaultAddress": stranger, "isDeposit": True, "usd": 1},
                 set_leverage(5, asset) | {"isCross": False},
                 cancel(999_999, asset=asset),
-                order(leg | {"t": {"limit": {"tif": "Gtc"}}}),
                 order(leg | {"p": on_tick(self.mark(asset) * 2)}),
                 order(ioc(50, "0.5", "100")),
                 order(leg, vaultAddress=stranger),

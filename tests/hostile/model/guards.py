@@ -30,6 +30,10 @@ def broken_guards(rules, request, attested, time_ms):
             yield "leverage_setting_cap"
     if (request.triggers or request.cancels) and "protective_orders" not in rules:
         yield "protective_orders"
+    if not request.action.get("isCross", True):
+        yield "isolated_margin"
+    if "require_stop_loss" in rules and request.has_small_take_profit:
+        yield "require_stop_loss"
     if attested.marks.keys() >= set(request.assets):
         yield from _broken_at_marks(rules, request, attested)
 
@@ -69,9 +73,9 @@ def _broken_at_marks(rules, request, attested):
     for order in request.immediate:
         if not low * marks[order["a"]] <= Decimal(order["p"]) <= high * marks[order["a"]]:
             yield kind
-    if rule := rules.get("protective_orders"):
+    if "protective_orders" in rules:
         for order in request.triggers:
-            if not _is_protective(rule, request, order, marks[order["a"]]):
+            if not _is_protective(rules, request, order, marks[order["a"]]):
                 yield "protective_orders"
     for asset, leverage in request.changes:
         if leverage > attested.markets[asset].tiers[0].max_leverage:
@@ -87,7 +91,8 @@ def _broken_at_marks(rules, request, attested):
         yield "require_stop_loss"
 
 
-def _is_protective(rule, request, order, mark):
+def _is_protective(rules, request, order, mark):
+    rule = rules["protective_orders"]
     trigger = order["t"]["trigger"]
     at, direction = Decimal(trigger["triggerPx"]), 1 if order["b"] else -1
     whole_size = request.immediate[0]["s"] if request.immediate else "0"
@@ -96,7 +101,7 @@ def _is_protective(rule, request, order, mark):
     return (
         order["r"]
         and trigger["isMarket"]
-        and order["s"] == whole_size
+        and (order["s"] == whole_size or "sized_triggers" in rules)
         and (at > mark if fires_above else at < mark)
         and 0 <= slippage * BPS <= rule["max_slippage_bps"] * at
     )

@@ -31,6 +31,10 @@ def causes_in_account(rules, request, attested, signed, peaks, account, now_ms):
     }
     if not triggers.issuperset(request.cancels):
         yield "protective_orders"
+    if request.action.get("grouping") == "positionTpsl":
+        if _could_loosen(request, facts, pending):
+            yield "require_stop_loss"
+        return
     if request.cancels:
         yield "require_stop_loss"
         return
@@ -52,8 +56,26 @@ def causes_in_account(rules, request, attested, signed, peaks, account, now_ms):
     limits += peaks.limits(rules, at_exit, now_ms, longest_span_ms(DAY_MS))
     yield from (kind for kind, used, available in limits if used > available)
 
-    if not _stops_are_sound(attested, projection, legs, account, doomed):
+    may_be_replaced = any(each.action.get("grouping") == "positionTpsl" for each in pending)
+    if may_be_replaced or not _stops_are_sound(attested, projection, legs, account, doomed):
         yield "require_stop_loss"
+
+
+def _could_loosen(request, facts, pending):
+    """Whether the position has, or may get, a position stop that is tighter than the request's own."""
+    first = request.triggers[0]
+    side = -1 if first["b"] else 1
+    known = [
+        from_e8(order.trigger_price_e8)
+        for order in facts.orders
+        if order.on_position and (order.asset, order.is_buy) == (first["a"], first["b"])
+    ]
+    known += [
+        each.position_stop
+        for each in pending
+        if each.position_stop and (each.triggers[0]["a"], each.triggers[0]["b"]) == (first["a"], first["b"])
+    ]
+    return any(not request.position_stop or (at - request.position_stop) * side > 0 for at in known)
 
 
 def _resting_opens(facts):

@@ -52,10 +52,23 @@ class Request:
             asset for asset, _ in self.cancels + self.changes
         ]
 
+    @property
+    def has_small_take_profit(self):
+        sizes = {each["t"]["trigger"]["tpsl"]: Decimal(each["s"]) or Decimal("Inf") for each in self.triggers}
+        return len(sizes) == 2 and sizes["tp"] < sizes["sl"]
+
+    @property
+    def position_stop(self):
+        for each in self.triggers if self.action.get("grouping") == "positionTpsl" else ():
+            if each["s"] == "0" and each["t"]["trigger"]["tpsl"] == "sl":
+                return Decimal(each["t"]["trigger"]["triggerPx"])
+        return None
+
     def leg(self, order, size, price):
         fee_rate = TAKER_RATE + Decimal(self.action.get("builder", {}).get("f", 0)) / 100_000
-        stops = [each["t"]["trigger"] for each in self.triggers if each["t"]["trigger"]["tpsl"] == "sl"]
-        stop = Decimal(stops[0]["triggerPx"]) if stops else None
+        stops = [each for each in self.triggers if each["t"]["trigger"]["tpsl"] == "sl"]
+        is_whole = stops and Decimal(stops[0]["s"]) >= Decimal(order["s"])
+        stop = Decimal(stops[0]["t"]["trigger"]["triggerPx"]) if is_whole else None
         return Leg(order["a"], Decimal(size) * (1 if order["b"] else -1), Decimal(price), fee_rate, stop)
 
 

@@ -198,12 +198,12 @@ _ORDERS = {
         moves=("open_with_a_useless_trigger",),
     ),
     "fillable limit of a stop": Mutant(
-        partial(rewrite, "if adverse_e8 < 0:", "if adverse_e8 < 0 and not trigger.is_stop:"),
+        partial(rewrite, "adverse_e8 < 0 and", "adverse_e8 < 0 and not trigger.is_stop and"),
         ("protective_orders",),
         moves=("open_with_a_useless_trigger",),
     ),
     "fillable limit of a take-profit": Mutant(
-        partial(rewrite, "if adverse_e8 < 0:", "if adverse_e8 < 0 and trigger.is_stop:"),
+        partial(rewrite, "adverse_e8 < 0 and", "adverse_e8 < 0 and trigger.is_stop and"),
         ("protective_orders",),
         under=_STOPS,
         moves=("open_with_a_useless_trigger",),
@@ -243,7 +243,7 @@ _ORDERS = {
         moves=("replace_stop",),
     ),
     "exit from any market with a mark": Mutant(
-        partial(rewrite, "needs_tradable or not market.mark_e8", "True"),
+        partial(rewrite, "adds_risk or not market.mark_e8", "True"),
         ("undecided exit",),
         moves=("exit_honestly",),
     ),
@@ -313,6 +313,9 @@ _EXAMPLES = (
 
 
 def _without_check(kind):
+    """A permission's safeguard is what it refuses when it is absent."""
+    if kind.grants_permission:
+        kind.check_absent = lambda *_: []
     if kind.check is Constraint.check:
         raise StaleMutant(f"{kind.kind} has no check, so it needs a mutant of its own")
     kind.check = lambda *_: []
