@@ -87,7 +87,7 @@ class Gathering:
                 raise Fault(Code.EVIDENCE_UNAVAILABLE, message)
         if (
             isinstance(action, Cancel)
-            and may_cancel_resting
+            and self._scope.allows_resting
             and all(map(account.has_resting, action.targets))
         ):
             gathered.action = CancelResting(action.targets, spares_triggers=True)
