@@ -36,6 +36,8 @@ _DEADLINE_MS = 60_000
 _CONTEXT_ATTEMPTS = 3
 # Selects no receipt, and so only the head.
 _PAST_THE_END = 2**63
+# For a context that is not about prices. Naming none would have the attestor read every allowed market's dex.
+ANY_MARKET = (0,)
 
 IntentLike = Intent | Mapping[str, Any]
 
@@ -59,6 +61,8 @@ class Account:
         except ValueError:
             raise invalid("proposer_key is not a secp256k1 private key") from None
         self._last_nonce = 0
+        # The latest that `context` has checked.
+        self._last_context: rpc.GetExecutionContextResponse | None = None
         self._nonce_lock = threading.Lock()
 
     def next_nonce(self) -> int:
@@ -89,6 +93,7 @@ class Account:
                 require_owners(self.connection.enclave, self.name, response)
                 head = self.head()
                 if head.active and head.activation_signature == response.activation.owner_signature:
+                    self._last_context = response
                     return response
                 shown = f"an activation of {response.activation.pakt_root.hex()}"
         in_force = f"the latest activation of {head.pakt_root.hex()}" if head.active else "none"
@@ -97,12 +102,34 @@ class Account:
             f"the host says that {shown} is in force, and the witness that {in_force} is",
         )
 
+    def active_pakt(self) -> rpc.GetExecutionContextResponse:
+        """A context whose Pakt and addresses are in force. Its marks may be old, so it seldom needs evidence."""
+        if last := self._last_context:
+            head = self.head()
+            if head.active and head.activation_signature == last.activation.owner_signature:
+                return last
+        return self.context(ANY_MARKET, marks_only=True)
+
     def funds_address(self) -> bytes:
-        """Asks the host only if the address is a key's that the profile does not name."""
+        """The one that the active Pakt trades, which may be a sub-account's.
+
+        With no Pakt active, or the host down, it is the last that this object saw.
+        """
+        try:
+            return self.active_pakt().context.venue_account
+        except Fault as fault:
+            if self._last_context:
+                return self._last_context.context.venue_account
+            if fault.code != Code.PAKT_NOT_ACTIVE:
+                raise
+            return self.own_address()
+
+    def own_address(self) -> bytes:
+        """Never a sub-account's. Asks the host only if the address is a key's that the profile does not name."""
         profile = self.connection.profile
         key_address = profile.key_address if profile.owner and profile.account == self.name else None
         known = funds_address(self.name, key_address or b"")
-        return known or self.context(marks_only=True).context.venue_account
+        return known or self.active_pakt().context.key_address
 
     def head(self, event_limit: int = 0) -> ChainHead:
         """The witness's word on this account as of this call, with that many of its newest events.

@@ -26,9 +26,12 @@ def account_name(owner: bytes, label: str, kind: Kind) -> Account:
     )
 
 
-def funds_address(account: Account, key_address: bytes) -> bytes:
-    """The address at the venue that holds the account's funds."""
-    return key_address if account.kind == ACCOUNT_KIND_WALLET else account.owner
+def funds_address(account: Account, key_address: bytes, sub_account: bytes = b"") -> bytes:
+    """The address at the venue that holds the funds: the signed Pakt's `sub_account`, or the account's own.
+
+    Agents and builders are approved by the account's own address, even where a sub-account trades.
+    """
+    return sub_account or (key_address if account.kind == ACCOUNT_KIND_WALLET else account.owner)
 
 
 class Governance(Strict):

@@ -37,11 +37,12 @@ def require_owners(enclave: VerifiedEnclave, account: Account, response: GetExec
         or decoded(activation.canonical_ssz).root != activation.pakt_root
     ):
         raise Fault(Code.VERIFICATION_FAILED, "the host shows a Pakt that the owner did not sign")
+    policy = decoded(activation.canonical_ssz).policy
     signed = {
         "pakt_root": activation.pakt_root,
-        "chain": decoded(activation.canonical_ssz).policy.chain,
+        "chain": policy.chain,
         "key_address": activation.key_address,
-        "venue_account": funds_address(account, activation.key_address),
+        "venue_account": funds_address(account, activation.key_address, policy.sub_account),
         "proposer": activation.proposer if any(activation.proposer) else b"",
     }
     for name, value in signed.items():

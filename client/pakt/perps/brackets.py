@@ -4,12 +4,14 @@ from contextlib import suppress
 from decimal import Decimal
 
 from pakt.perps import protecting
+from pakt.perps.position_triggers import TAKE_PROFIT_PLACED, place, stop_to_keep
 from pakt.perps.records import Execution, Position, Side, text
+from pakt.perps.stops import take_profits_of
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order, TriggerOrder
 from pakt_proto.faults import Fault
 
-TAKE_PROFIT_PLACED = "take_profit_placed"
+__all__ = ["TAKE_PROFIT_PLACED", "held_towards", "judged_by_position", "protect_fill"]
 
 
 def held_towards(order: Order, position: Position | None) -> Decimal:
@@ -39,28 +41,41 @@ def protect_fill(ticket: Ticket, order: Order, fill: Execution, held_before: Dec
     ticket.succeed(fill.fate, f"Opened {text(filled)}{part} {order.instrument.name} {order.side}{at}.")
 
     held = held_before + filled
-    protecting.observe(ticket, lambda now: held_towards(order, now) >= held)
+    ticket.observe(lambda now: held_towards(order, now) >= held)
     if report.protection == "flat":
         report.notes.append("The venue shows no position now: a trigger may have closed it already.")
         return
     stop = next((each for each in order.triggers if each.is_stop), None)
     take_profit = next((each for each in order.triggers if not each.is_stop), None)
     if stop:
-        protecting.ensure_stop(ticket, order.side, stop, filled, held)
+        missing = None if _is_live(take_profit, report.position) else take_profit
+        protecting.ensure_stop(ticket, order.side, stop, filled, held, missing)
     else:
         protecting.stretch_stop(ticket)
     if report.ok and take_profit:
-        _ensure_take_profit(ticket, order.side, take_profit)
+        _ensure_take_profit(ticket, order.side, take_profit, stop, held)
 
 
-def _ensure_take_profit(ticket: Ticket, side: Side, wanted: TriggerOrder) -> None:
-    def is_live(position: Position | None) -> bool:
-        triggers = position.triggers or () if position else ()
-        return any((t.kind, t.trigger_price) == ("take_profit", wanted.trigger_price) for t in triggers)
+def _is_live(take_profit: TriggerOrder | None, position: Position | None) -> bool:
+    live = take_profits_of(position.triggers or (), position.side) if position else []
+    return take_profit is not None and take_profit.trigger_price in {each.trigger_price for each in live}
 
-    if ticket.report.protection != "flat" and not is_live(ticket.report.position):
-        placed = protecting.place(ticket, TAKE_PROFIT_PLACED, side, wanted)
-        if placed.fate == "accepted":
-            protecting.observe(ticket, lambda now: not now or is_live(now))
-        else:
-            ticket.report.notes.append(f"The take-profit is not in place. {placed.detail}")
+
+def _ensure_take_profit(
+    ticket: Ticket, side: Side, wanted: TriggerOrder, stop: TriggerOrder | None, held: Decimal
+) -> None:
+    report, position = ticket.report, ticket.report.position
+    if report.protection == "flat" or _is_live(wanted, position) or ticket.has_placed(wanted):
+        return
+    # Unread, the position may have a stop that a take-profit alone would replace.
+    kept = stop_to_keep(ticket) if position else stop
+    if kept and ticket.terms.allows_sized_triggers:
+        placed = place(ticket, TAKE_PROFIT_PLACED, side, wanted, size=position.size if position else held)
+    else:
+        placed = place(ticket, TAKE_PROFIT_PLACED, side, kept, wanted)
+    if placed.fate == "accepted":
+        ticket.observe(lambda now: not now or _is_live(wanted, now))
+    else:
+        report.notes.append(f"The take-profit is not in place. {placed.detail}")
+        if position and kept:
+            protecting.recheck_stop(ticket, position)

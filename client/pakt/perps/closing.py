@@ -9,6 +9,7 @@ from pakt_proto.faults import Fault, invalid
 
 
 def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position | None) -> None:
+    ticket.follow_pakt()
     try:
         position = ticket.position()
     except Fault as fault:
@@ -23,7 +24,7 @@ def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position
     if not filled and executions[-1].fate != "unknown":
         return None
     left = position.size - filled
-    protecting.observe(ticket, lambda now: now is None or now.size <= left)
+    ticket.observe(lambda now: now is None or now.size <= left, likely_flat=left <= 0)
     if filled:
         protecting.stretch_stop(ticket)
     return None

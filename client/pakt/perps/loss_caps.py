@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from pakt.account import Account
+from pakt.account import ANY_MARKET, Account
 from pakt.perps.records import LossCap
 from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.base import Policy
@@ -11,20 +11,16 @@ from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.v1.context_pb2 import Headroom
 
 _KINDS = ("daily_loss_cap", "total_loss_cap")
-# Naming none would have the attestor read the marks of every allowed market's dex.
-_ANY_MARKET = (0,)
 
 
 def read(account: Account, policy: Policy | None = None) -> tuple[LossCap, ...] | None:
     """None if the host cannot say. Under a Pakt with no such cap, spends none of the attestor's budget."""
     try:
-        policy = (
-            policy or decoded(account.context(_ANY_MARKET, marks_only=True).activation.canonical_ssz).policy
-        )
+        policy = policy or decoded(account.active_pakt().activation.canonical_ssz).policy
         if not any(constraint.kind in _KINDS for constraint in policy.constraints):
             return ()
         return (
-            tuple(_cap(row) for row in account.context(_ANY_MARKET).context.headroom if row.kind in _KINDS)
+            tuple(_cap(row) for row in account.context(ANY_MARKET).context.headroom if row.kind in _KINDS)
             or None
         )
     except Fault as fault:

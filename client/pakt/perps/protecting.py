@@ -1,34 +1,24 @@
 """Keeping a stop on a position: after a fill, and when the agent moves or cancels it."""
 
-import os
-from collections.abc import Callable
 from decimal import Decimal
 
-from pakt.perps import exits
+from pakt.perps import exits, position_triggers
+from pakt.perps.position_triggers import place, place_stop, stop_to_keep, take_profit_to_keep
 from pakt.perps.records import Execution, Position, Side, Trigger, text
-from pakt.perps.stops import covers, direction, effective_stops, stops_of, tightest_stop, with_triggers
+from pakt.perps.stops import (
+    covers,
+    direction,
+    effective_stops,
+    siblings_of,
+    stops_of,
+    take_profits_of,
+    tightest_stop,
+    with_triggers,
+)
 from pakt.perps.ticket import Ticket
-from pakt.perps.venue import Cancel, PositionTrigger, TriggerOrder
-from pakt_proto.faults import Fault, invalid
-
-# The venue's reads may trail its reply to an action.
-_CATCH_UP_PAUSES_SECS = (0.1, 0.4)
-
-
-def observe(ticket: Ticket, expected: Callable[[Position | None], bool]) -> None:
-    """Reads the position and its triggers into the report, which says "unconfirmed" if that fails."""
-    for pause_secs in (*_CATCH_UP_PAUSES_SECS, 0):
-        try:
-            if expected(ticket.protected_position()):
-                return
-        except Fault:
-            ticket.report.position = None
-            return
-        ticket.sleep(pause_secs)
-
-
-def place(ticket: Ticket, event: str, side: Side, trigger: TriggerOrder) -> Execution:
-    return ticket.execute(event, PositionTrigger(ticket.instrument, side == "short", trigger, os.urandom(16)))
+from pakt.perps.venue import TriggerOrder
+from pakt_enclave.constraints.stop_loss import RequireStopLoss
+from pakt_proto.faults import invalid
 
 
 def _guards(position: Position | None, price: Decimal, size: Decimal) -> bool:
@@ -53,10 +43,36 @@ def _looser_stops(position: Position, price: Decimal) -> list[Trigger]:
     return [stop for stop in stops if sign * stop.trigger_price < sign * price]
 
 
-def ensure_stop(ticket: Ticket, side: Side, stop: TriggerOrder, size: Decimal, held: Decimal) -> None:
+def _cover(
+    ticket: Ticket, side: Side, stop: TriggerOrder, take_profit: TriggerOrder | None, held: Decimal
+) -> Execution:
+    """Places that stop for all that is held, or a tighter one if it could otherwise replace that."""
+    kept = stop_to_keep(ticket)
+    if kept and direction(side) * kept.trigger_price > direction(side) * stop.trigger_price:
+        stop = kept
+    placed = place_stop(ticket, "stop_placed", side, stop, take_profit or take_profit_to_keep(ticket))
+    if [each.kind for each in placed.violations] != [RequireStopLoss.kind]:
+        return placed
+    # A tighter stop is one that could not be read, or whose signature is still live though it is gone.
+    if ticket.terms.allows_sized_triggers:
+        return place(ticket, "stop_placed", side, stop, size=held)
+    tighter = ticket.terms.trigger(side, Decimal(placed.violations[0].limit), is_stop=True)
+    ticket.report.notes.append(f"The Pakt allows no stop looser than {text(tighter.trigger_price)} just now.")
+    return place_stop(ticket, "stop_placed", side, tighter, take_profit)
+
+
+def ensure_stop(
+    ticket: Ticket,
+    side: Side,
+    stop: TriggerOrder,
+    size: Decimal,
+    held: Decimal,
+    take_profit: TriggerOrder | None = None,
+) -> None:
     """Call after `observe`. If no stop covers the position and none can be placed, closes it.
 
     `size` must be stopped at that stop's price. `held` is the size to close if the position cannot be read.
+    If a stop has to be placed, `take_profit` goes with it.
     """
     report, price = ticket.report, stop.trigger_price
 
@@ -65,9 +81,9 @@ def ensure_stop(ticket: Ticket, side: Side, stop: TriggerOrder, size: Decimal, h
 
     if is_safe():
         return
-    placed = place(ticket, "stop_placed", side, stop)
+    placed = _cover(ticket, side, stop, take_profit, report.position.size if report.position else held)
     accepted = placed.fate == "accepted"
-    observe(ticket, lambda now: not accepted or not now or _guards(now, price, size))
+    ticket.observe(lambda now: not accepted or not now or _guards(now, price, size))
     if is_safe():
         return
     if accepted and report.protection == "unconfirmed":
@@ -81,7 +97,7 @@ def ensure_stop(ticket: Ticket, side: Side, stop: TriggerOrder, size: Decimal, h
     ticket.reprice()
     executions = exits.reduce(ticket, "close_unprotected", side, held, whole=True)
     closed = exits.total(executions)[0] >= held
-    observe(ticket, lambda now: not closed or not now)
+    ticket.observe(lambda now: not closed or not now, likely_flat=closed)
     if report.position is None and (closed or report.protection != "unconfirmed"):
         ticket.fail("closed_unprotected", f"{problem}, so the position was closed.")
     else:
@@ -103,8 +119,8 @@ def stretch_stop(ticket: Ticket) -> None:
         ensure_stop(ticket, position.side, stop, Decimal(0), position.size)
     elif stop and ticket.terms.allows_stops:
         # Neither the agent nor the Pakt asked for this stop, so failing to place it closes nothing.
-        place(ticket, "stop_placed", position.side, stop)
-        observe(ticket, lambda _: True)
+        _cover(ticket, position.side, stop, None, position.size)
+        ticket.observe()
     if report.ok and report.protection == "none":
         report.notes.append("No stop covers the position.")
 
@@ -123,16 +139,31 @@ def adjust_stop(ticket: Ticket, price: Decimal) -> None:
         message = f"A stop at {text(price)} is beyond liquidation, at {text(liquidation)}."
         return ticket.refuse("stop_before_liquidation", text(liquidation), text(price), message)
 
-    is_alone = _guards(position, price, position.size) and not _looser_stops(position, price)
-    if is_alone or _replaces_looser(position, price):
+    looser = _looser_stops(position, price)
+    take_profits = take_profits_of(position.triggers or (), side)
+    if (_guards(position, price, position.size) and not looser) or _replaces_looser(position, price):
         ticket.succeed("unchanged", f"The stop is already at {text(price)}.")
     else:
-        placed = place(ticket, "stop_adjusted", side, trigger)
+        placed = place_stop(ticket, "stop_adjusted", side, trigger, take_profit_to_keep(ticket, looser))
         if placed.fate != "accepted":
-            return ticket.fail_with(placed, "No stop was cancelled. The new stop")
+            ticket.fail_with(placed, "No stop was cancelled. The new stop")
+            return recheck_stop(ticket, position)
         ticket.succeed("adjusted", f"The stop is now at {text(price)}.")
-        observe(ticket, lambda now: not now or _replaces_looser(now, price))
-    return _retire_looser(ticket, price)
+        ticket.observe(lambda now: not now or _replaces_looser(now, price))
+    _retire_looser(ticket, price)
+    return position_triggers.restore_take_profits(ticket, take_profits if ticket.report.steps else [])
+
+
+def recheck_stop(ticket: Ticket, before: Position) -> None:
+    """After new triggers failed. If the venue took only the take-profit, that may have replaced the stop."""
+    if not ticket.has_submitted:
+        return
+    ticket.observe()
+    now, price = ticket.report.position, tightest_stop(before)
+    if now and price and before.covered_by_stop and not now.covered_by_stop:
+        ensure_stop(
+            ticket, now.side, ticket.terms.trigger(now.side, price, is_stop=True), Decimal(0), now.size
+        )
 
 
 def _retire_looser(ticket: Ticket, price: Decimal) -> None:
@@ -144,32 +175,29 @@ def _retire_looser(ticket: Ticket, price: Decimal) -> None:
         return
     elif position is None or not _replaces_looser(position, price):
         report.notes.append("The new stop could not be read back, so no earlier stop was cancelled.")
-    elif (cancelled := _cancel(ticket, "stop_replaced", _looser_stops(position, price))).fate != "accepted":
-        report.notes.append(
-            f"An earlier, looser stop may still be live, which does no harm. {cancelled.detail}"
-        )
-        report.retry_after_ms = cancelled.retry_after_ms
+    else:
+        looser = _looser_stops(position, price)
+        copied = [
+            each
+            for each in siblings_of(looser, position.triggers or ())
+            if position_triggers.is_doubled(ticket, each, looser)
+        ]
+        cancelled = position_triggers.cancel(ticket, "stop_replaced", looser + copied)
+        if cancelled.fate != "accepted":
+            report.notes.append(
+                f"An earlier, looser stop may still be live, which does no harm. {cancelled.detail}"
+            )
+            report.retry_after_ms = cancelled.retry_after_ms
 
 
 def cancel_stops(ticket: Ticket) -> None:
-    triggers, position = ticket.venue.triggers([ticket.instrument.name]), ticket.position()
+    position, triggers = ticket.position(), ticket.venue.triggers([ticket.instrument.name])
     ticket.show(position and with_triggers(position, triggers))
     stops = [each for each in triggers if each.kind == "stop_loss"]
     if not stops:
         return ticket.succeed("unchanged", f"There is no {ticket.instrument.name} stop to cancel.")
-    cancelled = _cancel(ticket, "stop_cancelled", stops)
+    cancelled = position_triggers.cancel(ticket, "stop_cancelled", stops)
     if cancelled.fate != "accepted":
         return ticket.fail_with(cancelled, "The cancel")
-    return ticket.succeed("cancelled", f"{ticket.instrument.name} has no stop now.")
-
-
-def _cancel(ticket: Ticket, event: str, stops: list[Trigger]) -> Execution:
-    ids, batch = tuple(stop.order_id for stop in stops), ticket.venue.max_cancels
-    for start in range(0, len(ids), batch):
-        execution = ticket.execute(event, Cancel(ticket.instrument, ids[start : start + batch]))
-        if execution.fate != "accepted":
-            break
-        if position := ticket.report.position:
-            left = [each for each in position.triggers or () if each.order_id not in ids[: start + batch]]
-            ticket.show(with_triggers(position, left))
-    return execution
+    ticket.succeed("cancelled", f"{ticket.instrument.name} has no stop now.")
+    return position_triggers.restore_take_profits(ticket, siblings_of(stops, triggers))

@@ -65,6 +65,27 @@ class Trigger:
     # None: the whole position, whatever its size.
     size: Decimal | None
     is_market: bool
+    # Tied to the position, and not to an order or to nothing.
+    on_position: bool = False
+    # Triggers that were placed together have the same.
+    placed_ms: int = 0
+
+
+@dataclass(frozen=True, slots=True)
+class OpenOrder:
+    order_id: int
+    market: str
+    side: Literal["buy", "sell"]
+    # "other" is a type that the tools do not know, or a trigger that can open a position.
+    kind: Literal["limit", "stop_loss", "take_profit", "other"]
+    # What is left of it. None: the whole position.
+    size: Decimal | None
+    limit_price: Decimal | None
+    trigger_price: Decimal | None
+    reduce_only: bool
+    # The order that must fill completely before this one is live.
+    waits_for: int | None
+    placed_ms: int
 
 
 @dataclass(frozen=True, slots=True)

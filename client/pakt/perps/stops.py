@@ -18,6 +18,18 @@ def stops_of(triggers: Iterable[Trigger], side: Side) -> list[Trigger]:
     return sorted(stops, key=lambda stop: -direction(side) * stop.trigger_price)
 
 
+def take_profits_of(triggers: Iterable[Trigger], side: Side) -> list[Trigger]:
+    """Nearest first."""
+    found = [each for each in triggers if each.kind == "take_profit" and each.protects == side]
+    return sorted(found, key=lambda each: direction(side) * each.trigger_price)
+
+
+def siblings_of(some: Iterable[Trigger], triggers: Iterable[Trigger]) -> list[Trigger]:
+    """Those of the other kind that were placed with one of them. The enclave also goes by the time."""
+    placed = {(each.placed_ms, each.kind == "stop_loss") for each in some}
+    return [each for each in triggers if (each.placed_ms, each.kind != "stop_loss") in placed]
+
+
 def effective_stops(position: Position) -> list[Trigger]:
     """Those that the enclave counts: market stops between the mark and liquidation."""
     sign, liquidation = direction(position.side), position.liquidation_price

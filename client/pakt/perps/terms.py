@@ -16,7 +16,7 @@ from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.guards import ExitAllowance, TradeSizeCap, collar_band, exit_band
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
 from pakt_enclave.constraints.stop_loss import RequireStopLoss
-from pakt_enclave.constraints.triggers import ProtectiveOrders
+from pakt_enclave.constraints.triggers import ProtectiveOrders, SizedTriggers
 from pakt_enclave.units import BPS, MICRO
 from pakt_proto.faults import Code, Fault, invalid
 
@@ -52,12 +52,15 @@ class Terms:
             raise Fault(
                 Code.VERIFICATION_FAILED, f"the host gives {instrument.name} other lots than the venue"
             )
+        self.funds_address = context.venue_account
+        venue.use_account(self.funds_address)
         _, self.root, self.policy = decoded(response.activation.canonical_ssz)
         if not _PRICE.fullmatch(self._market.mark) or not Decimal(self._market.mark):
             raise Fault(Code.VERIFICATION_FAILED, f"the host's mark of {instrument.name} is not a price")
         self.host_mark = Decimal(self._market.mark)
         self.lot = Decimal(1).scaleb(-instrument.size_decimals)
         self.allows_stops = self.policy.find(ProtectiveOrders) is not None
+        self.allows_sized_triggers = self.policy.find(SizedTriggers) is not None
         self.requires_stop = self.policy.find(RequireStopLoss) is not None
         # Short of the longest allowed, since this clock may be ahead of the enclave's.
         self.lifetime_ms = min(DEFAULT_LIFETIME_MS, (context.max_expires_after_ms - context.time_ms) * 3 // 4)

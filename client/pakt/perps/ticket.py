@@ -4,19 +4,23 @@ import json
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from pakt.account import Account
 from pakt.perps import loss_caps
 from pakt.perps.records import Execution, Instrument, Position, Report, Step, Violation, text
 from pakt.perps.stops import with_triggers
 from pakt.perps.terms import Terms
-from pakt.perps.venue import Action, Order, PerpVenue
+from pakt.perps.together import together
+from pakt.perps.venue import Action, Order, PerpVenue, PositionTriggers, TriggerOrder
 from pakt.results import Result
 from pakt_proto.faults import Fault
 from pakt_proto.limits import VENUE_LAG_MS
 
 # Together they outlast a signature, after which an action that has not happened never will.
 _SETTLING_PAUSES_SECS = (0.25, 0.5, 1, 2, 4, 5, 6)
+# The venue's reads may trail its reply to an action.
+_CATCH_UP_PAUSES_SECS = (0.1, 0.4)
 _TOOK_EFFECT = ("filled", "partly_filled", "accepted")
 
 
@@ -36,6 +40,7 @@ class Ticket:
         self._reason = reason
         self._terms: Terms | None = None
         self._receipted: list[tuple[Step, Execution]] = []
+        self._placed: list[TriggerOrder] = []
 
     @property
     def terms(self) -> Terms:
@@ -51,15 +56,39 @@ class Ticket:
             self._terms = Terms(self.account, self.venue, self.instrument)
 
     def position(self) -> Position | None:
+        self.follow_pakt()
         self.report.position = next(iter(self.venue.positions(self.instrument)), None)
         return self.report.position
 
-    def protected_position(self) -> Position | None:
-        """With its triggers."""
+    def follow_pakt(self) -> None:
+        """Before reading the account, since the Pakt says which one it trades."""
+        self.venue.use_account(self.terms.funds_address)
+
+    def protected_position(self, *, likely_flat: bool = False) -> Position | None:
+        """With its triggers, which cost ten times as much to read, and which a flat account does without."""
         self.report.protection = "unconfirmed"
-        position = self.position()
-        self.show(position and with_triggers(position, self.venue.triggers([position.market])))
+        self.follow_pakt()
+        read_triggers = partial(self.venue.triggers, [self.instrument.name])
+        if likely_flat:
+            position = self.position()
+            triggers = read_triggers() if position else []
+        else:
+            position, triggers = together(self.position, read_triggers)
+        self.show(position and with_triggers(position, triggers))
         return self.report.position
+
+    def observe(
+        self, expected: Callable[[Position | None], bool] = lambda _: True, *, likely_flat: bool = False
+    ) -> None:
+        """Reads the position and its triggers into the report, which says "unconfirmed" if that fails."""
+        for pause_secs in (*_CATCH_UP_PAUSES_SECS, 0):
+            try:
+                if expected(self.protected_position(likely_flat=likely_flat)):
+                    return
+            except Fault:
+                self.report.position = None
+                return
+            self.sleep(pause_secs)
 
     def show(self, position: Position | None) -> None:
         """Puts a position whose triggers are known in the report."""
@@ -88,7 +117,12 @@ class Ticket:
         step = Step(event, result.receipt_id, execution.fate, execution.detail)
         self.report.steps.append(step)
         self._receipted.append((step, execution))
+        if isinstance(action, PositionTriggers) and execution.fate == "accepted":
+            self._placed += action.triggers
         return execution
+
+    def has_placed(self, trigger: TriggerOrder) -> bool:
+        return trigger in self._placed
 
     def faulted(self, event: str, fault: Fault) -> Execution:
         """Raises it if nothing has been submitted, since otherwise there is something to report."""

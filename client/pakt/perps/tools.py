@@ -53,6 +53,7 @@ class Perps:
 
     def get_position(self, market: str | None = None) -> Positions:
         """Each open position, or the one in that market, with its triggers if those can be read."""
+        self._follow_pakt()
         positions = self.venue.positions(None if market is None else self.venue.instrument(market))
         self._last_seen.update({position.market: position for position in positions})
         try:
@@ -62,6 +63,7 @@ class Perps:
         return Positions((with_triggers(position, triggers) for position in positions), positions.notes)
 
     def get_account(self) -> AccountSummary:
+        self._follow_pakt()
         return replace(self.venue.account(), loss_caps=loss_caps.read(self.account))
 
     def get_funding_history(self, market: str, hours: int = 24) -> list[FundingRate]:
@@ -116,6 +118,10 @@ class Perps:
             protecting.cancel_stops(ticket)
         return ticket.report
 
+    def _follow_pakt(self) -> None:
+        """The owner may have activated one for another sub-account."""
+        self.venue.use_account(self.account.funds_address())
+
     def _ticket(self, market: str, reason: str) -> AbstractContextManager[Ticket]:
         # Checked first, since the witness would only turn it down after the trade.
         encoded = reason.encode(errors="replace")
@@ -157,7 +163,7 @@ def _hyperliquid(account: Account) -> HyperliquidVenue:
         raise invalid("the profile has no hyperliquid_url, which the perpetuals tools read and submit to")
     return HyperliquidVenue(
         profile.hyperliquid_url,
-        account.funds_address(),
+        account.own_address(),
         testnet=profile.network == "testnet",
         clock=connection.clock,
     )

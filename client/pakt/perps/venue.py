@@ -11,6 +11,7 @@ from pakt.perps.records import (
     FundingRate,
     Instrument,
     Market,
+    OpenOrder,
     Positions,
     Side,
     Trigger,
@@ -46,19 +47,26 @@ class Order:
 
 
 @dataclass(frozen=True, slots=True)
-class PositionTrigger:
-    """Follows the whole position."""
+class PositionTriggers:
+    """A stop, a take-profit or one of each, the stop first. They may replace the position's earlier ones."""
 
     instrument: Instrument
     is_buy: bool
-    trigger: TriggerOrder
+    triggers: tuple[TriggerOrder, ...]
+    # Of the first.
     client_id: bytes
+    # With a size they stand alone, and replace nothing. Without, they follow the whole position.
+    size: Decimal | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class Cancel:
+    """An order that is already gone counts as cancelled."""
+
     instrument: Instrument
     order_ids: tuple[int, ...]
+    # The venue then spares any trigger, so the enclave signs it without evidence.
+    resting_only: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,7 +77,7 @@ class SetLeverage:
     leverage: int
 
 
-Action = Order | PositionTrigger | Cancel | SetLeverage
+Action = Order | PositionTriggers | Cancel | SetLeverage
 
 
 class PerpVenue(Protocol):
@@ -77,6 +85,9 @@ class PerpVenue(Protocol):
 
     minimum_order_usd: Decimal
     max_cancels: int
+
+    def use_account(self, address: bytes) -> None:
+        """From now on, read this address: the account's own, or the sub-account that its Pakt names."""
 
     def instrument(self, market: str) -> Instrument:
         """From a name as people write it."""
@@ -91,6 +102,8 @@ class PerpVenue(Protocol):
 
     def triggers(self, markets: Sequence[str]) -> list[Trigger]:
         """Of the markets with these exact names, leaving out any of an unknown type or that wait for another order."""
+
+    def open_orders(self, instrument: Instrument | None = None) -> list[OpenOrder]: ...
 
     def account(self) -> AccountSummary: ...
 

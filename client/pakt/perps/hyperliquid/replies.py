@@ -6,8 +6,8 @@ Whatever is missing or malformed raises BadReply, except that one odd row spoils
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from pakt.perps.records import Execution, FundingRate, Market, Position, Trigger
-from pakt.perps.venue import Action, Order
+from pakt.perps.records import Execution, FundingRate, Market, OpenOrder, Position, Trigger
+from pakt.perps.venue import Action, Cancel, Order
 from pakt_enclave.units import BPS
 from pakt_proto.faults import printable
 from pakt_proto.v1.hyperliquid_pb2 import TRIGGER_TAKE_PROFIT
@@ -16,6 +16,7 @@ from pakt_venues.hyperliquid.fields import BadReply, bad, field, integer, parse,
 from pakt_venues.hyperliquid.listings import Dex, Listing
 
 _NO_MATCH = "could not immediately match"
+_ALREADY_GONE = "never placed, already canceled, or filled"
 
 
 def _number(text: Any, name: str, places: int = 8) -> Decimal:
@@ -127,10 +128,45 @@ def cross_leverage(reply: Any) -> int | None:
 
 
 def triggers(reply: Any) -> list[Trigger]:
-    # A child whose parent has not filled is listed at the top level too, where it looks live.
-    children = [child for each in readable(reply, lambda row: field(row, "children", list)) for child in each]
-    waiting = set(readable(children, lambda child: integer(child, "oid")))
+    waiting = _parents(reply)
     return [trigger for trigger in readable(reply, _trigger) if trigger.order_id not in waiting]
+
+
+def _parents(reply: Any) -> dict[int, int]:
+    """By child. A child whose parent has not filled is listed at the top level too, where it looks live."""
+
+    def family(row: Any) -> dict[int, int]:
+        children = readable(field(row, "children", list), lambda child: integer(child, "oid"))
+        return dict.fromkeys(children, integer(row, "oid"))
+
+    return {child: parent for each in readable(reply, family) for child, parent in each.items()}
+
+
+def open_orders(reply: Any) -> list[OpenOrder]:
+    parents = _parents(reply)
+
+    def open_order(row: Any) -> OpenOrder:
+        order, trigger = parse(row, models.Order), _trigger(row)
+        is_limit = order.order_type == "Limit" and order.is_trigger is False
+        return OpenOrder(
+            order_id=order.oid,
+            market=printable(order.coin[:64]),
+            side="buy" if order.side == "B" else "sell",
+            kind=trigger.kind if trigger else "limit" if is_limit else "other",
+            size=_size(order.sz, "sz") or None,
+            limit_price=_optional(order.limit_px, "limitPx"),
+            trigger_price=_optional(order.trigger_px, "triggerPx") or None,
+            reduce_only=order.reduce_only,
+            waits_for=parents.get(order.oid),
+            placed_ms=integer(row, "timestamp"),
+        )
+
+    # Spot orders are listed with the main dex's.
+    return [each for each in readable(reply, open_order) if _is_perpetual(each.market)]
+
+
+def _is_perpetual(coin: str) -> bool:
+    return not coin.startswith(("@", "#")) and "/" not in coin
 
 
 def _trigger(row: Any) -> Trigger | None:
@@ -149,6 +185,8 @@ def _trigger(row: Any) -> Trigger | None:
         trigger_price=price,
         size=_size(order.sz, "sz") or None,
         is_market=order.order_type.endswith("Market"),
+        on_position=order.is_position_tpsl is True,
+        placed_ms=order.timestamp if type(order.timestamp) is int else 0,
     )
 
 
@@ -181,6 +219,8 @@ def execution(action: Action, reply: Any) -> Execution:
     if field(reply, "status", str) != "ok":
         return Execution("rejected", detail=printable(field(reply, "response", str)[:300]))
     statuses, failures = _statuses(reply), errors(reply)
+    if isinstance(action, Cancel):
+        failures = [each for each in failures if _ALREADY_GONE not in each]
     if not isinstance(action, Order):
         return Execution("rejected", detail=" ".join(failures)) if failures else Execution("accepted")
     first = parse(statuses[0] if statuses else None, dict, "the order's status")

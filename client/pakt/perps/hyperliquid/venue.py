@@ -15,11 +15,12 @@ from pakt.perps.records import (
     Instrument,
     MarginPool,
     Market,
+    OpenOrder,
     Position,
     Positions,
     Trigger,
 )
-from pakt.perps.venue import Action, Cancel, PositionTrigger, SetLeverage
+from pakt.perps.venue import Action, Cancel, PositionTriggers, SetLeverage
 from pakt_enclave.venues.hyperliquid.parsing import MAX_LEGS
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, Fault, printable
@@ -37,7 +38,7 @@ _READERS = 8
 
 
 class HyperliquidVenue:
-    """`api` is usually a URL, and `user` is the address that holds the funds. Threads may share it."""
+    """`api` is usually a URL, and `user` is the account's own address. Threads may share it."""
 
     minimum_order_usd = Decimal(10)
     max_cancels = MAX_LEGS
@@ -52,13 +53,17 @@ class HyperliquidVenue:
         timeout_secs: float = 5,
     ) -> None:
         self._api = Api(api, timeout_secs) if isinstance(api, str) else api
-        self._user, self._clock = "0x" + user.hex(), clock
+        self._user = self._master = "0x" + user.hex()
+        self._clock = clock
         self.registry = Registry(self._api.info, testnet=testnet, clock=clock)
         self._readers = ThreadPoolExecutor(_READERS, "pakt-venue")
         # A market keeps its id and lot, and a dex its collateral, for good.
         self._instruments: dict[str, Instrument] = {}
         self._is_usdc = {"": True}
         self._dexes: tuple[int, list[str]] | None = None
+
+    def use_account(self, address: bytes) -> None:
+        self._user = "0x" + address.hex()
 
     def instrument(self, market: str) -> Instrument:
         if market not in self._instruments:
@@ -90,6 +95,15 @@ class HyperliquidVenue:
             for trigger in self._read("frontendOpenOrders", replies.triggers, user=self._user, dex=dex)
             if trigger.market in markets
         ]
+
+    def open_orders(self, instrument: Instrument | None = None) -> list[OpenOrder]:
+        def of_dex(dex: str) -> list[OpenOrder]:
+            return self._read("frontendOpenOrders", replies.open_orders, user=self._user, dex=dex)
+
+        if instrument:
+            return [order for order in of_dex(_dex(instrument.name)) if order.market == instrument.name]
+        used = [dex for dex, s in self._states().items() if not dex or s.account_value or s.positions]
+        return [order for orders in self._readers.map(of_dex, used) for order in orders]
 
     def account(self) -> AccountSummary:
         abstraction = self._read("userAbstraction", partial(parse, model=str), user=self._user)
@@ -131,7 +145,7 @@ class HyperliquidVenue:
 
     def accepts_builder(self, address: bytes, fee_tenths_bp: int) -> bool:
         approved = self._read(
-            "maxBuilderFee", partial(parse, model=int), user=self._user, builder="0x" + address.hex()
+            "maxBuilderFee", partial(parse, model=int), user=self._master, builder="0x" + address.hex()
         )
         return approved >= fee_tenths_bp
 
@@ -155,12 +169,12 @@ class HyperliquidVenue:
                 Execution("accepted") if self.cross_leverage(action.instrument) == action.leverage else None
             )
         if isinstance(action, Cancel):
-            live = {trigger.order_id for trigger in self.triggers([action.instrument.name])}
+            live = {order.order_id for order in self.open_orders(action.instrument)}
             return Execution("accepted") if live.isdisjoint(action.order_ids) else None
         found = self._read("orderStatus", replies.order_status, user=self._user, oid=wire.cloid(action))
         if found is None:
             return None
-        if isinstance(action, PositionTrigger):
+        if isinstance(action, PositionTriggers):
             placed = found.status in ("open", "triggered", "filled")
             return Execution("accepted") if placed else Execution("rejected", detail=found.status)
         if found.status.endswith("Rejected"):

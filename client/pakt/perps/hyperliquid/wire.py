@@ -4,14 +4,14 @@ from decimal import Decimal
 from typing import Any
 
 from pakt.perps.records import Instrument, text
-from pakt.perps.venue import Action, Cancel, Order, PositionTrigger, SetLeverage, TriggerOrder
+from pakt.perps.venue import Action, Cancel, Order, PositionTriggers, SetLeverage, TriggerOrder
 from pakt_enclave.perps import actions
 from pakt_enclave.units import E8
 
 Json = dict[str, Any]
 
 
-def cloid(action: Order | PositionTrigger) -> str:
+def cloid(action: Order | PositionTriggers) -> str:
     return "0x" + action.client_id.hex()
 
 
@@ -38,10 +38,13 @@ def action_json(action: Action) -> Json:
         case SetLeverage():
             return {"type": "updateLeverage", "asset": asset, "isCross": True, "leverage": action.leverage}
         case Cancel():
-            return {"type": "cancel", "cancels": [{"a": asset, "o": oid} for oid in action.order_ids]}
-        case PositionTrigger():
-            leg = _trigger_leg(asset, action.is_buy, "0", action.trigger) | {"c": cloid(action)}
-            return {"type": "order", "orders": [leg], "grouping": "positionTpsl"}
+            cancels = [{"a": asset, "o": oid} for oid in action.order_ids]
+            return {"type": "cancel", "cancels": cancels} | ({"f": True} if action.resting_only else {})
+        case PositionTriggers():
+            size = text(action.size) if action.size else "0"
+            legs = [_trigger_leg(asset, action.is_buy, size, trigger) for trigger in action.triggers]
+            legs[0]["c"] = cloid(action)
+            return {"type": "order", "orders": legs, "grouping": "na" if action.size else "positionTpsl"}
         case Order():
             return _order(asset, action)
 
