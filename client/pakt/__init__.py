@@ -27,6 +27,6 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name in _HOMES:
         return getattr(importlib.import_module(_HOMES[name]), name)
-    if name in ("drafting", "owner"):
+    if name in ("aio", "drafting", "owner"):
         return importlib.import_module(f"pakt.{name}")
     raise AttributeError(f"module 'pakt' has no attribute {name!r}")

@@ -168,7 +168,7 @@ class Account:
         proposal = Proposal(
             account_id=self.id,
             pakt_root=pakt_root,
-            intent=_message(intent).SerializeToString(),
+            intent=intent_message(intent).SerializeToString(),
             deadline_ms=self.connection.clock() + _DEADLINE_MS,
         )
         if self._proposer:
@@ -187,7 +187,7 @@ class Account:
     def sign_digest(self, pakt_root: bytes, digest: bytes, intent: IntentLike) -> Result:
         """Like `propose`, but a fault unless the enclave derives the same digest from the intent."""
         claimed = Intent()
-        claimed.CopyFrom(_message(intent))
+        claimed.CopyFrom(intent_message(intent))
         claimed.digest = digest
         connection, proposal = self.connection, self.proposal(pakt_root, claimed)
         request = rpc.SignDigestRequest(proposal=proposal)
@@ -198,7 +198,7 @@ class Account:
     def check(self, pakt_root: bytes, intent: IntentLike) -> Result:
         """A dry run. It carries no proposer signature, so a host cannot turn it into a real request."""
         proposal = Proposal(
-            account_id=self.id, pakt_root=pakt_root, intent=_message(intent).SerializeToString()
+            account_id=self.id, pakt_root=pakt_root, intent=intent_message(intent).SerializeToString()
         )
         outcome = self.connection.host.CheckExecution(rpc.CheckExecutionRequest(proposal=proposal)).outcome
         if outcome.signature or outcome.submission:
@@ -243,7 +243,7 @@ class Account:
         return Entry(receipt, Result(receipt.outcome, receipt_id(receipt.sequence, hashed)), record)
 
 
-def _message(intent: IntentLike) -> Intent:
+def intent_message(intent: IntentLike) -> Intent:
     if isinstance(intent, Intent):
         return intent
     # Commands that only read need none of its models.

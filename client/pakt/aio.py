@@ -1,0 +1,131 @@
+"""The SDK for asyncio: `async with await pakt.aio.connect(profile) as connection`.
+
+Each call runs the blocking SDK's in a thread, so both make the same checks and retries. Cancelling a task
+withdraws a call that is still queued. One that was sent may be decided: repeat it to learn the answer.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Self, TypeVar
+
+import pakt.account
+import pakt.connection
+from pakt.account import Entry, IntentLike, intent_message
+from pakt.profile import Kind, Profile
+from pakt.results import Result
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Fault
+from pakt_proto.rpc.exits import is_exit
+from pakt_proto.v1.pakt_service_pb2 import GetExecutionContextResponse
+from pakt_proto.v1.proposal_pb2 import Proposal
+from pakt_proto.v1.receipt_pb2 import ChainHead
+
+# What a host lets one tenant have under way. Further calls wait here, where the host would refuse them.
+_CALLS_AT_ONCE, _EXITS_AT_ONCE = 128, 256
+
+T = TypeVar("T")
+
+
+class Connection:
+    """As `pakt.Connection`, which it wraps. Tasks may share it."""
+
+    def __init__(self, blocking: pakt.connection.Connection) -> None:
+        self.blocking = blocking
+        self._threads = ThreadPoolExecutor(_CALLS_AT_ONCE, "pakt")
+        self._exit_threads = ThreadPoolExecutor(_EXITS_AT_ONCE, "pakt-exit")
+
+    def account(
+        self,
+        owner: bytes | None = None,
+        label: str = "default",
+        kind: Kind = "delegated",
+        proposer_key: bytes | None = None,
+    ) -> "Account":
+        """The named account or, without an owner, the profile's."""
+        return Account(self, self.blocking.account(owner, label, kind, proposer_key))
+
+    async def propose_batch(self, proposals: Sequence[Proposal]) -> list[Result | Fault]:
+        all_exits = all(is_exit(proposal.intent) for proposal in proposals)
+        return await self.run(partial(self.blocking.propose_batch, proposals), for_exit=all_exits)
+
+    async def run(self, call: Callable[[], T], *, for_exit: bool = False) -> T:
+        """Any call of the blocking SDK, such as an owner's. One for an exit waits behind no other kind."""
+        threads = self._exit_threads if for_exit else self._threads
+        return await asyncio.get_running_loop().run_in_executor(threads, call)
+
+    async def close(self) -> None:
+        """Lets the calls that were made finish, so that no signature is lost."""
+        await asyncio.to_thread(self._close)
+
+    def _close(self) -> None:
+        self._threads.shutdown()
+        self._exit_threads.shutdown()
+        self.blocking.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+
+class Account:
+    """As `pakt.Account`, which it wraps."""
+
+    def __init__(self, connection: Connection, blocking: pakt.account.Account) -> None:
+        self.connection = connection
+        self.blocking = blocking
+        self.id = blocking.id
+        self.name = blocking.name
+        # Neither of these calls the host.
+        self.next_nonce = blocking.next_nonce
+        self.proposal = blocking.proposal
+
+    async def propose(self, pakt_root: bytes, intent: IntentLike) -> Result:
+        return await self._decide(partial(self.blocking.propose, pakt_root), intent)
+
+    async def sign_digest(self, pakt_root: bytes, digest: bytes, intent: IntentLike) -> Result:
+        return await self._decide(partial(self.blocking.sign_digest, pakt_root, digest), intent)
+
+    async def check(self, pakt_root: bytes, intent: IntentLike) -> Result:
+        return await self.connection.run(partial(self.blocking.check, pakt_root, intent))
+
+    async def context(
+        self, assets: Iterable[int] = (), *, marks_only: bool = False
+    ) -> GetExecutionContextResponse:
+        # An exit is priced from the marks.
+        call = partial(self.blocking.context, assets, marks_only=marks_only)
+        return await self.connection.run(call, for_exit=marks_only)
+
+    async def funds_address(self) -> bytes:
+        return await self.connection.run(self.blocking.funds_address)
+
+    async def head(self, event_limit: int = 0) -> ChainHead:
+        return await self.connection.run(partial(self.blocking.head, event_limit))
+
+    async def receipt(self, identifier: str) -> Entry:
+        return await self.connection.run(partial(self.blocking.receipt, identifier))
+
+    async def receipts(self, *, newest_first: bool = False) -> AsyncIterator[Entry]:
+        entries = self.blocking.receipts(newest_first=newest_first)
+        while entry := await self.connection.run(lambda: next(entries, None)):
+            yield entry
+
+    async def record_completion(
+        self, identifier: str, *, event: str, reason: str = "", result: str = ""
+    ) -> None:
+        call = partial(self.blocking.record_completion, identifier, event=event, reason=reason, result=result)
+        await self.connection.run(call)
+
+    async def _decide(self, decide: Callable[[IntentLike], Result], intent: IntentLike) -> Result:
+        message = intent_message(intent)
+        for_exit = is_exit(message.SerializeToString())
+        return await self.connection.run(partial(decide, message), for_exit=for_exit)
+
+
+async def connect(profile: Profile | Path | str | None, clock: Clock = wall_clock_ms) -> Connection:
+    """Verifies the enclave against the profile's pins, or raises."""
+    return Connection(await asyncio.to_thread(pakt.connection.connect, profile, clock))
