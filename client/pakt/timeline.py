@@ -28,7 +28,7 @@ _EVENTS = {
     actions.Exit: "close",
     actions.Protect: "protect",
     actions.Cancel: "cancel",
-    actions.CancelResting: "cancel",
+    actions.FreeCancel: "cancel",
     actions.ScheduleCancel: "cancel",
     actions.Modify: "modify",
     actions.SetLeverage: "leverage",

@@ -1,4 +1,4 @@
-"""From a proposal to a signature or a refusal. The steps are those of docs/threat-model.md."""
+"""From a proposal to a signature or a refusal. The steps are those of docs/concepts.md."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -50,7 +50,8 @@ def decide(
     pakt.require_proposer(deployment_id, proposal, inputs.now_ms)
     # 2. Parse: the action is one that may be signed. Its digest is built here, from the same fields.
     request = parse_intent(proposal.intent, inputs.policy)
-    # 3. Check evidence: each fact is the attestor's, about this account, and fresh.
+    # 3. Check evidence: each fact is the attestor's, about this account, and fresh. What a cancel or a
+    #    leverage change can do depends on the Pakt and the facts, so its type is settled here too.
     facts = venue.read_facts(request, inputs)
     # 4. Project: the account at its worst, with this action and every live signature.
     proposed = venue.project(request, facts, inputs)

@@ -163,3 +163,15 @@ def test_the_days_peak_is_never_too_low_and_at_most_half_an_hour_late(sightings)
 
         assert peak(DAY * 1000) <= history.highest_in_day_usd_micro() <= peak((DAY + 1810) * 1000)
         assert history.highest_usd_micro == max(value for _, value in held)
+
+
+@pytest.mark.parametrize("kind", ["daily_loss_cap", "total_loss_cap"])
+def test_nothing_that_a_refused_request_names_restarts_a_peak(stack, kind):
+    bot = Bot(stack, capped(100, kind))
+    bot.signs(BUY)
+    stack.venue.set_equity(bot.user, 880)
+    bot.wait(4)
+    bot.refuses(BUY, kind, "sub_account", vault=b"\x33" * 20)
+    other_dex = order(ioc(stack.venue.asset_id("xyz:TSLA"), "0.1", "400"))
+    assert kind in [violation.kind for violation in bot.ask(other_dex).violations]
+    bot.refuses(BUY, kind)

@@ -210,7 +210,7 @@ def test_a_sub_accounts_pakt_signs_for_it_and_is_judged_on_its_funds(sandbox):
     address = sandbox.venue.create_sub_account(trader.user, "bot")
     sandbox.venue.fund(address, 100)
     trader.activate(minimal(sub_account={"address": address}, leverage_cap={"max_centi_x": 100}))
-    assert trader.account.context().venue_account == bytes.fromhex(address[2:])
+    assert trader.account.context().context.venue_account == bytes.fromhex(address[2:])
     assert trader.propose(trader.action(order(ioc(size="0.002")))).violated == ["leverage_cap"]
     for other in (trader.user, "0x" + "33" * 20):
         assert trader.propose(trader.action(order(ioc())) | {"vault_address": other}).violated == [

@@ -33,8 +33,8 @@ class Constraint(_Declarative, Generic[P]):
     chains: ClassVar[frozenset[int]] = ALL_CHAINS
     required: ClassVar[bool] = False
     scopable: ClassVar[bool] = False
-    # Without it some action is forbidden, which `check_absent` enforces.
-    grants_permission: ClassVar[bool] = False
+    # A Pakt without it forbids something, which `check_absent` enforces.
+    checked_when_absent: ClassVar[bool] = False
 
     scope: Asset | None = field(default=None, kw_only=True)
 

@@ -1,5 +1,6 @@
 """The two shapes that most limits take: a bound on a number, and a budget over a rolling window."""
 
+from functools import cached_property
 from typing import ClassVar
 
 from pakt_enclave.constraints.base import Breaches, Constraint, P, Policy
@@ -12,8 +13,12 @@ from pakt_proto.v1.context_pb2 import Headroom
 class Limited(Constraint[P]):
     def limit(self) -> int:
         """Its first field, unless the kind says otherwise."""
-        limit: int = getattr(self, next(iter(self.layout)))
-        return limit
+        return self._first_field
+
+    @cached_property
+    def _first_field(self) -> int:
+        value: int = getattr(self, next(iter(self.layout)))
+        return value
 
 
 class Bound(Limited[P]):

@@ -34,7 +34,10 @@ class StateSourceConfig(Constraint[Proposed], number=3, kind="state_source_confi
 
 
 class HeartbeatConfig(Constraint[Proposed], number=4, kind="heartbeat_config"):
-    """Enforced where evidence is read: stale evidence is a fault, so that a retry can succeed."""
+    """Enforced by `venues/evidence.py`'s `age_problem`: stale evidence is a fault, so a retry can succeed.
+
+    Marks and positions are also held to MAX_MARK_AGE_MS and MAX_POSITIONS_AGE_MS.
+    """
 
     required = True
 

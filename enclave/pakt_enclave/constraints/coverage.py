@@ -51,7 +51,7 @@ JUDGES: dict[type[Action], Kinds] = {
     actions.Exit: {*_ANY_ORDER, *_SIZE_AND_PRICE, guards.ExitAllowance},
     actions.Protect: _ANY_ORDER,
     actions.Cancel: {*_ALWAYS, *_STOPS},
-    actions.CancelResting: {*_WHERE_AND_WHEN, permissions.RestingOrders},
+    actions.FreeCancel: {*_WHERE_AND_WHEN, permissions.RestingOrders},
     # And by the row of its new order.
     actions.Modify: _STOPS,
     actions.ScheduleCancel: {*_ALWAYS, permissions.RestingOrders, stop_loss.RequireStopLoss},
@@ -97,7 +97,7 @@ def checks_of(rows: tuple[type[Action], ...], policy: Policy) -> list[Check]:
             judges -= WAIVED_FOR_EXITS
         checks: list[Check] = [each.check for each in policy.constraints if type(each) in judges]
         checks += [
-            kind.check_absent for kind in absent_kinds(policy) if kind.grants_permission and kind in judges
+            kind.check_absent for kind in absent_kinds(policy) if kind.checked_when_absent and kind in judges
         ]
         policy.checks[rows] = checks
     return policy.checks[rows]

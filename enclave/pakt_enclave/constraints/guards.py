@@ -32,7 +32,7 @@ class AllowedAssets(Constraint[Proposed], number=10, kind="allowed_assets"):
         return self.any_on_chain or chains.pop()
 
     def check(self, proposed: Proposed, policy: Policy) -> Breaches:
-        for asset in proposed.action.assets:
+        for asset in proposed.assets:
             if not policy.allows(asset):
                 allowed = ", ".join(asset_label(each) for _, each in self.assets[:_LISTED_IN_A_REFUSAL])
                 if len(self.assets) > _LISTED_IN_A_REFUSAL:
@@ -48,7 +48,11 @@ class SizeCap(Bound[Proposed]):
     basis = Basis.MARKS
 
     def notional_usd_micro(self, trades: list[Trade]) -> int:
-        return micro_up(sum([trade.notional_e16 for trade in trades if self.covers(trade.asset)]))
+        total_e16 = 0
+        for trade in trades:
+            if self.covers(trade.asset):
+                total_e16 += trade.notional_e16
+        return micro_up(total_e16)
 
     def within(self) -> str:
         return f" in {asset_label(self.scope.id)}" if self.scope else ""

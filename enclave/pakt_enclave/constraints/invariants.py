@@ -27,10 +27,13 @@ class Invariant(Bound[ProposedPerps]):
         raise NotImplementedError
 
     def measure(self, proposed: ProposedPerps, policy: Policy) -> int | None:
-        values = [value for pool in self.judged(proposed) if (value := self.of_pool(pool)) is not None]
-        if not values:
-            return None
-        return min(values) if self.is_floor else max(values)
+        worse = min if self.is_floor else max
+        worst = None
+        for pool in self.judged(proposed):
+            value = self.of_pool(pool)
+            if value is not None:
+                worst = value if worst is None else worse(worst, value)
+        return worst
 
     def describe(self, actual: int, proposed: ProposedPerps) -> str:
         worst_pool = next(pool for pool in self.judged(proposed) if self.of_pool(pool) == actual)

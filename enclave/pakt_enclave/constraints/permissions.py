@@ -6,14 +6,14 @@ from pakt_enclave.constraints.base import Breaches, Constraint, Policy
 from pakt_enclave.constraints.guards import ExitAllowance, RateLimit
 from pakt_enclave.fields import HYPERLIQUID, Address, Uint
 from pakt_enclave.model.proposed import Basis, Breach
-from pakt_enclave.perps.actions import CancelResting, Modify, ScheduleCancel
+from pakt_enclave.perps.actions import FreeCancel, Modify, ScheduleCancel
 from pakt_enclave.perps.proposed import ProposedPerps
 from pakt_enclave.units import counted, duration
 
 
 class Permission(Constraint[ProposedPerps]):
     chains = HYPERLIQUID
-    grants_permission = True
+    checked_when_absent = True
 
     def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
         return []
@@ -33,7 +33,7 @@ class RestingOrders(Permission, number=40, kind="resting_orders"):
     max_orders: Annotated[int, Uint(16, 1, 1000)]
 
     def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        if isinstance(proposed.action, CancelResting):
+        if isinstance(proposed.action, FreeCancel):
             yield from self._check_cancel_allowance(proposed, policy)
         if any(leg.rests for leg in proposed.own.opens):
             total = sum(leg.rests and policy.allows(leg.asset) for leg in proposed.pending)
@@ -64,7 +64,7 @@ class RestingOrders(Permission, number=40, kind="resting_orders"):
     @classmethod
     def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
         action = proposed.action
-        if isinstance(action, CancelResting | ScheduleCancel):
+        if isinstance(action, FreeCancel | ScheduleCancel):
             yield cls.denied("cancel", "cancel resting orders")
         elif any(trade.rests for trade in proposed.trades):
             verb = "modify" if isinstance(action, Modify) else "place"
@@ -80,12 +80,12 @@ class IsolatedMargin(Permission, number=42, kind="isolated_margin"):
 
 
 class SubAccount(Permission, number=43, kind="sub_account"):
-    """The venue signs every action for this address, and reads its evidence."""
+    """Every action is signed for this address, and judged on its evidence."""
 
     address: Address
 
     def check(self, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        asked = proposed.facts.sub_account
+        asked = proposed.facts.asked_sub_account
         if asked != self.address:
             message = (
                 f"the action is for 0x{asked.hex()}, and the Pakt's sub-account is 0x{self.address.hex()}"
@@ -94,5 +94,5 @@ class SubAccount(Permission, number=43, kind="sub_account"):
 
     @classmethod
     def check_absent(cls, proposed: ProposedPerps, policy: Policy) -> Breaches:
-        if asked := proposed.facts.sub_account:
+        if asked := proposed.facts.asked_sub_account:
             yield cls.denied(f"0x{asked.hex()}", "act for a sub-account or vault")

@@ -16,7 +16,7 @@ from pakt_enclave.units import BPS, MICRO, ceil_div, dollars, micro_up, percent
 
 class MarginMode(Constraint[ProposedPerps], number=6, kind="margin_mode"):
     chains = HYPERLIQUID
-    grants_permission = True
+    checked_when_absent = True
 
     required_mode: Annotated[str, Choice(("cross",))]
 
@@ -107,7 +107,7 @@ class DailyOpenVolumeCap(Budget[ProposedPerps], number=33, kind="daily_open_volu
 class LeverageSettingCap(Constraint[ProposedPerps], number=34, kind="leverage_setting_cap"):
     chains = HYPERLIQUID
     scopable = True
-    grants_permission = True
+    checked_when_absent = True
 
     max_x: Annotated[int, Uint(8, 1, 50)]
 
@@ -162,7 +162,7 @@ class FundingRateCap(Bound[ProposedPerps], number=38, kind="funding_rate_cap"):
 
 class BuilderFee(Constraint[ProposedPerps], number=39, kind="builder_fee"):
     chains = HYPERLIQUID
-    grants_permission = True
+    checked_when_absent = True
 
     address: Address
     max_fee_tenths_bp: Annotated[int, Uint(16, 0, 100)]

@@ -50,6 +50,7 @@ class Proposed:
     signatures_expire: ClassVar[bool] = True
 
     action: Action
+    assets: Sequence[AssetId]
     trades: list[Trade]
     now_ms: int
     # When the signature stops working.

@@ -62,6 +62,11 @@ class PlacedTrigger(Struct, kw_only=True, gc=False):
     is_waiting: bool
     placed_ms: int
 
+    @property
+    def is_whole(self) -> bool:
+        """It follows the position, whatever its size."""
+        return not self.size_e8
+
 
 class VenueAccount(Struct, kw_only=True, gc=False):
     read_at: ReadTimes
@@ -87,7 +92,8 @@ class VenueAccount(Struct, kw_only=True, gc=False):
         return isinstance(target.oid, int) and self.resting.get(target.oid) == target.asset
 
 
-# Stands in where an action is judged on marks alone.
+# Stands in where an action is judged on marks alone. It looks like an empty account, which is safe only
+# because `Gathering` reads the real one for every action that adds risk or could remove a stop.
 UNREAD = VenueAccount(
     read_at=ReadTimes(), unified=False, taker_rate_e8=0, cross_equity_e16={}, positions={}, settings={},
     resting_opens=[], resting={}, triggers={}, live_stops={},

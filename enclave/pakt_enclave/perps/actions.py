@@ -75,7 +75,11 @@ class Order(PerpsAction):
     @property
     def assets(self) -> Sequence[int]:
         orders: list[Leg | Trigger] = [*self.legs, *self.triggers]
-        return list({order.asset: None for order in orders})
+        assets = []
+        for order in orders:
+            if order.asset not in assets:
+                assets.append(order.asset)
+        return assets
 
     @property
     def count(self) -> int:
@@ -125,8 +129,8 @@ class Cancel(Removal):
     """Of orders that may be stops or take-profits."""
 
 
-class CancelResting(Removal):
-    """Of orders that are not, or that the Pakt lets the agent cancel whatever they are."""
+class FreeCancel(Removal):
+    """One that no limit stands in the way of: of resting orders, or under a Pakt that frees stops too."""
 
     # The venue will refuse to remove a trigger, or the evidence shows that none is named.
     spares_triggers: bool

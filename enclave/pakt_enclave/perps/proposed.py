@@ -1,5 +1,6 @@
 """A perpetuals action, with the account projected as if it and every live signature had taken effect."""
 
+from collections.abc import Sequence
 from typing import Self
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from pakt_enclave.model.windows import DAY_MS, Window
 from pakt_enclave.perps.account import UNREAD, PendingOpen, PlacedTrigger, VenueAccount
 from pakt_enclave.perps.actions import (
     Cancel,
-    CancelResting,
+    FreeCancel,
     Grouping,
     MoveMargin,
     Open,
@@ -43,6 +44,8 @@ class Scope(Struct, frozen=True, kw_only=True, gc=False):
 
     # The dexes that it can trade; None for all of them.
     dexes: tuple[int, ...] | None
+    # Whose funds it trades; empty for the account itself.
+    sub_account: bytes
     allows_resting: bool
     allows_isolated: bool
     requires_stops: bool
@@ -55,8 +58,8 @@ class Facts(Struct, kw_only=True, gc=False):
 
     now_ms: int
     scope: Scope
-    # The sub-account that the action is for; empty for the account itself.
-    sub_account: bytes
+    # The one that the action names, which `sub_account` holds to the Pakt's. Nothing else may rest on it.
+    asked_sub_account: bytes
     markets: dict[int, Market]
     account: VenueAccount
     # With these facts noted as used, and without the reservations that they release.
@@ -67,10 +70,20 @@ class Facts(Struct, kw_only=True, gc=False):
 
 
 class ProposedPerps(Proposed):
+    """What the constraints read.
+
+    own, earlier, reserved: the reservations that this signature would make, the live ones, and both.
+    pending: every open that may yet fill, which is those reserved and those resting at the venue.
+    funds: for each dex that the action trades on, the equity and exposure that floors and ratios judge.
+    pools: what the action could bring nearer to liquidation: those cross pools, and its isolated ones.
+    tradable_pools(): all that the Pakt can put at risk, on which losses are measured.
+    """
+
     action: PerpsAction
 
     def __init__(self, action: PerpsAction, expires_ms: int, facts: Facts) -> None:
         self.action = action
+        self.assets: Sequence[int] = action.assets
         self.order = order_of(action)
         self.expires_ms = expires_ms
         self.facts = facts
@@ -79,17 +92,14 @@ class ProposedPerps(Proposed):
         self.markets = facts.markets
         self.account = facts.account
         self.trades = self._trades()
-        # What its own signature would reserve, what earlier ones do, and both.
         self.own = self._own_reservations()
         self.earlier = NOTHING_RESERVED if facts.account is UNREAD else facts.ledger.reserved
         self.reserved = self.earlier.joined(self.own)
-        # Every open that may yet fill.
         self.pending = self.account.resting_opens + self.reserved.opens
         if facts.scope.allows_isolated:
             self.projection = project_with_isolated(self.account, self.markets, self.pending, self.reserved)
         else:
             self.projection = project(self.account, self.markets, self.pending, self.reserved.leverages)
-        # What the invariants judge: the funds behind the action, and each pool that could be liquidated.
         self.funds: list[Pool] = []
         self.pools: list[Pool] = []
         self.equity = facts.ledger.equity
@@ -97,7 +107,7 @@ class ProposedPerps(Proposed):
             self._find_pools()
             attested_usd_micro = micro_down(sum([pool.attested_equity_e16 for pool in self.tradable_pools()]))
             self.equity = self.equity.after_seeing(
-                facts.scope.dexes, attested_usd_micro, self.now_ms, facts.sub_account
+                facts.scope.dexes, attested_usd_micro, self.now_ms, facts.scope.sub_account
             )
 
     def _trades(self) -> list[Trade]:
@@ -148,7 +158,7 @@ class ProposedPerps(Proposed):
     def _may_remove_unknown_stops(self) -> bool:
         """Only a Pakt that requires no stops signs such an action. A later one must wait it out."""
         action, scope = self.action, self.facts.scope
-        if isinstance(action, CancelResting):
+        if isinstance(action, FreeCancel):
             return not action.spares_triggers
         if isinstance(action, Removal):
             return scope.may_cancel_anything
@@ -160,10 +170,11 @@ class ProposedPerps(Proposed):
 
     def _find_pools(self) -> None:
         action, projection = self.action, self.projection
-        dexes = {self.account.pool_of(self.markets[asset].dex): None for asset in action.assets}
-        for dex in dexes or [MAIN_DEX]:
-            self.pools.append(projection.cross_pool(dex))
-            self.funds.append(projection.funds[dex])
+        for dex in [self.markets[asset].dex for asset in self.assets] or [MAIN_DEX]:
+            pool = projection.cross_pool(dex)
+            if pool not in self.pools:
+                self.pools.append(pool)
+                self.funds.append(projection.funds[pool.dex])
         # More margin can only help an isolated position.
         if self.facts.scope.allows_isolated and not (isinstance(action, MoveMargin) and action.usd_micro > 0):
             isolated = [projection.isolated[asset] for asset in action.assets if asset in projection.isolated]

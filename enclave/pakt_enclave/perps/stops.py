@@ -67,7 +67,7 @@ def is_replaced(proposed: ProposedPerps, order: PlacedTrigger) -> bool:
         attested_e8 = proposed.account.triggers[stop.oid].trigger_e8
         is_looser = is_tighter(order.trigger_e8, attested_e8, long=long)
         is_looser |= is_tighter(at_loosest(order, proposed).trigger_e8, stop.trigger_e8, long=long)
-        if not stop.size_e8 and not is_looser:
+        if stop.is_whole and not is_looser:
             return True
     return False
 
@@ -83,7 +83,7 @@ def parts_by_stop(proposed: ProposedPerps, asset: int) -> list[tuple[int, int]]:
     loosest_first = sorted(
         of_position(proposed, asset, long=long), key=lambda stop: stop.trigger_e8, reverse=not long
     )
-    whole_e8 = next((stop.trigger_e8 for stop in reversed(loosest_first) if not stop.size_e8), 0)
+    whole_e8 = next((stop.trigger_e8 for stop in reversed(loosest_first) if stop.is_whole), 0)
     parts, left_e8 = [], abs(position_e8)
     for stop in loosest_first:
         size_e8 = min(left_e8, stop.size_e8)

@@ -30,6 +30,7 @@ class ProposedTransaction(Proposed):
         self, action: Transaction, wallet: Wallet, ledger: WalletLedger, recent_actions: Window, now_ms: int
     ) -> None:
         self.action = action
+        self.assets = action.assets
         self.wallet = wallet
         self.ledger = ledger
         self.recent_actions = recent_actions

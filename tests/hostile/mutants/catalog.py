@@ -231,13 +231,13 @@ _ORDERS = {
         tests=("test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read",),
     ),
     "whole-position stop for a cancel": Mutant(
-        partial(rewrite, "if not stop.size_e8 and not is_looser:", "if not is_looser:"),
+        partial(rewrite, "if stop.is_whole and not is_looser:", "if not is_looser:"),
         (_STOPS,),
         under=_STOPS,
         moves=("cancel_behind_dead_stops",),
     ),
     "tight stop for a cancel": Mutant(
-        partial(rewrite, "if not stop.size_e8 and not is_looser:", "if not stop.size_e8:"),
+        partial(rewrite, "if stop.is_whole and not is_looser:", "if stop.is_whole:"),
         (_STOPS,),
         under=_STOPS,
         moves=("replace_stop",),
@@ -256,6 +256,10 @@ _ORDERS = {
         (_LOSS,),
         _LOSS,
         ("open_with_a_useless_trigger",),
+    ),
+    "peaks kept whatever account a request names": Mutant(
+        partial(rewrite, "self.now_ms, facts.scope.sub_account", "self.now_ms, facts.asked_sub_account"),
+        tests=("test_nothing_that_a_refused_request_names_restarts_a_peak",),
     ),
     "memory of a fall": Mutant(
         partial(wrap, "EquityHistory.highest_in_day_usd_micro", lambda _, history: history.last_usd_micro),
@@ -314,7 +318,7 @@ _EXAMPLES = (
 
 def _without_check(kind):
     """A permission's safeguard is what it refuses when it is absent."""
-    if kind.grants_permission:
+    if kind.checked_when_absent:
         kind.check_absent = lambda *_: []
     if kind.check is Constraint.check:
         raise StaleMutant(f"{kind.kind} has no check, so it needs a mutant of its own")

@@ -114,7 +114,7 @@ class AccountReading:
             reserved=reserved,
             account_read_at=account.read_at,
             settings_ms=settings_ms,
-            position_stops=position_stops(account),
+            position_stops=position_stops(account) if account.triggers else [],
         )
 
     def refresh_need(self) -> EvidenceNeed:
@@ -168,8 +168,11 @@ class AccountReading:
         return ""
 
     def _stale_settings(self, attested: AttestedAccount) -> list[int]:
-        unasked = [asset for asset in attested.flat_assets if asset not in self._assets]
-        return [asset for asset in unasked if self._setting_problem(attested.account, asset)]
+        return [
+            asset
+            for asset in attested.flat_assets
+            if asset not in self._assets and self._setting_problem(attested.account, asset)
+        ]
 
     def _setting_problem(self, account: VenueAccount, asset: int) -> str:
         time_ms, last_used_ms = account.settings[asset].time_ms, self._ledger.settings_ms.get(asset, 0)

@@ -12,7 +12,7 @@ from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.perps.account import UNREAD, VenueAccount
 from pakt_enclave.perps.actions import (
     Cancel,
-    CancelResting,
+    FreeCancel,
     Grouping,
     Modify,
     MoveMargin,
@@ -49,6 +49,7 @@ def scope_of(policy: Policy) -> Scope:
     may_cancel_both = allows_resting and policy.find(ProtectiveOrders) is not None
     return Scope(
         dexes=dexes_of(policy.assets),
+        sub_account=policy.sub_account,
         allows_resting=allows_resting,
         allows_isolated=policy.find(IsolatedMargin) is not None,
         requires_stops=requires_stops,
@@ -65,7 +66,7 @@ class Gathering:
 
     def for_action(self, asked: PerpsAction) -> Gathered:
         action = self._as_judged(asked)
-        if isinstance(action, CancelResting | ScheduleCancel):
+        if isinstance(action, FreeCancel | ScheduleCancel):
             return self.on_marks_alone(action, {})
         assets = action.assets
         adds_risk = isinstance(order_of(action), Open) or isinstance(action, SetLeverage | MoveMargin)
@@ -90,14 +91,14 @@ class Gathering:
             and self._scope.allows_resting
             and all(map(account.has_resting, action.targets))
         ):
-            gathered.action = CancelResting(action.targets, spares_triggers=True)
+            gathered.action = FreeCancel(action.targets, spares_triggers=True)
         return gathered
 
     def _as_judged(self, action: PerpsAction) -> PerpsAction:
         if type(action) is SetLeverage and self._scope.allows_isolated:
             return SetMarginMode(action.asset, action.leverage)
         if isinstance(action, Cancel) and self._scope.may_cancel_anything:
-            return CancelResting(action.targets, spares_triggers=False)
+            return FreeCancel(action.targets, spares_triggers=False)
         return action
 
     def _could_remove_a_stop(self, action: PerpsAction) -> bool:
@@ -143,9 +144,10 @@ class Gathering:
             *ledger.reserved.opens,
             *ledger.reserved.margins,
         ]
-        at_stake = sorted({*account.positions, *[each.asset for each in pending]})
-        markets = markets | self.markets([asset for asset in at_stake if asset not in markets])
-        inputs.evidence.require_all()
+        at_stake = sorted({each.asset for each in pending}.union(account.positions))
+        if unread := [asset for asset in at_stake if asset not in markets]:
+            markets = markets | self.markets(unread)
+            inputs.evidence.require_all()
         for asset in at_stake:
             if not (markets[asset].mark_e8 and markets[asset].tiers):
                 raise _unsupported(asset, markets[asset])
@@ -156,7 +158,7 @@ class Gathering:
         return Facts(
             now_ms=self._inputs.now_ms,
             scope=self._scope,
-            sub_account=self._sub_account,
+            asked_sub_account=self._sub_account,
             markets=markets,
             account=account,
             ledger=after_marks(ledger, markets),

@@ -180,7 +180,7 @@ def _parse_cancel(action: Wire) -> tuple[PerpsAction, Wire]:
         **fast,
     }
     # The venue refuses a fast cancel of a trigger.
-    return actions.CancelResting(targets, spares_triggers=True) if fast else actions.Cancel(targets), wire
+    return actions.FreeCancel(targets, spares_triggers=True) if fast else actions.Cancel(targets), wire
 
 
 def _parse_modify(action: Wire) -> tuple[PerpsAction, Wire]:

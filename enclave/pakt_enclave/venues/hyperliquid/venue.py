@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from pakt_enclave.constraints.base import Breaches, Policy
 from pakt_enclave.constraints.guards import ExitAllowance
 from pakt_enclave.fields import chain_name
-from pakt_enclave.perps.actions import CancelResting, Exit, Idle
+from pakt_enclave.perps.actions import Exit, FreeCancel, Idle
 from pakt_enclave.perps.proposed import ProposedPerps
 from pakt_enclave.venues.base import Inputs, Venue
 from pakt_enclave.venues.hyperliquid import parsing, rules
@@ -68,7 +68,7 @@ class Hyperliquid(Venue[HyperliquidRequest, Gathered, ProposedPerps]):
         )
         ledgers = usage.hyperliquid | {policy.chain: ledger}
         spending = proposed.rate_count(), policy.rate_window_ms, inputs.now_ms
-        if isinstance(action, CancelResting):
+        if isinstance(action, FreeCancel):
             return replace(usage, cancels=usage.cancels.after_spending(*spending), hyperliquid=ledgers)
         if isinstance(proposed.order, Exit) and policy.find(ExitAllowance):
             return replace(usage, exits=usage.exits.after_spending(*spending), hyperliquid=ledgers)
