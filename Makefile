@@ -21,11 +21,17 @@ install: .venv/installed
 	$(PIP) --require-hashes --no-deps -r requirements/lint.lock
 	@touch $@
 
+.venv/ccxt/installed: requirements/ccxt.lock | .venv/installed
+	$(BIN)/python -m venv --clear --without-pip .venv/ccxt
+	$(BIN)/pip --python .venv/ccxt/bin/python install --quiet --disable-pip-version-check --no-compile \
+		--require-hashes --no-deps -r requirements/ccxt.lock
+	@touch $@
+
 demo: install
 	@$(BIN)/python -m pakt_simulator.demo
 
 # gRPC's fork handlers can hang a test that forks, and no forked child uses gRPC.
-test: install
+test: install .venv/ccxt/installed
 	GRPC_ENABLE_FORK_SUPPORT=0 $(BIN)/pytest -q -n 3 --dist loadfile
 
 bench: install
@@ -50,5 +56,6 @@ lock: .venv/linters
 	$(LOCK) --group lint -c requirements/dev.lock -o requirements/lint.lock
 	$(LOCK) --group enclave -c requirements/dev.lock -o requirements/enclave.lock
 	$(LOCK) --group fuzz -o requirements/fuzz.lock
+	$(LOCK) --group ccxt -o requirements/ccxt.lock
 
 -include manifests/enclave.mk tests/hostile/soak.mk
