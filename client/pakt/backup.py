@@ -9,6 +9,7 @@ from pathlib import Path
 
 from coincurve import PrivateKey
 
+from pakt.advice import command
 from pakt.inputs import read_json
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.files import write_secret
@@ -18,6 +19,15 @@ MIN_PASSPHRASE_CHARACTERS = 12
 
 def default_path(profile_path: Path) -> Path:
     return profile_path.with_name(f"{profile_path.stem}.keystore.json")
+
+
+def open_for(profile_path: Path, path: Path | None, passphrase_file: str | None) -> PrivateKey:
+    """The key in the backup at `path`, or in the one beside the profile."""
+    path = path or default_path(profile_path)
+    if not path.exists():
+        export = command("key", "export", "--out", path)
+        raise invalid(f"there is no backup at {path}: give --backup FILE, or make one with {export}")
+    return load(path, read_passphrase(passphrase_file, new=False))
 
 
 def require_creatable(path: Path) -> None:

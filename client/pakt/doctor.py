@@ -6,6 +6,7 @@ from contextlib import closing
 from typing import Literal, NamedTuple
 
 from pakt import owner
+from pakt.advice import command, onboard_command
 from pakt.connection import Connection
 from pakt.onboarding import pakts
 from pakt.onboarding.steps import NO_PROPOSER, upgrade_warnings
@@ -27,7 +28,6 @@ _SOON_MS = 14 * DAY_MS
 # Each costs 20 of the venue's 1,200 weight a minute, which the agent needs too.
 _MAX_MARKETS = 10
 _NEEDS_PAKT: Finding = "skipped", "It needs an active Pakt."
-_NEW_KEY = "onboard with a new --label, since a key that is approved twice may be replayed"
 
 
 class Check(NamedTuple):
@@ -45,7 +45,10 @@ def examine(profile: Profile, clock: Clock) -> list[Check]:
             _run("clock", exam.clock),
         ]
         if not (profile.owner and profile.key_address):
-            return [*checks, Check("account", "warning", "The profile names no account: run `pakt onboard`.")]
+            return [
+                *checks,
+                Check("account", "warning", f"The profile names no account: run {onboard_command()}."),
+            ]
         checks += [_run("pakt", exam.pakt), _run("key", exam.key), _run("proposer", exam.proposer)]
         checks.append(_run("attestor_key", exam.attestor_key))
         if exam.active and not pakts.is_on_hyperliquid(exam.active.pakt):
@@ -130,10 +133,11 @@ class _Examination:
             return "skipped", "It needs a verified enclave."
         self.active = pakts.active_pakt(self._connection.account(), marks_only=False)
         if self.active is None:
-            return "failed", "No Pakt is active: run `pakt activate`."
+            return "failed", f"No Pakt is active: run {command('activate')}."
         root, until_ms, now_ms = self.active.root.hex(), self.active.pakt.valid_until * 1000, self._clock()
         if until_ms <= now_ms:
-            return "failed", f"{root} expired on {readable_time(until_ms)}: run `pakt activate`."
+            remedy = f"activate another, as with {command('activate', 'perps-agent')}"
+            return "failed", f"{root} expired on {readable_time(until_ms)}: {remedy}."
         if until_ms <= now_ms + _SOON_MS:
             return "warning", f"{root} expires on {readable_time(until_ms)}."
         return "ok", f"{root} is active."
@@ -174,8 +178,8 @@ class _Examination:
         agent = Venue(self._profile).approval()
         if agent is None:
             return "failed", (
-                "Hyperliquid has no approval of the account's key. If it never had, run `pakt onboard` again."
-                f" If it expired or was revoked, {_NEW_KEY}."
+                "Hyperliquid has no approval of the account's key. It expired, was revoked or was never given."
+                f" For a new key under the same limits, run {command('renew')}."
             )
         if not agent.name:
             return "warning", "Approved as the unnamed API wallet, whose expiry the venue does not tell."
@@ -184,7 +188,7 @@ class _Examination:
         left_ms, until = agent.valid_until_ms - self._clock(), readable_time(agent.valid_until_ms)
         if left_ms > _SOON_MS:
             return "ok", f"Approved as {agent.name} until {until}."
-        advice = f"{_NEW_KEY}, and --replace-agent {agent.name}."
+        advice = f"run {command('renew')}."
         return (
             ("warning", f"It expires on {until}: {advice}")
             if left_ms > 0
@@ -227,8 +231,8 @@ class _Examination:
         fee = f"{fee_rate(builder[1])} for 0x{builder[0].hex()}"
         if Venue(self._profile).accepts_builder(*builder):
             return "ok", f"Hyperliquid allows {fee}."
-        command = builder_command(*builder) if self._profile.kind == "wallet" else "pakt activate"
-        return "warning", f"Hyperliquid has no approval of {fee}: run `{command}`."
+        remedy = builder_command(*builder) if self._profile.kind == "wallet" else command("activate")
+        return "warning", f"Hyperliquid has no approval of {fee}: run {remedy}."
 
     def evidence(self) -> Finding:
         if self.active is None:

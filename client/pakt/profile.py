@@ -1,10 +1,13 @@
 """A profile: which enclave a client trusts, where to find it, and which account it acts for."""
 
+import json
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from pakt.advice import onboard_command
 from pakt.inputs import Address, Bytes32, Hex, PublicKey, Strict, read_json, validate
 from pakt_attestation.enclave import Pins
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES
@@ -93,6 +96,12 @@ class Profile(Strict):
     # Only a sandbox's throwaway owner is kept in a file.
     owner_key: Bytes32 | None = Field(default=None, repr=False)
 
+    # Noted by the owner's commands, so that positions can be closed while the host is down.
+    api_wallet: str | None = None
+    # The latest Pakt's Hyperliquid asset ids. An Ethereum Pakt has none.
+    markets: list[int] | Literal["any"] | None = None
+    sub_account: Address | None = None
+
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if (self.environment == "simulated") != bool(self.simulated_root):
@@ -143,7 +152,7 @@ class Profile(Strict):
     @property
     def account(self) -> Account:
         if self.owner is None:
-            raise invalid("the profile names no account: run `pakt onboard`, or set its owner")
+            raise invalid(f"the profile names no account: run {onboard_command()}, or set its owner")
         return account_name(self.owner, self.label, self.kind)
 
     @property
@@ -153,3 +162,25 @@ class Profile(Strict):
     @property
     def witness_endpoint(self) -> "Endpoint | None":
         return make_endpoint(self.witness, **dict(self.witness_access or ())) if self.witness else None
+
+
+def update(path: Path, **fields: Any) -> None:
+    """Changes these fields of a saved profile, and leaves the others as they are written."""
+    document = read_json(path)
+    dumped = validate(Profile, document).changed(**fields).model_dump(mode="json", include=set(fields))
+    changed = {name: value for name, value in (document | dumped).items() if value is not None}
+    if changed != document:
+        write_secret(path.resolve(), json.dumps(changed, indent=2).encode() + b"\n", replace=True)
+
+
+def remember(path: Path | None, **fields: Any) -> None:
+    """Like `update`, for notes that a command can do without: a read-only profile must not stop an exit."""
+    if path is None:
+        return
+    try:
+        if not path.is_file():
+            raise invalid("it is not an ordinary file")
+        update(path, **fields)
+    except (OSError, Fault) as error:
+        problem = error.message if isinstance(error, Fault) else error.strerror
+        print(f"pakt: {path} could not be brought up to date: {problem}", file=sys.stderr)

@@ -59,9 +59,7 @@ def test_an_unattended_disable_ends_the_signatures_that_the_agent_kept(sandbox, 
     with running(sandbox, saved(trader.profile, tmp_path), "disable", "--yes") as command:
         report = result(command)
     assert report["revoked"] and "does not exist" in trader.submit(kept)["response"]
-    assert report["still_live"] == [
-        "Open positions and resting orders stay, and the agent can no longer close them."
-    ]
+    assert report["still_live"] == ["No position or order is open in the account."]
 
 
 def test_an_unattended_disable_keeps_an_api_wallet_with_no_live_signature(sandbox, tmp_path):
@@ -87,7 +85,7 @@ def test_a_disable_that_does_not_revoke_says_what_still_lives(sandbox, tmp_path,
             report = result(command)
     finally:
         sandbox.venue.set_outage(None)
-    remedy = "cannot be revoked" if why == "wallet account" else "pakt disable --revoke"
+    remedy = "cannot be revoked" if why == "wallet account" else "disable --revoke`"
     assert not report["revoked"] and remedy in report["still_live"][0]
     assert f"Until {iso_time(kept.submission['expiresAfter'])}" in report["still_live"][0]
 
@@ -161,7 +159,7 @@ def test_onboarding_evicts_an_api_wallet_only_when_told_to(sandbox, tmp_path):
         "--yes",
         "--json",
     )
-    assert "no named API wallet slot is free (a, b, c)" in pakt(sandbox, *onboard).json["error"]["message"]
+    assert "Too many extra agents" in pakt(sandbox, *onboard).json["error"]["message"]
     key = pakt(sandbox, *onboard, "--replace-agent", "b").json["agent_address"]
     assert agents(sandbox, owner.address) == before | {"b": key}
 

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
+from pakt import advice
 from pakt_proto.clock import Clock, wall_clock_ms
 
 # Listed here so that `pakt --help` imports none of them.
@@ -19,7 +20,7 @@ COMMANDS = {
     "onboard": "set up an owner's account, signing in their own wallet",
     "page": "open the owner's page: positions, usage, timeline and the Disable button",
     "activate": "activate a Pakt with the owner's signature",
-    "disable": "the owner's kill switch",
+    "disable": "the owner's kill switch; with --close it also closes positions and orders",
     "doctor": "name what is wrong with a set-up",
     "wallet": "withdraw or approve a builder with a wallet account's backup",
     "key": "export an account's key to its owner",
@@ -119,7 +120,8 @@ def _run(argv: list[str], clock: Clock) -> int:
     # Taken out here, so that --json may stand anywhere, after a nested command too.
     args.json = args.json or "--json" in args.arguments
     command.parse_args([word for word in args.arguments if word != "--json"], namespace=args)
-    command_status: int = module.run(args)
+    with advice.naming_profile(args.profile):
+        command_status: int = module.run(args)
     return command_status
 
 

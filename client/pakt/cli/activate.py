@@ -10,7 +10,7 @@ from pakt.connection import Connection
 from pakt.drafting.registry import registry_of
 from pakt.onboarding import flow, options, pakts
 from pakt.onboarding.signing import parse_address
-from pakt.profile import Profile
+from pakt.profile import Profile, remember
 from pakt_proto.faults import Fault, invalid
 
 
@@ -35,6 +35,7 @@ def run(args: argparse.Namespace) -> int:
     with Connection(profile, args.clock) as connection, open_wallet(args, profile) as wallet:
         pakt, root, step = pakts.candidate(profile, connection.account(), source, proposer, args.deposit)
         outcome = wallet.perform(step)
+        remember(args.profile, **pakts.scope_of(pakt))
         try:
             flow.approve_builder(profile, args.clock, wallet, pakt)
         except Fault as fault:

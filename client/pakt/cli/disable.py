@@ -3,6 +3,7 @@
 import argparse
 import json
 
+from pakt.advice import command
 from pakt.cli import DONE
 from pakt.cli.signer import open_wallet
 from pakt.onboarding import aftermath, options, steps
@@ -12,13 +13,18 @@ from pakt.profile import Profile
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
-_REVOKED = (
-    "Hyperliquid has no approval of the API wallet now, so its signatures are dead."
-    " To trade again, onboard under a new label."
-)
-
 
 def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--close",
+        action="store_true",
+        help="then end the agent's kept signatures, and close its positions and orders; needs only the venue",
+    )
+    parser.add_argument(
+        "--all-markets",
+        action="store_true",
+        help="with --close: also in markets that the Pakt does not trade",
+    )
     revocation = parser.add_mutually_exclusive_group()
     revocation.add_argument(
         "--revoke",
@@ -28,15 +34,20 @@ def configure(parser: argparse.ArgumentParser) -> None:
     revocation.add_argument(
         "--no-revoke", action="store_true", help="keep the API wallet, to trade on it again after `activate`"
     )
+    options.add_backup(parser)
     options.add_signing(parser)
 
 
 def run(args: argparse.Namespace) -> int:
     profile = Profile.load(args.profile)
     if args.revoke and profile.kind == "wallet":
-        raise invalid(
-            "--revoke: a wallet account has no API wallet; move its funds with `pakt wallet withdraw`"
-        )
+        raise invalid(f"--revoke: a wallet account has no API wallet, so run {command('disable', '--close')}")
+    if args.close:
+        from pakt.cli import disable_and_close  # Slow to import, and a plain disable must not wait.
+
+        return disable_and_close.run(args, profile)
+    if args.all_markets or args.backup or args.passphrase_file:
+        raise invalid("--all-markets, --backup and --passphrase-file go with --close")
     answers: list[DisableAcknowledgement] = []
     step = steps.disable(profile, args.clock, answers.append)
     with open_wallet(args, profile) as wallet:
@@ -46,7 +57,8 @@ def run(args: argparse.Namespace) -> int:
         [answer] = answers
         is_urgent = aftermath.signatures_live(answer, args.clock())
         revoked = _wants_revocation(args, profile, is_urgent) and _revoke(args, profile, wallet)
-    still_live = aftermath.still_live(profile, answer, args.clock(), revoked=revoked)
+    still_open = _still_open(profile)
+    still_live = aftermath.still_live(profile, answer, args.clock(), revoked=revoked, still_open=still_open)
     if args.json:
         report = {
             "status": "DISABLED",
@@ -59,8 +71,25 @@ def run(args: argparse.Namespace) -> int:
         }
         print(json.dumps(report))
     else:
-        print("\n".join([_REVOKED, *still_live] if revoked else still_live))
+        if revoked:
+            print(
+                "Hyperliquid has no approval of the API wallet now, so its signatures are dead."
+                f" To trade again, run {command('renew')}."
+            )
+        print("\n".join(still_live))
     return DONE
+
+
+def _still_open(profile: Profile) -> list[str] | None:
+    """In any market, since the Pakt may have changed since the profile noted its own."""
+    if not (profile.hyperliquid_url and profile.key_address) or profile.markets == []:
+        return None
+    from pakt.onboarding.venue import Venue
+    from pakt.stopping import Reader
+
+    holdings = Reader(Venue(profile), None).read()
+    found = [str(each) for each in (*holdings.positions, *holdings.orders)]
+    return None if holdings.unread and not found else found
 
 
 def _wants_revocation(args: argparse.Namespace, profile: Profile, is_urgent: bool) -> bool:
@@ -68,7 +97,7 @@ def _wants_revocation(args: argparse.Namespace, profile: Profile, is_urgent: boo
         return False
     if args.revoke or not args.yes:
         return True
-    # A revocation costs the owner a new onboarding, so it is not done unasked once it would end nothing.
+    # A revocation costs the owner a renewal, so it is not done unasked once it would end nothing.
     # Nobody may be there to sign a second --typed-data file.
     return is_urgent and not args.typed_data
 

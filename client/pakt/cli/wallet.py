@@ -4,7 +4,6 @@ import argparse
 import json
 import re
 from decimal import Decimal
-from pathlib import Path
 from typing import Any
 
 from pakt import backup
@@ -24,8 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
     def action(name: str, step: Any, summary: str) -> Any:
         command = actions.add_parser(name, help=summary, description=summary)
-        command.add_argument("--backup", type=Path, metavar="FILE", help="default: beside the profile")
-        options.add_passphrase(command)
+        options.add_backup(command)
         options.add_yes(command)
         command.set_defaults(step=step)
         return command.add_argument
@@ -44,13 +42,11 @@ def run(args: argparse.Namespace) -> int:
     profile = Profile.load(args.profile)
     if profile.kind != "wallet":
         raise invalid("this is a delegated account: its funds are in the owner's own Hyperliquid account")
-    step, path = args.step(args, profile), args.backup or backup.default_path(args.profile)
-    if not path.exists():
-        raise invalid(f"there is no backup at {path}: give --backup FILE, or make one with `pakt key export`")
-    key = backup.load(path, backup.read_passphrase(args.passphrase_file, new=False))
+    step = args.step(args, profile)
+    key = backup.open_for(args.profile, args.backup, args.passphrase_file)
     wallet = KeyWallet(key.secret, "the backup's key", unattended=args.yes)
     if wallet.address() != step.signer:
-        raise invalid(f"{path} holds the key of 0x{wallet.address().hex()}, which is not this account's")
+        raise invalid(f"the backup holds the key of 0x{wallet.address().hex()}, which is not this account's")
     outcome = wallet.perform(step)
     print(json.dumps({"status": "SUBMITTED", "message": outcome}) if args.json else outcome)
     return DONE

@@ -41,3 +41,10 @@ def add_passphrase(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="its first line is the backup's passphrase; - is stdin (default: a prompt)",
     )
+
+
+def add_backup(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--backup", type=Path, metavar="FILE", help="a wallet account's backup (default: beside the profile)"
+    )
+    add_passphrase(parser)

@@ -1,7 +1,7 @@
 """The Pakt that an account has, and the one that its owner is about to sign."""
 
 from decimal import Decimal
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from coincurve import PrivateKey
 
@@ -66,6 +66,15 @@ def is_on_hyperliquid(pakt: Pakt) -> bool:
     return pakt.policy().chain in HYPERLIQUID
 
 
+def scope_of(pakt: Pakt) -> dict[str, Any]:
+    """What a profile notes of its latest Pakt."""
+    policy = pakt.policy()
+    if not is_on_hyperliquid(pakt):
+        return {"markets": [], "sub_account": None}
+    markets = "any" if policy.assets is None else sorted(policy.assets)
+    return {"markets": markets, "sub_account": policy.sub_account or None}
+
+
 def builder_of(pakt: Pakt) -> tuple[bytes, int] | None:
     """The builder that the Pakt lets orders pay, and the highest fee in tenths of a basis point."""
     fees = [each for each in pakt.constraints if isinstance(each, BuilderFee) and each.max_fee_tenths_bp]
@@ -89,6 +98,8 @@ def candidate(
 ) -> Candidate:
     """The source with this account's keys and the pinned attestor's. A template is scaled to the deposit."""
     draft, clock = source.draft, account.connection.clock
+    # The funds at stake are in the new Pakt's sub-account, whatever the last one's was.
+    profile = profile.changed(**scope_of(drafting.compile_draft(draft)[0]))
     if source.origin == "template":
         if deposit_usd is None:
             deposit_usd = _equity(profile, draft)

@@ -1,5 +1,6 @@
 """One request for the owner's signature, whichever wallet gives it."""
 
+import re
 import textwrap
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +10,11 @@ from pakt.inputs import has_wrong_checksum
 from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.signing import recover_address
 from pakt_proto.typed_data import TypedData
+
+_NO_CONTRACT_WALLETS = (
+    "A smart-contract wallet, such as a Safe, cannot be the owner: the enclave and Hyperliquid accept"
+    " only the signature of a single key, such as a hardware wallet's"
+)
 
 
 class Section(NamedTuple):
@@ -69,7 +75,8 @@ class Step:
         if recover_address(signable.digest, signature) != self.signer:
             raise Fault(
                 Code.VERIFICATION_FAILED,
-                f"the signature is not that of 0x{self.signer.hex()} over this message",
+                f"the signature is not that of 0x{self.signer.hex()} over this message: sign with that account."
+                f" {_NO_CONTRACT_WALLETS}",
             )
         # Some hardware wallets give v as 0 or 1, which the venue refuses.
         return signable.submit(signature[:64] + bytes([signature[64] % 27 + 27]))
@@ -83,6 +90,14 @@ def parse_hex(text: str, length: int, what: str) -> bytes:
     if len(value) != length:
         raise invalid(f"{what} must be {length} bytes in hex")
     return value
+
+
+def parse_signature(text: str, what: str) -> bytes:
+    digits = text.strip().removeprefix("0x")
+    # A Safe answers with several signatures joined, or with none until its other owners have signed.
+    if re.fullmatch(r"([0-9a-fA-F]{130}([0-9a-fA-F]{2})+)?", digits):
+        raise invalid(f"{what} is not that of an ordinary account. {_NO_CONTRACT_WALLETS}")
+    return parse_hex(text, 65, what)
 
 
 def parse_address(text: str, what: str) -> bytes:

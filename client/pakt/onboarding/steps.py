@@ -11,10 +11,14 @@ from pakt.onboarding.wallets import Wallet
 from pakt.profile import Profile
 from pakt_attestation.enclave import VerifiedEnclave, when_usable
 from pakt_proto.clock import Clock
+from pakt_proto.faults import Fault
 from pakt_proto.typed_data import TypedData
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
 NO_PROPOSER = "No proposer is named, so anyone who reaches the enclave can trade, the host included."
+_POSITIONS_STAY = (
+    "Open positions and resting orders stay as they are, and the agent can no longer close them."
+)
 
 
 def upgrade_warnings(enclave: VerifiedEnclave) -> list[str]:
@@ -40,16 +44,19 @@ def account_facts(profile: Profile) -> dict[str, str]:
 
 
 def disable(
-    profile: Profile, clock: Clock, acknowledged: Callable[[DisableAcknowledgement], None] = lambda _: None
+    profile: Profile,
+    clock: Clock,
+    acknowledged: Callable[[DisableAcknowledgement], None] = lambda _: None,
+    failed: Callable[[Fault], str] | None = None,
 ) -> Step:
-    """Needs nothing from the host or the venue."""
+    """Needs nothing from the host or the venue. With `failed`, more steps follow whatever the witness says."""
     # A profile that cannot disable says so before a wallet is opened.
     owner.prepare_disable(profile, clock=clock)
     card = Card(
         "Disable the Pakt",
         "The witness voids every activation signed so far, so the enclave signs nothing more for this account.",
         account_facts(profile),
-        ["Open positions and resting orders stay as they are, and the agent can no longer close them."],
+        [] if failed else [_POSITIONS_STAY],
     )
 
     def prepare(_chain_id: int) -> Signable:
@@ -57,7 +64,12 @@ def disable(
 
         def submit(signature: bytes) -> str:
             request.owner_signature = signature
-            acknowledgement = owner.submit_disable(profile, request)
+            try:
+                acknowledgement = owner.submit_disable(profile, request)
+            except Fault as fault:
+                if failed is None:
+                    raise
+                return failed(fault)
             acknowledged(acknowledgement)
             return acknowledgement.notice
 

@@ -1,10 +1,12 @@
 """What an owner asks of Hyperliquid, and tells it. None of it passes through the host."""
 
+import time
 from collections.abc import Callable
 from contextlib import closing
 from decimal import Decimal
 from typing import Any, NamedTuple, TypeVar
 
+from pakt.advice import onboard_command
 from pakt.perps.hyperliquid import HyperliquidVenue
 from pakt.profile import Profile, funds_address
 from pakt_proto.faults import Code, Fault, invalid
@@ -15,6 +17,12 @@ from pakt_venues.hyperliquid.models import AgentRole, ExtraAgent
 
 T = TypeVar("T")
 _TIMEOUT_SECS = 10
+# The venue takes about 1.5 s to show a change of API wallets.
+_READ_BACK_PAUSES_SECS = (0, 0.5, 1.5, 3)
+
+
+class Unanswered(Fault):
+    """The venue may have executed the action."""
 
 
 class Agent(NamedTuple):
@@ -30,10 +38,13 @@ class Venue:
         if not profile.hyperliquid_url:
             raise invalid("the profile has no hyperliquid_url")
         if not profile.key_address:
-            raise invalid("the profile has no key_address: run `pakt onboard`")
+            raise invalid(f"the profile has no key_address: run {onboard_command()}")
         self._url, self.is_mainnet = profile.hyperliquid_url, profile.network == "mainnet"
         self.key = profile.key_address
-        self.user = funds_address(profile.account, self.key)
+        # Approvals are the master's, and funds and positions the user's.
+        self.master = funds_address(profile.account, self.key)
+        self.sub_account = profile.sub_account
+        self.user = self.sub_account or self.master
 
     def perps(self) -> HyperliquidVenue:
         return HyperliquidVenue(self._url, self.user, testnet=not self.is_mainnet)
@@ -43,41 +54,56 @@ class Venue:
             return perps.account().equity_usd
 
     def accepts_builder(self, builder: bytes, tenths_bp: int) -> bool:
-        with closing(self.perps()) as perps:
+        with closing(HyperliquidVenue(self._url, self.master, testnet=not self.is_mainnet)) as perps:
             return perps.accepts_builder(builder, tenths_bp)
 
     def agents(self) -> list[Agent]:
         return [
             Agent(each.name.partition(" valid_until ")[0], bytes.fromhex(each.address[2:]), each.valid_until)
-            for each in self._read("extraAgents", self.user, lambda reply: parse(reply, list[ExtraAgent]))
+            for each in self._read("extraAgents", self.master, lambda reply: parse(reply, list[ExtraAgent]))
         ]
 
-    def approval(self) -> Agent | None:
-        """The owner's approval of the enclave's key."""
-        if named := [agent for agent in self.agents() if agent.address == self.key]:
+    def approval(self, key: bytes | None = None) -> Agent | None:
+        """The owner's approval of that key, or of the enclave's."""
+        key = key or self.key
+        if named := [agent for agent in self.agents() if agent.address == key]:
             return named[0]
-        master = self._read("userRole", self.key, _master)
-        return Agent("", self.key, None) if master == self.user else None
+        return Agent("", key, None) if self._read("userRole", key, _master) == self.master else None
+
+    def comes_true(self, condition: Callable[[], bool]) -> bool:
+        """For reading back a change, which the venue shows only after a moment."""
+        for pause_secs in _READ_BACK_PAUSES_SECS:
+            time.sleep(pause_secs)
+            if condition():
+                return True
+        return False
 
     def submit(self, action: dict[str, Any], nonce: int, signature: bytes) -> None:
         parts = {"r": f"0x{signature[:32].hex()}", "s": f"0x{signature[32:64].hex()}", "v": signature[64]}
+        self.exchange({"action": action, "nonce": nonce, "signature": parts})
+
+    def exchange(self, request: dict[str, Any]) -> Any:
+        """The reply, if its status is "ok"."""
         try:
             with closing(Api(self._url, _TIMEOUT_SECS)) as api:
-                reply = api.exchange({"action": action, "nonce": nonce, "signature": parts})
+                reply = api.exchange(request)
         except (NotSent, Declined) as error:
-            raise Fault(Code.UNAVAILABLE, f"Hyperliquid did not take the {action['type']}: {error}") from None
+            raise Fault(Code.UNAVAILABLE, f"Hyperliquid did not take the request: {error}") from None
         except TransportError as error:
-            raise _unknown(action, str(error)) from None
+            raise _unknown(str(error)) from None
         match reply:
             case {"status": "ok"}:
-                return
+                return reply
             case {"status": "err", "response": reason}:
-                raise invalid(f"Hyperliquid refused the {action['type']}: {reason}")
-        raise _unknown(action, "the reply has no status")
+                raise invalid(f"Hyperliquid refused: {reason}")
+        raise _unknown("the reply has no status")
+
+    def read(self, kind: str, parser: Callable[[Any], T], **fields: Any) -> T:
+        with closing(Api(self._url, _TIMEOUT_SECS)) as api:
+            return read(api.info, {"type": kind, **fields}, parser)
 
     def _read(self, kind: str, user: bytes, parser: Callable[[Any], T]) -> T:
-        with closing(Api(self._url, _TIMEOUT_SECS)) as api:
-            return read(api.info, {"type": kind, "user": f"0x{user.hex()}"}, parser)
+        return self.read(kind, parser, user=f"0x{user.hex()}")
 
 
 def _master(reply: Any) -> bytes | None:
@@ -85,9 +111,9 @@ def _master(reply: Any) -> bytes | None:
     return bytes.fromhex(field(reply, "data", AgentRole).user[2:]) if is_agent else None
 
 
-def _unknown(action: dict[str, Any], problem: str) -> Fault:
-    return Fault(
+def _unknown(problem: str) -> Fault:
+    return Unanswered(
         Code.UNAVAILABLE,
-        f"Hyperliquid may or may not have executed the {action['type']} ({problem}):"
+        f"Hyperliquid may or may not have executed the request ({problem}):"
         " look at the account before you try again",
     )

@@ -3,9 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from pakt.advice import command
 from pakt.onboarding.signing import Card, Signable, Step
 from pakt.onboarding.steps import account_facts
-from pakt.onboarding.venue import Agent, Venue
+from pakt.onboarding.venue import Agent, Unanswered, Venue
 from pakt.profile import Profile
 from pakt_enclave.units import decimal
 from pakt_proto.clock import Clock, readable_time
@@ -15,9 +16,8 @@ from pakt_proto.signing import keccak
 DAY_MS = 86_400_000
 REPLAY_WARNING = (
     "The venue may forget a revoked or expired key's nonces, so approving the same key again permits replay"
-    " of what it signed. To get a new key, onboard under a new label."
+    " of what it signed."
 )
-_NAMED_SLOTS = 3
 _AGENT_FIELDS = {"agentAddress": "address", "agentName": "string", "nonce": "uint64"}
 _TRANSFER_FIELDS = {"destination": "string", "amount": "string", "time": "uint64"}
 # Each action's EIP-712 type and members. The last member is its nonce.
@@ -37,59 +37,89 @@ def fee_rate(tenths_bp: int) -> str:
 
 
 def builder_command(builder: bytes, tenths_bp: int) -> str:
-    return f"pakt wallet approve-builder 0x{builder.hex()} {fee_rate(tenths_bp)}"
+    return command("wallet", "approve-builder", f"0x{builder.hex()}", fee_rate(tenths_bp))
+
+
+def default_name(key: bytes) -> str:
+    return f"pakt-{key[:4].hex()}"
 
 
 def free_slot(agents: list[Agent], key: bytes, replace: str | None) -> str:
-    """A name for the key. Approving under a name in use evicts its holder, so the owner must ask for that."""
-    names, name = [agent.name for agent in agents if agent.name], f"pakt-{key[:4].hex()}"
-    listing = ", ".join(names) or "none"
+    """A name for the key. Approving under a name in use evicts its holder, so the owner must ask for that.
+
+    Only the venue knows how many slots an account has: sub-accounts and volume add to the first three.
+    """
+    names = [agent.name for agent in agents if agent.name]
     if replace is not None:
         if replace not in names:
+            listing = ", ".join(names) or "none"
             raise invalid(f"--replace-agent: no API wallet is named {replace} (the account has: {listing})")
         return replace
-    if name in names or len(names) >= _NAMED_SLOTS:
-        raise invalid(
-            f"no named API wallet slot is free ({listing}): remove one at the venue, or give --replace-agent NAME"
-        )
+    if (name := default_name(key)) in names:
+        raise invalid(f"another key is approved as {name}: to evict it, add --replace-agent {name}")
     return name
 
 
 def approve_agent(profile: Profile, clock: Clock, name: str, days: int, warnings: list[str]) -> Step:
-    venue, until_ms = Venue(profile), clock() + days * DAY_MS
-    address = f"0x{venue.key.hex()}"
+    venue, until = Venue(profile), readable_time(clock() + days * DAY_MS)
     card = Card(
         "Approve the API wallet at Hyperliquid",
         "The enclave's key may then trade on your Hyperliquid account. It cannot withdraw.",
-        {"API wallet": address, "Name": name, "Expires": readable_time(until_ms), **_facts(profile)},
+        {
+            "API wallet": f"0x{venue.key.hex()}",
+            "Name": name or "(unnamed)",
+            "Expires": until,
+            **venue_facts(profile),
+        },
         warnings,
     )
-    fields = {"agentAddress": address, "agentName": f"{name} valid_until {until_ms}"}
-    outcome = f"Hyperliquid approved the API wallet {name} until {readable_time(until_ms)}."
-    prepare = _action(venue, clock, "approveAgent", fields, lambda: outcome)
+    outcome = f"Hyperliquid approved the API wallet {name} until {until}."
+    prepare = agent_approval(venue, clock, venue.key, name, days * DAY_MS, lambda: outcome)
     return Step("approve-agent", profile.account.owner, card, prepare)
+
+
+def agent_approval(
+    venue: Venue, clock: Clock, key: bytes, name: str, lifetime_ms: int, outcome: Callable[[], str]
+) -> Callable[[int], Signable]:
+    def prepare(chain_id: int) -> Signable:
+        # The unnamed API wallet cannot be given an expiry.
+        dated = f"{name} valid_until {clock() + lifetime_ms}" if name else ""
+        fields = {"agentAddress": f"0x{key.hex()}", "agentName": dated}
+        return _action(venue, clock, "approveAgent", fields, outcome, lambda: bool(venue.approval(key)))(
+            chain_id
+        )
+
+    return prepare
 
 
 def revoke_agent(profile: Profile, clock: Clock) -> Step | None:
     """None if the venue has no approval of the account's key."""
-    venue = Venue(profile)
-    if (agent := venue.approval()) is None:
-        return None
-    card = Card(
-        "Revoke the API wallet at Hyperliquid",
-        "The venue then refuses everything that this key has signed, even signatures that have not expired.",
-        {"API wallet": f"0x{agent.address.hex()}", "Name": agent.name or "(unnamed)", **_facts(profile)},
-        [REPLAY_WARNING],
+    summary = (
+        "The venue then refuses everything that this key has signed, even signatures that have not expired."
     )
+    warning = f"To trade again afterwards, you will need {command('renew')}."
+    return _revocation(profile, clock, Venue(profile).key, "API wallet", summary, [warning])
 
-    def outcome() -> str:
-        if venue.approval():
-            raise Fault(Code.UNAVAILABLE, "Hyperliquid took the revocation, but still lists the API wallet")
-        return "Hyperliquid revoked the API wallet."
 
+def revoke_closing_key(profile: Profile, clock: Clock, key: bytes) -> Step | None:
+    summary = (
+        "This key was never saved, and nobody can use it once pakt has stopped. Revoking it frees its slot."
+    )
+    return _revocation(profile, clock, key, "closing key", summary, [])
+
+
+def _revocation(
+    profile: Profile, clock: Clock, key: bytes, what: str, summary: str, warnings: list[str]
+) -> Step | None:
+    venue = Venue(profile)
+    if (agent := venue.approval(key)) is None:
+        return None
+    facts = {"API wallet": f"0x{key.hex()}", "Name": agent.name or "(unnamed)", **venue_facts(profile)}
+    card = Card(f"Revoke the {what} at Hyperliquid", summary, facts, warnings)
     # A slot is emptied by giving it to the zero address.
     fields = {"agentAddress": f"0x{bytes(20).hex()}", "agentName": agent.name}
-    prepare = _action(venue, clock, "approveAgent", fields, outcome)
+    outcome = f"Hyperliquid revoked the {what}."
+    prepare = _action(venue, clock, "approveAgent", fields, lambda: outcome, lambda: not venue.approval(key))
     return Step("revoke-agent", profile.account.owner, card, prepare)
 
 
@@ -98,7 +128,7 @@ def approve_builder(profile: Profile, clock: Clock, builder: bytes, tenths_bp: i
     card = Card(
         "Approve the builder's fee at Hyperliquid",
         "Orders may then pay this builder a share of their value, on top of the venue's own fee.",
-        {"Builder": address, "Highest fee": rate, **_facts(profile)},
+        {"Builder": address, "Highest fee": rate, **venue_facts(profile)},
     )
     fields, outcome = (
         {"maxFeeRate": rate, "builder": address},
@@ -107,7 +137,7 @@ def approve_builder(profile: Profile, clock: Clock, builder: bytes, tenths_bp: i
     venue = Venue(profile)
     return Step(
         "approve-builder",
-        venue.user,
+        venue.master,
         card,
         _action(venue, clock, "approveBuilderFee", fields, lambda: outcome),
     )
@@ -121,18 +151,18 @@ def withdraw(profile: Profile, clock: Clock, usdc: str, destination: bytes, *, o
         "The backup's key signs this by itself, outside the enclave and the Pakt. It cannot be undone.",
         {
             "Amount": f"{usdc} USDC",
-            "From": f"0x{venue.user.hex()}",
+            "From": f"0x{venue.master.hex()}",
             "To": f"{address} {where}",
-            **_facts(profile),
+            **venue_facts(profile),
         },
         [] if destination == profile.owner else ["The destination is not the owner's address."],
     )
     outcome = f"Hyperliquid accepted the transfer of {usdc} USDC to {address} {where}."
     kind, fields = "usdSend" if on_venue else "withdraw3", {"destination": address, "amount": usdc}
-    return Step("withdraw", venue.user, card, _action(venue, clock, kind, fields, lambda: outcome))
+    return Step("withdraw", venue.master, card, _action(venue, clock, kind, fields, lambda: outcome))
 
 
-def _facts(profile: Profile) -> dict[str, str]:
+def venue_facts(profile: Profile) -> dict[str, str]:
     return {"Network": f"Hyperliquid {profile.network}", **account_facts(profile)}
 
 
@@ -142,7 +172,9 @@ def _action(
     kind: str,
     fields: dict[str, Any],
     outcome: Callable[[], str],
+    is_applied: Callable[[], bool] | None = None,
 ) -> Callable[[int], Signable]:
+    """With `is_applied`, the venue's state decides how it went, since a reply can be lost or come early."""
     primary_type, types = _ACTIONS[kind]
     members, nonce_name = {"hyperliquidChain": "string", **types}, list(types)[-1]
 
@@ -166,9 +198,19 @@ def _action(
 
         def submit(signature: bytes) -> str:
             # The unnamed API wallet signs an empty name, and sends none.
-            venue.submit(
-                {name: value for name, value in action.items() if value != ""}, action[nonce_name], signature
-            )
+            sent = {name: value for name, value in action.items() if (name, value) != ("agentName", "")}
+            try:
+                venue.submit(sent, action[nonce_name], signature)
+            except Unanswered:
+                if not (is_applied and venue.comes_true(is_applied)):
+                    raise
+            except Fault:
+                # The venue refuses a second attempt if the first went through unseen.
+                if not (is_applied and is_applied()):
+                    raise
+            else:
+                if is_applied and not venue.comes_true(is_applied):
+                    raise Fault(Code.UNAVAILABLE, "Hyperliquid took the request, but does not show it yet")
             return outcome()
 
         return Signable(typed_data, keccak(b"\x19" + encoded.version + encoded.header + encoded.body), submit)

@@ -10,7 +10,7 @@ from pydantic import Field
 
 from pakt.inputs import Address, Strict, validate
 from pakt.onboarding import aftermath, steps, venue_steps
-from pakt.onboarding.signing import Signable, parse_hex
+from pakt.onboarding.signing import Signable, parse_signature
 from pakt.page.desk import Desk, describe
 from pakt.page.server import Server
 from pakt.profile import Profile
@@ -149,7 +149,7 @@ class Page:
         return signable.typed_data
 
     def _sign(self, visit: _Visit, request: _Sign) -> str:
-        prepared, signature = visit.prepared, parse_hex(request.signature, 65, "the wallet's signature")
+        prepared, signature = visit.prepared, parse_signature(request.signature, "the wallet's signature")
         if prepared is None or prepared[0] != request.step:
             raise invalid("nothing was prepared for that request")
         if request.step == _DISABLE and self.disable_step:
