@@ -16,7 +16,7 @@ def draft(*arguments, stdin="", python=()):
 
 
 def test_a_template_is_reviewed_without_loading_a_network_client():
-    result = draft("balanced", python=["-X", "importtime"])
+    result = draft("balanced", "--full", python=["-X", "importtime"])
     assert result.returncode == 0
     assert "ALLOWED" in result.stdout and "\nNOT ALLOWED\n" in result.stdout
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
@@ -26,7 +26,7 @@ def test_a_template_is_reviewed_without_loading_a_network_client():
 def test_a_saved_draft_gives_the_same_root_and_is_never_overwritten_or_rescaled(tmp_path):
     saved = tmp_path / "draft.json"
     bundle = json.loads(draft("cautious", "--deposit", 500, "--output", saved, "--json").stdout)
-    assert list(bundle) == ["draft", "canonical_ssz", "pakt_root", "summary", "examples"]
+    assert list(bundle) == ["summary", "pakt_root", "draft", "canonical_ssz", "examples"]
     assert bundle["summary"]["max_loss_usd_micro"] == 106_140_000
     assert draft("balanced", "--output", saved).returncode == 2
     assert json.loads(draft(saved, "--deposit", 500, "--json").stdout) == bundle
@@ -35,7 +35,10 @@ def test_a_saved_draft_gives_the_same_root_and_is_never_overwritten_or_rescaled(
 def test_a_config_is_resolved_at_the_venue():
     config = '{"allowed_markets": ["xyz:TSLA"]}'
     with VenueServer(Venue()) as server:
-        assert "xyz:TSLA (asset 110001)" in draft("-", "--hyperliquid-url", server.url, stdin=config).stdout
+        assert (
+            "xyz:TSLA (asset 110001)"
+            in draft("-", "--full", "--hyperliquid-url", server.url, stdin=config).stdout
+        )
         server.venue.set_outage(["perpDexs", "metaAndAssetCtxs"])
         down = draft("-", "--hyperliquid-url", server.url, stdin=config)
         assert down.returncode == 3 and "cannot read Hyperliquid's perpDexs" in down.stderr

@@ -36,6 +36,7 @@ def lines(draft, equity=1000):
         # $975, and 5.047% of 8 × $25 on each side.
         ("aggressive", (500, 995.19, 500, 4.81), (500, None, None, None)),
         ("perps-agent", (100, 1000, 900, 0), (100, None, None, None)),
+        ("bot", (200, 1000, 800, 0), (200, None, None, None)),
         # 3% of 500 USDT, and $50 of gas. Nothing bounds gas in all.
         ("usdt-gateway", (65, None, 485, 970), (65, None, 485, None)),
     ],
@@ -73,6 +74,21 @@ def test_a_scoped_limit_lowers_the_figure_only_once_it_covers_every_asset():
     assert figures(draft)[0] == 195.58
 
 
+def test_resting_orders_can_be_hoarded_past_a_days_rate_limit():
+    slow = {"rate_limit": {"max_actions": 2, "window_secs": 86_400}}
+    # 2 windows of 2 orders of $100, at 0.445%.
+    assert figures(edited(**slow))[0] == 1.79
+    # Those, and $3,000 on each side that rested from before, there and back.
+    assert figures(edited(**slow, resting_orders={"max_orders": 100}))[0] == 56.96
+
+
+def test_an_isolated_position_that_is_liquidated_on_entry_loses_more_than_a_loss_cap_counts():
+    lopsided = {"effective_rate_collar": {"max_rate_micro": 1_090_000}, "allowed_sides": {"sides": ["long"]}}
+    assert figures(edited("bot", **lopsided, isolated_margin=None))[0] == 200
+    # The cap counts 9% in and 3% out, and a liquidation can take 9% in place of the 3%.
+    assert figures(edited("bot", **lopsided))[0] == 300
+
+
 def test_a_floor_keeps_nothing_while_exposure_has_no_cap():
     assert figures(edited(leverage_cap=None)) == (1000, 1000, 0, 0)
 
@@ -89,13 +105,11 @@ def test_a_pakt_that_ends_has_only_so_many_days():
     assert figures(load_draft("usdt-gateway") | ends, None) == (65, 195, 485, 1455)
 
 
-def test_the_review_leads_with_them():
-    bundle = review(load_draft("perps-agent"), equity_usd=1000)
-    assert next(iter(bundle["summary"])) == "max_loss"
-    assert render(bundle).startswith(
+def test_the_whole_review_names_the_limit_that_binds():
+    assert (
         "MOST YOU CAN LOSE\n"
         "  * By trading: in a day, up to $100 (daily_loss_cap). In all, up to $1,000 (the whole account)."
-    )
+    ) in render(review(load_draft("perps-agent"), equity_usd=1000))
 
 
 def test_it_says_which_deposit_they_are_for():

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from pakt.cli import DONE
 from pakt.drafting import TEMPLATES, load_source, render, review, scaled, with_keys_of
+from pakt.drafting.values import Json
 from pakt_proto.faults import invalid
 
 if TYPE_CHECKING:
@@ -34,24 +35,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="USD",
         help="the account's equity: scales a template's dollar limits, and prices the worst loss",
     )
+    parser.add_argument(
+        "--replaces", metavar="FILE_OR_TEMPLATE", help="also say what is looser and tighter than in this one"
+    )
+    parser.add_argument("--full", action="store_true", help="show every rule, with examples")
     parser.add_argument("--output", type=Path, metavar="FILE", help="also write the draft to this new file")
 
 
 def run(args: argparse.Namespace) -> int:
     profile = _profile(args.profile)
     registry = _registry(args, profile)
-    draft, origin = load_source(args.source, registry)
-    if origin == "template" and args.deposit is not None:
-        draft = scaled(draft, deposit_usd=args.deposit)
-    # Before onboarding there is no key, so the placeholders stay and the review warns of them.
-    if origin != "draft" and profile and profile.key_address and profile.owner:
-        draft = with_keys_of(draft, profile)
-    bundle = review(draft, equity_usd=args.deposit, registry=registry)
+    draft = _fitted(args.source, args.deposit, profile, registry)
+    replaces = _fitted(args.replaces, args.deposit, profile, registry) if args.replaces else None
+    bundle = review(draft, equity_usd=args.deposit, registry=registry, replaces=replaces)
     if args.output:
         with args.output.open("x") as file:
             print(json.dumps(draft, indent=2), file=file)
-    print(json.dumps(bundle) if args.json else render(bundle))
+    print(json.dumps(bundle) if args.json else render(bundle, full=args.full))
     return DONE
+
+
+def _fitted(source: str, deposit: str | None, profile: "Profile | None", registry: "Registry | None") -> Json:
+    draft, origin = load_source(source, registry)
+    if origin == "template" and deposit is not None:
+        draft = scaled(draft, deposit_usd=deposit)
+    # Before onboarding there is no key, so the placeholders stay and the review warns of them.
+    if origin != "draft" and profile and profile.key_address and profile.owner:
+        draft = with_keys_of(draft, profile)
+    return draft
 
 
 def _profile(path: Path | None) -> "Profile | None":

@@ -1,4 +1,4 @@
-"""An agent config: a few limits in dollars and percent, laid over the perps-agent template."""
+"""An agent config: a few limits in dollars and percent, laid over the perps-agent or the bot template."""
 
 from decimal import Decimal
 from typing import TYPE_CHECKING, Annotated, Any, Literal
@@ -65,12 +65,15 @@ class _Config(Strict):
     min_distance_to_liquidation_pct: Annotated[int, _fixed_point(2, 0, BPS - 1)] | None = None
     max_funding_rate_bps_against: Annotated[int, _fixed_point(2, 0, 100 * BPS)] | None = None
     builder_code: _Builder | None = None
+    resting_orders: bool | None = None
+    isolated_margin: bool | None = None
+    sub_account: Address | None = None
     valid_until: BigInteger | None = None
 
 
 def config_to_draft(value: Json, registry: "Registry | None") -> Json:
     config = validate(_Config, value)
-    draft = template("perps-agent")
+    draft = template("bot" if config.resting_orders else "perps-agent")
     entries = {entry["kind"]: entry for entry in draft["constraints"]}
 
     def put(kind: str, name: str, value: Any) -> None:
@@ -79,16 +82,24 @@ def config_to_draft(value: Json, registry: "Registry | None") -> Json:
                 json_integer(value) if type(value) is int else value
             )
 
+    def switch(kind: str, is_on: bool | None) -> None:
+        if is_on:
+            entries.setdefault(kind, {"kind": kind})
+        elif is_on is not None:
+            entries.pop(kind, None)
+
     sides, leverage = config.allowed_sides, config.max_leverage
     if sides and len(set(sides)) < len(sides):
         raise invalid("allowed_sides: holds a duplicate")
     put("allowed_sides", "sides", sides and sorted(sides))
-    put("leverage_setting_cap", "max_x", leverage)
+    # A bot may never touch the venue's default of 20×, which on cross margin only reserves margin.
+    if config.isolated_margin or not config.resting_orders:
+        put("leverage_setting_cap", "max_x", leverage)
     put("leverage_cap", "max_centi_x", leverage and 100 * leverage)
     put("open_size_cap", "max_usd_micro", config.max_position_size_usd)
     put("total_exposure_cap", "max_usd_micro", config.max_total_exposure_usd)
     put("daily_open_volume_cap", "max_usd_micro", config.max_open_volume_per_day_usd)
-    tenth_of_exposure = ceil_div(int(entries["total_exposure_cap"]["max_usd_micro"]), 10)
+    tenth_of_exposure = config.max_total_exposure_usd and ceil_div(config.max_total_exposure_usd, 10)
     put("daily_loss_cap", "max_usd_micro", config.max_daily_loss_usd or tenth_of_exposure)
     put("total_loss_cap", "max_usd_micro", config.max_total_loss_usd)
     put("equity_floor", "floor_usd_micro", config.min_equity_usd or None)
@@ -99,15 +110,24 @@ def config_to_draft(value: Json, registry: "Registry | None") -> Json:
         put("builder_fee", "max_fee_tenths_bp", builder.fee_tenths_bp)
     if config.min_distance_to_liquidation_pct == 0:
         del entries["liquidation_distance"]
-    if config.require_stop_loss is False:
-        del entries["require_stop_loss"]
+    switch("require_stop_loss", config.require_stop_loss)
+    allows_isolated = bool(config.isolated_margin)
+    switch("isolated_margin", allows_isolated)
+    if allows_isolated:
+        switch("margin_mode", False)
+    put("sub_account", "address", config.sub_account and f"0x{config.sub_account.hex()}")
     if config.valid_until is not None:
         draft["valid_until"] = json_integer(config.valid_until)
-    put("allowed_assets", "assets", resolve_markets(config.allowed_markets, registry, "allowed_markets"))
+    assets = resolve_markets(
+        config.allowed_markets, registry, "allowed_markets", allows_isolated=allows_isolated
+    )
+    put("allowed_assets", "assets", assets)
     return draft | {"constraints": list(entries.values())}
 
 
-def resolve_markets(markets: list[str], registry: "Registry | None", where: str) -> list[Json]:
+def resolve_markets(
+    markets: list[str], registry: "Registry | None", where: str, *, allows_isolated: bool = False
+) -> list[Json]:
     if registry is None:
         raise invalid(
             f"{where}: market names are resolved at the venue, so give --hyperliquid-url or --profile"
@@ -120,8 +140,9 @@ def resolve_markets(markets: list[str], registry: "Registry | None", where: str)
             if fault.code is not Code.INVALID_REQUEST:
                 raise
             raise invalid(f"{where}[{index}]: {fault.message}") from None
-        if perp.unsupported:
-            raise invalid(f"{where}[{index}]: {perp.name} {perp.unsupported}, so the enclave cannot trade it")
+        if not perp.takes_opens(allows_isolated=allows_isolated):
+            so = 'it needs "isolated_margin": true' if perp.isolated_only else "the enclave cannot trade it"
+            raise invalid(f"{where}[{index}]: {perp.name} {perp.unsupported}, so {so}")
         if perp.asset in assets:
             raise invalid(f"{where}[{index}]: {perp.name} is listed twice")
         assets.add(perp.asset)

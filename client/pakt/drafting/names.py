@@ -1,6 +1,7 @@
 """Names beside asset ids. They are hints: a Pakt holds only the id."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 
 from pakt_enclave.fields import AssetId, asset_label
 from pakt_proto.ethereum import USDT
@@ -19,6 +20,15 @@ WELL_KNOWN: dict[int, dict[AssetId, str]] = {
     },
     CHAIN_ETHEREUM_MAINNET: {USDT: "USDT"},
 }
+
+# How other venues and libraries write a market: BTC-PERP, BTCUSDT, BTC/USDC:USDC, BTC-USDT-SWAP, BTCUSDT.P.
+_DECORATION = re.compile(r"(?<=.)([-_/ .:]*(usd[ct]?|perp(etual)?|swap)|\.p)+$")
+
+
+def same_coin(market: str, names: Iterable[str]) -> list[str]:
+    """Those of the venue's names that are `market` but for a dex, a quote currency or a multiple of 1,000."""
+    asked = _DECORATION.sub("", market[:64].strip().lower()).rpartition(":")[2].removeprefix("1000")
+    return [name for name in names if name.rpartition(":")[2].removeprefix("k").lower() == asked]
 
 
 def hinted(names: Mapping[AssetId, str], asset: AssetId) -> str:

@@ -2,14 +2,16 @@
 
 import json
 from collections.abc import Callable
+from contextlib import suppress
 from difflib import get_close_matches
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from pakt.drafting.names import same_coin
 from pakt.drafting.values import Json, asset_ref
 from pakt_enclave.units import MICRO, ceil_div
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import invalid
+from pakt_proto.faults import Fault, invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 from pakt_venues.hyperliquid.api import HttpTransport, Transport, read
 from pakt_venues.hyperliquid.fields import BadReply
@@ -24,6 +26,7 @@ MAX_PAGE = 500
 _KEEP_MS = 60_000
 # Each dex costs 20 of the venue's 1,200 weight a minute, which trading needs too.
 _DEXES_PER_PAGE = 16
+_DEXES_FOR_A_SUGGESTION = 8
 
 
 class Perp(NamedTuple):
@@ -37,6 +40,11 @@ class Perp(NamedTuple):
     unsupported: str
     # One price step ÷ the mark, in millionths; zero without a mark.
     relative_tick_micro: int = 0
+    # That is the only reason why it is unsupported, so a Pakt with isolated_margin can trade it.
+    isolated_only: bool = False
+
+    def takes_opens(self, *, allows_isolated: bool) -> bool:
+        return not self.unsupported or (self.isolated_only and allows_isolated)
 
 
 class Registry:
@@ -64,9 +72,24 @@ class Registry:
         quoted = json.dumps(market[:64])
         if matches:
             raise invalid(f"{quoted} could be {' or '.join(f'{p.name} (asset {p.asset})' for p in matches)}")
-        near = get_close_matches(wanted[:64], [perp.name for perp in perps if not perp.unsupported], n=1)
-        guess = "".join(f"; did you mean {name}?" for name in near)
+        near = self._suggestions(wanted, perps)
+        guess = f"; did you mean {' or '.join(near)}?" if near else ""
         raise invalid(f"{quoted} is not a Hyperliquid perpetual{guess}")
+
+    def _suggestions(self, wanted: str, searched: list[Perp]) -> list[str]:
+        """The same coin under the venue's name for it, on whichever dex, or else the nearest spelling."""
+        names = _tradable_names(searched)
+        # An outage must not hide that the name is wrong.
+        with suppress(Fault):
+            if not same_coin(wanted, names):
+                names += _tradable_names(self.main_markets())
+            if not same_coin(wanted, names):
+                for dex in self._dexes()[1 : 1 + _DEXES_FOR_A_SUGGESTION]:
+                    names += _tradable_names(self._perps(dex))
+        names = list(dict.fromkeys(names))
+        spellings = {name.upper(): name for name in names}
+        nearest = [spellings[each] for each in get_close_matches(wanted[:64].upper(), spellings, n=1)]
+        return same_coin(wanted, names) or nearest
 
     def market(self, asset: int) -> Perp:
         """An id that names no perpetual gives an unsupported one."""
@@ -102,7 +125,9 @@ class Registry:
         return perp._asdict() | {
             "supported": not perp.unsupported,
             "unsupported": f"{perp.name} {perp.unsupported}" if perp.unsupported else None,
-            "asset_ref": None if perp.unsupported else asset_ref(self.chain, perp.asset),
+            "asset_ref": asset_ref(self.chain, perp.asset)
+            if perp.takes_opens(allows_isolated=True)
+            else None,
         }
 
     def _dexes(self) -> list[Dex]:
@@ -132,7 +157,20 @@ def _perp(listing: Listing, dex: Dex, asset: int) -> Perp:
     leverage = market.tiers[0].max_leverage if market.tiers else 0
     mark = market.mark_e8
     tick = ceil_div(price_tick_e8(mark, market.size_decimals) * MICRO, mark) if mark else 0
-    return Perp(asset, market.name, dex.name, market.size_decimals, leverage, market.unsupported, tick)
+    return Perp(
+        asset,
+        market.name,
+        dex.name,
+        market.size_decimals,
+        leverage,
+        market.unsupported,
+        tick,
+        market.isolated_only,
+    )
+
+
+def _tradable_names(perps: list[Perp]) -> list[str]:
+    return [perp.name for perp in perps if perp.takes_opens(allows_isolated=True)]
 
 
 def registry_of(profile: "Profile", clock: Clock) -> Registry | None:

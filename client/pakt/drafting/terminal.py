@@ -8,21 +8,48 @@ from pakt_proto.faults import printable
 
 _WIDTH = 100
 _VERDICTS = {SIGNED: "signed", REFUSED: "refused", FAULT: "fault"}
+_CHANGES = {
+    "unmanaged": ("WHAT THE AGENT COULD NO LONGER MANAGE", "!"),
+    "looser": ("LOOSER THAN BEFORE", "+"),
+    "tighter": ("TIGHTER THAN BEFORE", "-"),
+    "other": ("ALSO CHANGES", "*"),
+}
 
 
-def render(bundle: Json, *, examples: bool = True) -> str:
+def render(bundle: Json, *, examples: bool = True, full: bool = True) -> str:
+    """Without `full`, only the headline, the changes and the warnings."""
     summary = bundle["summary"]
     sections = {
+        "IN SHORT": [_wrap(f"  {row['label']:<17}", row["text"]) for row in summary["headline"]],
+        **_changes(summary["change"]),
+        **(_details(bundle, examples=examples) if full else {}),
+        "WARNINGS": [_wrap("  ! ", line) for line in summary["warnings"]],
+    }
+    blocks = ["\n".join([heading, *lines]) for heading, lines in sections.items() if lines]
+    if not full:
+        blocks.append("Add --full for every rule, with examples.")
+    return "\n\n".join([*blocks, f"Pakt root: {bundle['pakt_root']}"])
+
+
+def _changes(change: Json | None) -> dict[str, list[str]]:
+    if change is None:
+        return {}
+    return {
+        heading: [_wrap(f"  {mark} ", line) for line in change[key]]
+        for key, (heading, mark) in _CHANGES.items()
+    }
+
+
+def _details(bundle: Json, *, examples: bool) -> dict[str, list[str]]:
+    summary = bundle["summary"]
+    return {
         "MOST YOU CAN LOSE": [_wrap("  * ", line) for line in summary["max_loss"].splitlines()],
         "ALLOWED (within every other limit)": [_wrap("  + ", line) for line in summary["allowed"]],
         "NOT ALLOWED": [_wrap("  - ", line) for line in summary["not_allowed"]],
         "EXAMPLES (made-up accounts and prices, judged by the enclave's evaluator)": [
             _example(example) for example in bundle["examples"] if examples
         ],
-        "WARNINGS": [_wrap("  ! ", line) for line in summary["warnings"]],
     }
-    blocks = ["\n".join([heading, *lines]) for heading, lines in sections.items() if lines]
-    return "\n\n".join([*blocks, f"Pakt root: {bundle['pakt_root']}"])
 
 
 def _example(example: Json) -> str:

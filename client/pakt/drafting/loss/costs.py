@@ -6,6 +6,7 @@ from typing import NamedTuple
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.guards import collar_band
 from pakt_enclave.constraints.losses import worst_exit_price
+from pakt_enclave.constraints.permissions import IsolatedMargin
 from pakt_enclave.constraints.perpetuals import AllowedSides, BuilderFee
 from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.units import BPS, MICRO
@@ -22,6 +23,8 @@ class Costs(NamedTuple):
     opening: Fraction
     leaving: Fraction
     round_trip: Fraction
+    # What can be lost for each dollar that a loss cap counts.
+    per_counted: Fraction
 
 
 def distinct_assets(policy: Policy) -> list[int]:
@@ -56,9 +59,17 @@ def _costs(policy: Policy, asset: int, *, long: bool) -> Costs:
     fee += Fraction(builder.max_fee_tenths_bp if builder else 0, 10 * BPS)
 
     lowest, highest = collar_band(policy, asset)
-    opening = _cost(Fraction(highest if long else lowest, MICRO), fee)
-    leaving = _cost(Fraction(worst_exit_price(policy, asset, MICRO, 0, long=long), MICRO), fee)
-    return Costs(opening, leaving, opening + leaving)
+    entry_price = Fraction(highest if long else lowest, MICRO)
+    exit_price = Fraction(worst_exit_price(policy, asset, MICRO, 0, long=long), MICRO)
+    opening, leaving = _cost(entry_price, fee), _cost(exit_price, fee)
+    per_counted = Fraction(1)
+    entry_gap, exit_gap = abs(entry_price - 1), abs(exit_price - 1)
+    if policy.find(IsolatedMargin) and entry_gap > exit_gap:
+        # A bad enough entry has an isolated position liquidated at once, which forfeits the rest of its margin.
+        # Maintenance is at most half of the margin, so that rest is less than the entry cost.
+        leaving = max(leaving, opening)
+        per_counted = 2 * entry_gap / (entry_gap + exit_gap)
+    return Costs(opening, leaving, opening + leaving, per_counted)
 
 
 def _cost(price: Fraction, fee: Fraction) -> Fraction:

@@ -29,7 +29,13 @@ def worst_loss(policy: Policy, equity: int | None, now_ms: int) -> Loss:
         f"Beyond that: in a day, up to {day}. In all, up to {in_all}. If the attestor or Gateway lies or"
         " fails, what was sold is lost: Pakt guarantees neither the BTC nor a refund. BTC can also fall.",
     ]
-    return Loss(Figures(lost_in_a_day, lost_in_all), beyond, lines)
+    return Loss(
+        Figures(lost_in_a_day, lost_in_all),
+        beyond,
+        lines,
+        f"Up to {day_in_words} in a day; in all, {all_in_words}",
+        f"If the attestor or Gateway lies or fails, up to {day} in a day; in all, {in_all}",
+    )
 
 
 def _by_trading(sold: Bound, gas: Bound, lowest_rate: int) -> tuple[Bound, str]:

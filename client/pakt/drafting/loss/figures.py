@@ -25,6 +25,8 @@ class Loss(NamedTuple):
     # On top of `by_trading`.
     beyond: Figures
     lines: list[str]
+    by_trading_in_short: str
+    beyond_in_short: str
 
 
 def least(*bounds: Bound) -> Bound:

@@ -11,6 +11,7 @@ from pakt_enclave.constraints.config import ExpiryConfig
 from pakt_enclave.constraints.guards import ExitAllowance, RateLimit, SizeCap, TradeSizeCap
 from pakt_enclave.constraints.invariants import EquityFloor, LeverageCap
 from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
+from pakt_enclave.constraints.permissions import IsolatedMargin, RestingOrders
 from pakt_enclave.constraints.perpetuals import (
     DailyOpenVolumeCap,
     OpenSizeCap,
@@ -19,7 +20,7 @@ from pakt_enclave.constraints.perpetuals import (
 from pakt_enclave.constraints.stop_loss import RequireStopLoss
 from pakt_enclave.constraints.triggers import ProtectiveOrders
 from pakt_enclave.model.windows import DAY_MS
-from pakt_enclave.units import ceil_div
+from pakt_enclave.units import ceil_div, dollars
 from pakt_proto.limits import WINDOW_GRACE_MS
 
 # How far the venue lets a market trigger slip, perhaps whatever its limit price says.
@@ -34,10 +35,10 @@ def worst_loss(policy: Policy, equity: int | None, now_ms: int) -> Loss:
     lasting: dict[str, Bound] = {
         _WHOLE_ACCOUNT: equity,
         EquityFloor.kind: None if equity is None else max(0, equity - kept),
-        TotalLossCap.kind: _cap(policy, TotalLossCap),
+        TotalLossCap.kind: times(_cap(policy, TotalLossCap), costs.per_counted),
     }
     daily = lasting | {
-        DailyLossCap.kind: _cap(policy, DailyLossCap),
+        DailyLossCap.kind: times(_cap(policy, DailyLossCap), costs.per_counted),
         DailyOpenVolumeCap.kind: _by_volume(policy, costs, equity, _cap(policy, DailyOpenVolumeCap)),
         RateLimit.kind: _by_rate(policy, costs, equity),
     }
@@ -47,15 +48,34 @@ def worst_loss(policy: Policy, equity: int | None, now_ms: int) -> Loss:
     # A short position has no worst price, so no limit keeps a market move from taking all the rest.
     beyond = Figures(*(_rest(equity, lost) for lost in by_trading))
 
-    unknown = _WHOLE_ACCOUNT if not kept else f"all but {shown(kept)} of the account ({EquityFloor.kind})"
+    exposure = _largest_exposure(policy, equity)
+    unbounded = f"all but {shown(kept)} of the account" if kept else _WHOLE_ACCOUNT
+    unknown = f"{unbounded} ({EquityFloor.kind})" if kept else unbounded
     lines = [
         f"By trading: in a day, up to {_binding(daily, unknown)}. In all, up to {_binding(lasting, unknown)}."
         " That is every order at the worst allowed price, with fees, while the market stands still.",
-        _beyond_line(policy, beyond, _largest_exposure(policy, equity)),
+        _beyond_line(policy, beyond, exposure),
         "The limits stop new risk and close nothing. The agent can also close positions that it did not open"
         " under this Pakt, at the same worst prices, and that cost is not counted here.",
     ]
-    return Loss(by_trading, beyond, lines)
+    return Loss(
+        by_trading, beyond, lines, _in_short(by_trading, equity, unbounded), _beyond_in_short(exposure)
+    )
+
+
+def _in_short(by_trading: Figures, equity: int | None, unbounded: str) -> str:
+    day, in_all = (unbounded if amount is None else shown(amount) for amount in by_trading)
+    text = f"Up to {day} in a day, and {in_all} in all"
+    if day == in_all:
+        text = f"Up to {day}, even in a day"
+    return text if equity is None else f"{text}, on an account of {dollars(equity)}"
+
+
+def _beyond_in_short(exposure: Bound) -> str:
+    text = "A market move can take the whole account"
+    if exposure is None:
+        return text
+    return f"{text}. At full size, each 1% costs {shown(Fraction(exposure, 100))}"
 
 
 def _cap(policy: Policy, kind: type[Constraint[Any]]) -> int | None:
@@ -108,7 +128,8 @@ def _by_rate(policy: Policy, costs: Costs, equity: int | None) -> Bound:
     opens = windows * (rate.max_actions // 2 if policy.find(RequireStopLoss) else rate.max_actions)
     open_size = _largest_size(policy, TradeSizeCap, OpenSizeCap)
     by_opens = _by_volume(policy, costs, equity, times(open_size, opens))
-    if policy.find(ExitAllowance) or policy.find(ProtectiveOrders):
+    # Orders that rest can be hoarded on earlier days, and all fill on this one.
+    if policy.find(ExitAllowance) or policy.find(ProtectiveOrders) or policy.find(RestingOrders):
         return by_opens
     # Here each exit is an order like any other, within the same rate limit and size cap.
     traded = times(_largest_size(policy, TradeSizeCap), windows * rate.max_actions)
@@ -137,6 +158,10 @@ def _beyond_line(policy: Policy, beyond: Figures, exposure: Bound) -> str:
     causes = [_market_move(policy)]
     if policy.find(RequireStopLoss):
         causes.append("an open that fills in part and loses its stop")
+    if policy.find(RestingOrders):
+        causes.append("a resting order that fills as the market passes it, even after a disable")
+    if policy.find(IsolatedMargin):
+        causes.append("a small move against an isolated position at high leverage")
     if may_slip:
         causes.append("a trigger that slips the venue's full 10%")
     line += f" It can be lost through {', '.join(causes)}, liquidation or funding."

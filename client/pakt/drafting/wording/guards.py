@@ -1,7 +1,8 @@
 """Keys, time and the limits on each action."""
 
 from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
-from pakt_enclave.constraints import config, guards, triggers
+from pakt_enclave.constraints import config, guards, permissions, stop_loss, triggers
+from pakt_enclave.constraints.base import Policy
 from pakt_enclave.fields import ETHEREUM, HYPERLIQUID, chain_name
 from pakt_enclave.units import (
     MICRO,
@@ -16,9 +17,17 @@ from pakt_proto.limits import MAX_MARK_AGE_MS, MAX_POSITIONS_AGE_MS
 _YEAR_10000 = 253_402_300_800
 
 
+def signing_ends(policy: Policy) -> str:
+    return (
+        date(policy.valid_until) if policy.valid_until < _YEAR_10000 else "you disable or replace this Pakt"
+    )
+
+
 @review.register
 def _(rule: config.IdentityConfig, reader: Reader) -> Lines:
     funds = f"the account 0x{rule.master_key.hex()}" if rule.master_key else "the funds at its own address"
+    if reader.policy.sub_account:
+        funds = "a sub-account of " + (f"0x{rule.master_key.hex()}" if rule.master_key else "its own address")
     return Lines(f"The key 0x{rule.agent_key.hex()} signs for {funds}")
 
 
@@ -52,20 +61,20 @@ def _(rule: config.HeartbeatConfig, reader: Reader) -> Lines:
 
 @review.register
 def _(rule: config.ExpiryConfig, reader: Reader) -> Lines:
-    until = reader.policy.valid_until
-    signing = f"Signing until {date(until) if until < _YEAR_10000 else 'you disable or replace this Pakt'}"
+    signing = f"Signing until {signing_ends(reader.policy)}"
     if reader.policy.chain in ETHEREUM:
         return Lines(
             f"{signing}. Even after that, a signed transaction can be mined until its nonce is spent"
         )
-    return Lines(signing, f"An order that stays valid for more than {duration(rule.delta_secs)}")
+    return Lines(signing, f"A signature that stays valid for more than {duration(rule.delta_secs)}")
 
 
 @review.register
 def _(rule: guards.AllowedAssets, reader: Reader) -> Lines:
     chain = chain_name(rule.only_chain())
     if rule.any_on_chain:
-        return Lines(f"Trading any cross-margined USDC perpetual on {chain}, present or future")
+        margined = "" if reader.has(permissions.IsolatedMargin) else "cross-margined "
+        return Lines(f"Trading any {margined}USDC perpetual on {chain}, present or future")
     names = ", ".join(reader.name_of(asset) for _, asset in rule.assets)
     return Lines(f"Trading {names} on {chain}", "Any other asset or network")
 
@@ -91,7 +100,10 @@ def _(reader: Reader) -> Lines:
 @review.register
 def _(rule: guards.RateLimit, reader: Reader) -> Lines:
     rate = f"{counted(rule.max_actions, 'action')} in any {duration(rule.window_secs)}"
-    return Lines(f"Up to {rate}, counting each leg", f"More than {rate}{reader.but_exits()}")
+    but = reader.but_exits()
+    if reader.has(permissions.RestingOrders):
+        but += " and cancels" if but else ", other than for cancels"
+    return Lines(f"Up to {rate}, counting each leg", f"More than {rate}{but}")
 
 
 @review.register
@@ -100,10 +112,18 @@ def _(rule: guards.EffectiveRateCollar, reader: Reader) -> Lines:
         percent(MICRO - rule.min_rate_micro, of=MICRO),
         percent(rule.max_rate_micro - MICRO, of=MICRO),
     )
-    where = reader.where(rule)
+    where, but = reader.where(rule), reader.but_exits()
+    if reader.has(triggers.ProtectiveOrders):
+        but += ", stops and take-profits" if but else ", other than for stops and take-profits"
+    if reader.has(permissions.RestingOrders):
+        return Lines(
+            f"Prices from {below} below to {above} above the attested price{where}."
+            " A resting buy may be any lower, and a resting sell any higher",
+            f"Buying more than {above} above or selling more than {below} below the attested price{where}{but}",
+        )
     return Lines(
         f"Prices from {below} below to {above} above the attested price{where}",
-        f"A price more than {below} below or {above} above the attested one{where}{reader.but_exits()}",
+        f"A price more than {below} below or {above} above the attested one{where}{but}",
     )
 
 
@@ -119,10 +139,12 @@ def _(rule: guards.CollateralMovement, reader: Reader) -> Lines:
 def _(rule: guards.ExitAllowance, reader: Reader) -> Lines:
     slippage = percent(rule.max_slippage_bps)
     rate = f"{counted(rule.max_actions, 'exit')} in any {duration(reader.policy.rate_window_ms // 1000)}"
+    may_rest = reader.has(permissions.RestingOrders) and not reader.has(stop_loss.RequireStopLoss)
+    away = "worse than" if may_rest else "from"
     return Lines(
         f"Exits of any size within {slippage} of the attested price, up to {rate}, even when opens are refused"
         + _but_triggers(reader),
-        f"An exit more than {slippage} from the attested price, or more than {rate}",
+        f"An exit more than {slippage} {away} the attested price, or more than {rate}",
     )
 
 

@@ -25,7 +25,10 @@ def _(rule: permissions.RestingOrders, reader: Reader) -> Lines:
 @review.register
 def _(rule: triggers.SizedTriggers, reader: Reader) -> Lines:
     if reader.policy.find(stop_loss.RequireStopLoss):
-        return Lines("Stops and take-profits for part of a position, beside the required stop")
+        return Lines(
+            "Stops and take-profits for part of a position, beside the required stop",
+            "A stop or take-profit that rests as a limit order once it fires",
+        )
     return Lines("Stops and take-profits for part of a position, at market or with a limit that may not fill")
 
 
@@ -46,5 +49,8 @@ def _(rule: permissions.SubAccount, reader: Reader) -> Lines:
 
 WHEN_ABSENT[permissions.RestingOrders] = lambda _: Lines(
     not_allowed="Resting limit orders, or cancelling yours"
+)
+WHEN_ABSENT[permissions.IsolatedMargin] = lambda _: Lines(
+    not_allowed="Switching a market to isolated margin, or moving an isolated position's margin"
 )
 WHEN_ABSENT[permissions.SubAccount] = lambda _: Lines(not_allowed="Trading for a sub-account or a vault")

@@ -1,7 +1,7 @@
 """Limits on positions, losses and stops."""
 
 from pakt.drafting.wording.reader import WHEN_ABSENT, Lines, Reader, review, when_absent
-from pakt_enclave.constraints import invariants, losses, perpetuals, stop_loss, triggers
+from pakt_enclave.constraints import invariants, losses, permissions, perpetuals, stop_loss, triggers
 from pakt_enclave.units import (
     BPS,
     CENT,
@@ -88,7 +88,8 @@ def _(rule: perpetuals.OpenSizeCap, reader: Reader) -> Lines:
 @review.register
 def _(rule: perpetuals.TotalExposureCap, reader: Reader) -> Lines:
     size = dollars(rule.max_usd_micro)
-    return Lines(f"Positions worth up to {size} in all", f"Opening past {size} of exposure")
+    held = "Positions and resting opens" if reader.has(permissions.RestingOrders) else "Positions"
+    return Lines(f"{held} worth up to {size} in all", f"Opening past {size} of exposure")
 
 
 @review.register
@@ -103,8 +104,9 @@ def _(rule: perpetuals.DailyOpenVolumeCap, reader: Reader) -> Lines:
 @review.register
 def _(rule: perpetuals.LeverageSettingCap, reader: Reader) -> Lines:
     where = reader.where(rule)
+    modes = "cross or isolated" if reader.has(permissions.IsolatedMargin) else "cross"
     return Lines(
-        f"Changing the venue's cross leverage setting{where}, up to {rule.max_x}×",
+        f"Changing the venue's {modes} leverage setting{where}, up to {rule.max_x}×",
         f"Setting the venue's leverage above {rule.max_x}×{where}, or opening while it is",
     )
 
@@ -140,11 +142,18 @@ def _(rule: perpetuals.BuilderFee, reader: Reader) -> Lines:
 @review.register
 def _(rule: triggers.ProtectiveOrders, reader: Reader) -> Lines:
     slippage = percent(rule.max_slippage_bps)
+    whole = "" if reader.has(triggers.SizedTriggers) else " for a whole order or position,"
     return Lines(
-        f"Placing and cancelling stops and take-profits, yours included, for a whole order or position,"
+        f"Placing and cancelling stops and take-profits, yours included,{whole}"
         f" at any trigger price and with a limit within {slippage} of it",
-        "A stop or take-profit that could add to a position, or any other resting order",
+        "A stop or take-profit that could add to a position",
     )
+
+
+@when_absent(triggers.ProtectiveOrders)
+def _(reader: Reader) -> Lines:
+    but = ", other than by a scheduled cancel" if reader.has(permissions.RestingOrders) else ""
+    return Lines(not_allowed=f"Placing stops and take-profits, or cancelling yours{but}")
 
 
 @review.register
@@ -155,10 +164,13 @@ def _(rule: stop_loss.RequireStopLoss, reader: Reader) -> Lines:
     )
 
 
-WHEN_ABSENT[perpetuals.MarginMode] = lambda _: Lines(not_allowed="Opening on isolated margin")
+@when_absent(perpetuals.MarginMode)
+def _(reader: Reader) -> Lines:
+    return (
+        Lines() if reader.has(permissions.IsolatedMargin) else Lines(not_allowed="Opening on isolated margin")
+    )
+
+
 WHEN_ABSENT[invariants.LeverageCap] = lambda _: Lines("Exposure with no cap on its ratio to equity")
 WHEN_ABSENT[perpetuals.BuilderFee] = lambda _: Lines(not_allowed="Paying a builder fee")
-WHEN_ABSENT[triggers.ProtectiveOrders] = lambda _: Lines(
-    not_allowed="Stops, take-profits, resting orders and cancels"
-)
 WHEN_ABSENT[stop_loss.RequireStopLoss] = lambda _: Lines("Opening without a stop")
