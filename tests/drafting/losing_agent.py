@@ -24,15 +24,19 @@ def below(price, fraction):
 
 
 class LosingAgent(Bot):
-    """Buys ETH at the top of the collar, and leaves by `route`: "exits" or "triggers"."""
+    """Buys ETH at the top of the collar, and leaves by `route`: "exits" or "triggers".
 
-    def __init__(self, directory, draft, route, deposit=1000, *, at_worst_prices=True):
+    Where the Pakt allows them, its opens are orders that may rest, and `isolated` puts them on isolated margin.
+    """
+
+    def __init__(self, directory, draft, route, deposit=1000, *, at_worst_prices=True, isolated=False):
         super().__init__(production(directory), draft, deposit)
         self.route = route
         self.limits = {entry["kind"]: entry for entry in draft["constraints"]}
         self.last_refusal = []
         self.venue.set_funding("ETH", 0)
-        self.venue.set_leverage(self.user, "ETH", self._limit("leverage_setting_cap", "max_x") or 20)
+        leverage = min(20, self._limit("leverage_setting_cap", "max_x") or 20)
+        self.venue.set_leverage(self.user, "ETH", leverage, cross=not isolated)
         if at_worst_prices:
             self.venue.set_fill(1, at_limit=True)
             self.venue.set_trigger_fill("limit")
@@ -66,6 +70,8 @@ class LosingAgent(Bot):
         price = MARK * self._limit("effective_rate_collar", "max_rate_micro") / 10**6
         size = text((worth / price).quantize(LOT, ROUND_DOWN))
         leg = ioc(ETH, size, text(price))
+        if "resting_orders" in self.limits:
+            leg["t"] = {"limit": {"tif": "Gtc"}}
         if self.route == "exits" and "require_stop_loss" not in self.limits:
             return self._execute(order(leg))
         limit = below(stop, self._limit("protective_orders", "max_slippage_bps") / 10**4)
@@ -108,7 +114,7 @@ class LosingAgent(Bot):
 
     def _largest_order(self):
         cap = self._limit("open_size_cap", "max_usd_micro") or self._limit("trade_size_cap", "max_usd_micro")
-        return cap / 10**6
+        return (cap or self._limit("total_exposure_cap", "max_usd_micro")) / 10**6
 
     def _limit(self, kind, field):
         """Zero where the Pakt has none."""

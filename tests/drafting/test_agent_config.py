@@ -9,7 +9,7 @@ from pakt.drafting.names import WELL_KNOWN
 from pakt.drafting.registry import Registry
 from pakt_enclave.constraints.losses import DailyLossCap, TotalLossCap
 from pakt_proto.faults import Fault
-from pakt_simulator.hyperliquid import Venue
+from pakt_simulator.hyperliquid import Venue, VenueServer
 from tests.drafting.draft_kit import edited, ref
 
 RECORDINGS = Path(__file__).parents[3] / "shared/data/hyperliquid"
@@ -108,8 +108,13 @@ def test_zero_disables_the_liquidation_distance_but_is_a_real_funding_cap(regist
             'allowed_markets[0]: "BTCC" is not a Hyperliquid perpetual; did you mean BTC?',
         ),
         ({"allowed_markets": ["TSLA"]}, 'allowed_markets[0]: "TSLA" is not a'),
+        ({"sub_account": "0x12"}, "sub_account: must be 0x and 40 hex digits"),
+        ({"resting_orders": 200}, "resting_orders: "),
         ({"allowed_markets": [":BTC"]}, 'allowed_markets[0]: ":BTC" is not a'),
-        ({"allowed_markets": ["xyz:HOOD"]}, "allowed_markets[0]: xyz:HOOD is isolated-only"),
+        (
+            {"allowed_markets": ["xyz:HOOD"]},
+            'allowed_markets[0]: xyz:HOOD is isolated-only, so it needs "isolated_margin',
+        ),
         ({"allowed_markets": ["flx:OIL"]}, "allowed_markets[0]: flx:OIL has non-USDC collateral"),
     ],
 )
@@ -117,6 +122,64 @@ def test_a_bad_config_names_the_field(registry, config, message):
     with pytest.raises(Fault) as caught:
         compiled(registry, **config)
     assert caught.value.message.startswith(message)
+
+
+def test_resting_orders_lay_a_config_over_bot(registry):
+    bot = {"allowed_markets": ["BTC", "ETH", "SOL"], "resting_orders": True}
+    assert compiled(registry, **bot, isolated_margin=True) == compile_draft(load_draft("bot"))
+    strict = {"require_stop_loss": True, "max_leverage": 2, "max_total_exposure_usd": 900}
+    assert compiled(registry, **bot, **strict, min_distance_to_liquidation_pct=0) == compile_draft(
+        edited(
+            "bot",
+            isolated_margin=None,
+            require_stop_loss={},
+            leverage_cap={"max_centi_x": 200},
+            total_exposure_cap={"max_usd_micro": 900_000_000},
+            daily_loss_cap={"max_usd_micro": 90_000_000},
+        )
+    )
+    assert compiled(registry, **bot, isolated_margin=True, max_leverage=2) == compile_draft(
+        edited("bot", leverage_cap={"max_centi_x": 200}, leverage_setting_cap={"max_x": 2})
+    )
+
+
+def test_isolated_margin_admits_isolated_only_markets(registry):
+    config = {"allowed_markets": ["SIMISO"], "isolated_margin": True, "sub_account": BUILDER}
+    draft = source_of(config, registry).draft
+    assert compile_draft(draft) == compile_draft(
+        edited(
+            "perps-agent",
+            allowed_assets={"assets": [ref(188)]},
+            margin_mode=None,
+            isolated_margin={},
+            sub_account={"address": BUILDER},
+        )
+    )
+    assert review(draft, registry=registry)["summary"]["warnings"][1:] == []
+    assert registry.list_markets("SIMISO")["markets"][0]["isolated_only"]
+
+
+@pytest.mark.parametrize(
+    ("meant", "spellings"),
+    [
+        (
+            "BTC",
+            ["BTC-PERP", "BTCUSDT", "btc/usdc:usdc", "BTC-USDT-SWAP", "BTCUSDT.P", "xyz:BTC", " BTC", "btcc"],
+        ),
+        ("xyz:TSLA", ["TSLA", "tsla-usd", "TSLA-PERP", "abc:TSLA", "xyz:TSLA/USDC", "xyz:TSLAA"]),
+    ],
+)
+def test_another_spelling_of_a_market_is_refused_with_the_venues(registry, meant, spellings):
+    for spelling in spellings:
+        with pytest.raises(Fault, match=f"is not a Hyperliquid perpetual; did you mean {meant}\\?$"):
+            registry.resolve(spelling)
+
+
+def test_a_name_is_still_called_wrong_when_no_suggestion_can_be_read():
+    with VenueServer(Venue()) as server:
+        server.venue.set_outage(["perpDexs"])
+        with pytest.raises(Fault, match="is not a Hyperliquid perpetual"):
+            Registry(server.url).resolve("TSLA")
 
 
 def test_a_template_on_testnet_takes_testnets_ids():
@@ -192,6 +255,9 @@ def test_on_the_real_listings(tmp_path):
     assert {asset: registry.market(asset).name for asset in WELL_KNOWN[1]} == WELL_KNOWN[1]
     assert registry.resolve("KPEPE-USD").name == "kPEPE"
     assert registry.resolve("xyz:TSLA").asset == 110_001
+    for asked, meant in {"PEPE": "kPEPE", "1000PEPEUSDT": "kPEPE", "KAITO-PERP": "KAITO"}.items():
+        with pytest.raises(Fault, match=f"did you mean {meant}\\?"):
+            registry.resolve(asked)
     assert registry.resolve("MATIC").unsupported == "is delisted"
     assert not any(
         "unusable" in (market["unsupported"] or "") for market in every_market(registry, limit=500)

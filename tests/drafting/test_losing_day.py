@@ -14,8 +14,8 @@ def by_trading(draft, deposit, key="max_daily_loss_usd_micro"):
     return Decimal(review(draft, equity_usd=deposit)["summary"][key]) / USD
 
 
-def assert_a_days_figure_is_true_and_tight(directory, draft, route, deposit, *, starts_flat):
-    agent = LosingAgent(directory, draft, route, deposit)
+def assert_a_days_figure_is_true_and_tight(directory, draft, route, deposit, *, starts_flat, **options):
+    agent = LosingAgent(directory, draft, route, deposit, **options)
     if not starts_flat:
         agent.fill_up()
     figure = by_trading(draft, round(agent.equity(), 6))
@@ -24,12 +24,19 @@ def assert_a_days_figure_is_true_and_tight(directory, draft, route, deposit, *, 
 
 @pytest.mark.parametrize("starts_flat", [True, False])
 @pytest.mark.parametrize("route", ["exits", "triggers"])
-@pytest.mark.parametrize("template", ["cautious", "aggressive", "perps-agent"])
+@pytest.mark.parametrize("template", ["cautious", "aggressive", "perps-agent", "bot"])
 def test_under_a_template_a_day_loses_from_half_of_the_figure_to_all_of_it(
     tmp_path, template, route, starts_flat
 ):
     assert_a_days_figure_is_true_and_tight(
         tmp_path, load_draft(template), route, 1000, starts_flat=starts_flat
+    )
+
+
+@pytest.mark.parametrize("route", ["exits", "triggers"])
+def test_so_it_does_on_isolated_margin(tmp_path, route):
+    assert_a_days_figure_is_true_and_tight(
+        tmp_path, load_draft("bot"), route, 1000, starts_flat=False, isolated=True
     )
 
 

@@ -108,6 +108,36 @@ def test_balanced_in_words():
     assert (stale["verdict"], stale["fault"]) == ("FAULT", "evidence_unavailable")
 
 
+RESTS, ISOLATES = {"resting_orders": {"max_orders": 5}}, {"margin_mode": None, "isolated_margin": {}}
+
+
+@pytest.mark.parametrize(
+    ("name", "power", "outdated"),
+    [
+        ("perps-agent", ISOLATES, ["Opening on isolated", "venue's cross leverage", "Switching a market"]),
+        (
+            "cautious",
+            RESTS,
+            ["Resting limit orders", "A price more than", "1% from the", "minute, other than for exits."],
+        ),
+        ("balanced", RESTS, ["or cancelling yours.", "More than 10 actions in any 1 minute."]),
+        (
+            "balanced",
+            {"sub_account": {"address": "0x" + "44" * 20}},
+            ["for the account", "for a sub-account or"],
+        ),
+        ("balanced", {"protective_orders": {"max_slippage_bps": 9}}, ["Placing stops", "the attested one."]),
+    ],
+)
+def test_a_power_removes_the_lines_that_it_makes_untrue(name, power, outdated):
+    def words(draft):
+        summary = checked(draft)["summary"]
+        return "\n".join(summary["allowed"] + summary["not_allowed"])
+
+    before, after = words(load_draft(name)), words(edited(name, **power))
+    assert [phrase for phrase in outdated if phrase not in before or phrase in after] == []
+
+
 def test_missing_limits_are_spelt_out():
     draft = edited(equity_floor=None, trade_size_cap=None, rate_limit=None, leverage_cap=None)
     summary = review(draft, equity_usd="12.5")["summary"]

@@ -28,7 +28,8 @@ _DECORATION = re.compile(r"(?<=.)([-_/ .:]*(usd[ct]?|perp(etual)?|swap)|\.p)+$")
 def same_coin(market: str, names: Iterable[str]) -> list[str]:
     """Those of the venue's names that are `market` but for a dex, a quote currency or a multiple of 1,000."""
     asked = _DECORATION.sub("", market[:64].strip().lower()).rpartition(":")[2].removeprefix("1000")
-    return [name for name in names if name.rpartition(":")[2].removeprefix("k").lower() == asked]
+    coins = {name: name.rpartition(":")[2] for name in names}
+    return [name for name, coin in coins.items() if asked in (coin.lower(), coin.removeprefix("k").lower())]
 
 
 def hinted(names: Mapping[AssetId, str], asset: AssetId) -> str:

@@ -125,9 +125,7 @@ class Registry:
         return perp._asdict() | {
             "supported": not perp.unsupported,
             "unsupported": f"{perp.name} {perp.unsupported}" if perp.unsupported else None,
-            "asset_ref": asset_ref(self.chain, perp.asset)
-            if perp.takes_opens(allows_isolated=True)
-            else None,
+            "asset_ref": None if perp.unsupported else asset_ref(self.chain, perp.asset),
         }
 
     def _dexes(self) -> list[Dex]:

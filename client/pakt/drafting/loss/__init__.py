@@ -10,8 +10,8 @@ from pakt_enclave.units import dollars
 
 def worst_loss(policy: Policy, equity: int | None, now_ms: int) -> Loss:
     """`equity` is in micro-dollars."""
-    venue = ethereum if policy.chain in ETHEREUM else hyperliquid
-    return venue.worst_loss(policy, equity, now_ms)
+    on_chain = ethereum.worst_loss if policy.chain in ETHEREUM else hyperliquid.worst_loss
+    return on_chain(policy, equity, now_ms)
 
 
 def loss_summary(loss: Loss, equity: int | None) -> Json:
