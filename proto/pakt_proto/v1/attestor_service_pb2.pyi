@@ -27,11 +27,14 @@ class GetEvidenceRequest(_message.Message):
     NEEDS_FIELD_NUMBER: _builtins.int
     TENANT_FIELD_NUMBER: _builtins.int
     TENANT_SHARE_FIELD_NUMBER: _builtins.int
+    FOR_EXIT_FIELD_NUMBER: _builtins.int
     tenant: _builtins.str
     """Whom the host asks for, in at most 64 bytes, and that tenant's part of the host's own share of
     the venue's budget: above 0 and up to 1. Both can only narrow what the host may spend.
     """
     tenant_share: _builtins.float
+    for_exit: _builtins.bool
+    """An exit or a cancel waits for every one of these needs, so the call goes ahead of others."""
     @_builtins.property
     def needs(self) -> _containers.RepeatedCompositeFieldContainer[_evidence_pb2.EvidenceNeed]:
         """At most 1,024."""
@@ -42,10 +45,11 @@ class GetEvidenceRequest(_message.Message):
         needs: _abc.Iterable[_evidence_pb2.EvidenceNeed] | None = ...,
         tenant: _builtins.str = ...,
         tenant_share: _builtins.float = ...,
+        for_exit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["needs", b"needs", "tenant", b"tenant", "tenant_share", b"tenant_share"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["for_exit", b"for_exit", "needs", b"needs", "tenant", b"tenant", "tenant_share", b"tenant_share"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
