@@ -132,7 +132,7 @@ class Chain:
             fail(f"the activation names the key 0x{grant.key_address.hex()}, not 0x{self.key_address.hex()}")
         self._pakt, self.key_address = ActivePakt(grant.SerializeToString()), grant.key_address
         verdicts.require_same(receipt.outcome, Outcome(status=ACTIVATED))
-        self._usage = self._usage.after_activation()
+        self._usage = self._usage.after_activation(receipt.time_ms, self.last.time_ms)
         return identity.activation_request_hash(deployment_id, environment, self.account_id, activation)
 
     def _grant(self, activation: Activation, receipt: Receipt) -> Grant:

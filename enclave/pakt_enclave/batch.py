@@ -113,7 +113,7 @@ def _activate(keys: Keys, step: Step, state: State, now_ms: int) -> Decided:
     if activation.key_address != keys.account_address(account_id):
         raise invalid("activation.key_address is not this account's key")
     grant = grant_of(keys.id, environment, activation, now_ms).SerializeToString()
-    usage = encode_usage(decode_usage(state.usage).after_activation())
+    usage = encode_usage(decode_usage(state.usage).after_activation(now_ms, state.time_ms))
     return Decided(
         account_id=account_id,
         starting_sealed_state=step.sealed_state,

@@ -140,12 +140,16 @@ class Agent:
             stack.venue.fund(self.user, deposit)
         if not is_wallet:
             stack.venue.approve_agent(self.user, "0x" + self.key_address.hex())
+        self._name = name
+        self.activate(draft)
 
+    def activate(self, draft: dict[str, Any]) -> None:
+        stack, name = self._stack, self._name
         attestor_key = stack.attestor_key.public_key.format()
         own_draft = drafting.with_keys(
             draft,
             agent_key=self.key_address,
-            master_key=None if is_wallet else name.owner,
+            master_key=None if name.kind == ACCOUNT_KIND_WALLET else name.owner,
             attestor_key=attestor_key,
             state_source_id=1,
         )
@@ -161,8 +165,8 @@ class Agent:
             limits=limits_text(own_pakt, proposer),
             token=stack.host.GetActivationToken(rpc.GetActivationTokenRequest(account=name)).token,
         )
-        digest = typed_data.activation(deployment_id, "simulated", self.id, activation).digest()
-        activation.owner_signature = sign_digest(owner, digest)
+        digest = typed_data.activation(stack.host.deployment_id, "simulated", self.id, activation).digest()
+        activation.owner_signature = sign_digest(self.owner_key, digest)
         stack.host.ActivatePakt(rpc.ActivatePaktRequest(activation=activation))
 
     def proposal(self, intent: Intent) -> Proposal:

@@ -7,6 +7,7 @@ from tests.trading.actions import (
     ask,
     cancel,
     cancel_by_cloid,
+    execute,
     fast,
     ioc,
     limit,
@@ -157,11 +158,13 @@ def test_the_only_stop_cannot_be_modified(bot):
     bot.signs(modify(stop, tighter))
 
 
-@pytest.mark.parametrize("name", ["scheduled", "unchecked", "position"])
+@pytest.mark.parametrize("name", ["scheduled", "unchecked", "position", "resting exit", "limit trigger"])
 def test_opens_wait_out_what_an_earlier_pakt_signed(sandbox, name):
     trader = sandbox.add_trader(minimal(**ANYTHING))
     action, least_ms = {
         "scheduled": (schedule_cancel(sandbox.clock() + 600_000), 590_000),
+        "resting exit": (order(limit(price="61000", buy=False, reduce=True)), 10_000),
+        "limit trigger": (order(trigger("59000", size="0.001", market=False)), 10_000),
         "unchecked": (cancel(12345), 10_000),
         "position": (on_position(trigger("1000", limit="1000")), 10_000),
     }[name]
@@ -171,3 +174,26 @@ def test_opens_wait_out_what_an_earlier_pakt_signed(sandbox, name):
     assert "earlier Pakt" in refused(result, STOPS).message and result.outcome.retry_after_ms > least_ms
     sandbox.clock.advance(result.outcome.retry_after_ms / 1000)
     signed(ask(trader, open_with_stop()))
+
+
+def test_a_stop_from_before_this_pakt_cannot_be_replaced_unseen(sandbox):
+    trader = sandbox.add_trader(minimal(**ANYTHING))
+    execute(trader, order(ioc()))
+    execute(trader, on_position(trigger("59000")))
+    sandbox.clock.advance(30)
+    trader.activate(minimal(**REQUIRED))
+    refused(ask(trader, on_position(trigger("30000"))), STOPS)
+
+
+def test_an_activation_forgets_which_stops_were_seen(sandbox):
+    trader = sandbox.add_trader(None)
+    address = sandbox.venue.create_sub_account(trader.user, "bot")
+    sandbox.venue.fund(address, 1000)
+    trader.activate(minimal(**REQUIRED))
+    execute(trader, open_with_stop())
+    execute(trader, on_position(trigger("59000")))
+    sandbox.clock.advance(30)
+    trader.activate(minimal(**REQUIRED, sub_account={"address": address}))
+    signed(ask(trader, open_with_stop()))
+    trader.activate(minimal(**REQUIRED))
+    refused(ask(trader, on_position(trigger("30000"))), STOPS)

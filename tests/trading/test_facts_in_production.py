@@ -275,3 +275,16 @@ def test_a_mark_that_ticks_between_reads_does_not_outdate_a_stop(stack, mode):
     stack.attestor._sources["hyperliquid_market"].links["mainnet"].transport = info
     bot.wait(5)
     bot.signs(open_with_stop())
+
+
+def test_an_activation_reopens_the_way_out_after_every_clock_ran_ahead(stack):
+    draft = minimal(rate_limit={"max_actions": 2})
+    bot = Bot(stack, draft)
+    bot.wait(86_400)
+    bot.signs(order(ioc()))
+    bot.signs(CLOSE)
+    bot.wait(-86_400)
+    bot.activate(draft)
+    bot.refuses(CLOSE, "rate_limit")
+    bot.wait(70)
+    bot.signs(CLOSE)

@@ -147,3 +147,12 @@ def test_a_later_pakt_without_it_waits_for_a_live_change_of_mode(sandbox):
 def test_it_excludes_margin_mode():
     with pytest.raises(Fault, match="margin_mode: it forbids what isolated_margin allows"):
         drafting.compile_draft(minimal(**ISOLATED, margin_mode={"required_mode": "cross"}))
+
+
+@pytest.mark.parametrize("held", [move_margin(900), order(ioc(size="0.015"))], ids=["top-up", "open"])
+def test_a_later_pakt_without_it_counts_margin_that_may_still_leave(sandbox, held):
+    trader = sandbox.add_trader(minimal(**ISOLATED))
+    sandbox.venue.set_leverage(trader.user, "BTC", 1, cross=False)
+    signed(ask(trader, held))
+    trader.activate(minimal(liquidation_distance={"min_bps": 5000}))
+    refused(ask(trader, order(ioc(ETH, "0.3", "3000"))), DISTANCE)

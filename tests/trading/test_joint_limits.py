@@ -132,7 +132,11 @@ def test_the_owners_stop_is_replaced_only_by_one_as_tight(tmp_path, theirs):
     [owners] = stack.venue.open_orders(agent.user)
     for stop, allowed in (("59499", False), ("59500", True)):
         stack.now_ms += 20_000
-        execute(stack, agent, on_position(trigger(stop)))
+        # A looser one that could replace the owner's is not even signed.
+        if allowed or theirs["grouping"] != "positionTpsl":
+            execute(stack, agent, on_position(trigger(stop)))
+        else:
+            assert not agent.propose(intent(stack, on_position(trigger(stop)))).signature
         stack.now_ms += 1000
         assert bool(agent.propose(intent(stack, cancel(owners["oid"]))).signature) == allowed
 

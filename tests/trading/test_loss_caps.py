@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from pakt_enclave.perps.equity import EquityHistory
 from tests.kit import BTC, ETH, USD, asset, minimal
-from tests.trading.actions import ioc, on_position, open_with_stop, order, set_leverage, trigger
+from tests.trading.actions import ioc, limit, on_position, open_with_stop, order, set_leverage, trigger
 from tests.trading.production import Bot, production
 
 DAY = 86_400
@@ -175,3 +175,18 @@ def test_nothing_that_a_refused_request_names_restarts_a_peak(stack, kind):
     other_dex = order(ioc(stack.venue.asset_id("xyz:TSLA"), "0.1", "400"))
     assert kind in [violation.kind for violation in bot.ask(other_dex).violations]
     bot.refuses(BUY, kind)
+
+
+def test_a_resting_open_keeps_its_builder_fee_once_it_is_attested(stack):
+    builder = "0x" + "33" * 20
+    bot = Bot(
+        stack,
+        capped(
+            100, resting_orders={"max_orders": 5}, builder_fee={"address": builder, "max_fee_tenths_bp": 100}
+        ),
+    )
+    stack.venue.approve_builder(bot.user, builder, 100)
+    bot.execute(order(limit(size="0.01", price="59999"), builder={"b": builder, "f": 100}), lifetime_ms=1000)
+    reserved = int(bot.headroom("daily_loss_cap").actual)
+    bot.wait(61)
+    assert abs(int(bot.headroom("daily_loss_cap").actual) - reserved) < 100

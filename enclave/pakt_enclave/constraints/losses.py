@@ -69,6 +69,11 @@ def equity_at_exit_usd_micro(proposed: ProposedPerps, policy: Policy) -> int:
         for size_e8, stop_e8 in parts:
             to_leave[asset, position.size_e8 > 0, stop_e8] += size_e8
     equity_e16 = sum([pool.equity_e16 for pool in proposed.tradable_pools()])
+    builder = policy.find(BuilderFee)
+    builder_fee = builder.max_fee_tenths_bp if builder else 0
+    for leg in proposed.account.resting_opens:
+        # Evidence does not say whether it pays the builder.
+        equity_e16 -= ceil_div(leg.size_e8 * leg.price_e8 * builder_fee, 10 * BPS)
     for leg in proposed.pending:
         stop_e8 = leg.stop_e8 if stops_required else 0
         to_leave[leg.asset, leg.is_buy, stop_e8] += leg.size_e8
@@ -79,8 +84,6 @@ def equity_at_exit_usd_micro(proposed: ProposedPerps, policy: Policy) -> int:
             if low_e8 < leg.price_e8 < high_e8 and (stop_e8 < mark_e8) == leg.is_buy:
                 equity_e16 += leg.size_e8 * abs(mark_e8 - leg.price_e8)
 
-    builder = policy.find(BuilderFee)
-    builder_fee = builder.max_fee_tenths_bp if builder else 0
     for (asset, long, stop_e8), size_e8 in to_leave.items():
         if policy.allows(asset):
             market = proposed.markets[asset]

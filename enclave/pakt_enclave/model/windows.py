@@ -41,5 +41,8 @@ class Window(Struct, array_like=True, frozen=True, gc=False):
                 return self.times_ms[index] + span_ms + WINDOW_GRACE_MS - now_ms
         return 0
 
+    def no_later_than(self, now_ms: int) -> "Window":
+        return Window([min(time_ms, now_ms) for time_ms in self.times_ms], self.amounts)
+
     def _first_within(self, span_ms: int, now_ms: int) -> int:
         return bisect_right(self.times_ms, now_ms - span_ms - WINDOW_GRACE_MS)

@@ -86,6 +86,13 @@ class Order(PerpsAction):
         return len(self.legs) + len(self.triggers)
 
     @property
+    def may_rest_reduce_only(self) -> bool:
+        for leg in self.legs:
+            if leg.reduce_only and leg.rests:
+                return True
+        return bool([trigger for trigger in self.triggers if not trigger.is_market])
+
+    @property
     def stop(self) -> Trigger | None:
         """The market stop that is tied to all of the one leg, or to the whole position."""
         if self.grouping is Grouping.INDEPENDENT:

@@ -49,8 +49,7 @@ def project_with_isolated(
     if not isolated and not reserved.margins:
         return projection
 
-    for move in reserved.margins:
-        projection.cross_pool(markets[move.asset].dex).equity_e16 -= max(0, move.usd_micro) * E16_PER_MICRO
+    _withhold_top_ups(projection, markets, reserved)
     for asset in isolated:
         opens = [leg for leg in pending if leg.asset == asset]
         removed_e16 = (
@@ -66,6 +65,28 @@ def project_with_isolated(
         funds.initial_e16 = cross.initial_e16 + max(0, funds.equity_e16 - cross.equity_e16)
     projection.parts = list(projection.funds.values())
     return projection
+
+
+def withhold_reserved_margin(
+    projection: Projection, account: VenueAccount, markets: Mapping[int, Market], reserved: Reservations
+) -> None:
+    """For a Pakt without isolated margin: what an earlier one signed may still take it from the cross pool."""
+    _withhold_top_ups(projection, markets, reserved)
+    for leg in reserved.opens:
+        setting = account.settings.get(leg.asset)
+        if setting and (setting.isolated or reserved.leverages):
+            market = markets[leg.asset]
+            settings = _Settings(leg.asset, market, account, reserved)
+            if settings.may_be_isolated:
+                notional_e16 = leg.size_e8 * max(leg.price_e8, market.mark_e8)
+                projection.cross_pool(market.dex).equity_e16 -= ceil_div(
+                    notional_e16, settings.lowest_isolated
+                )
+
+
+def _withhold_top_ups(projection: Projection, markets: Mapping[int, Market], reserved: Reservations) -> None:
+    for move in reserved.margins:
+        projection.cross_pool(markets[move.asset].dex).equity_e16 -= max(0, move.usd_micro) * E16_PER_MICRO
 
 
 def _isolate(

@@ -23,7 +23,7 @@ from pakt_enclave.perps.actions import (
     Target,
     order_of,
 )
-from pakt_enclave.perps.isolated import project_with_isolated
+from pakt_enclave.perps.isolated import project_with_isolated, withhold_reserved_margin
 from pakt_enclave.perps.ledger import Ledger
 from pakt_enclave.perps.market import MAIN_DEX, Market
 from pakt_enclave.perps.projection import Holding, Pool, project
@@ -100,6 +100,7 @@ class ProposedPerps(Proposed):
             self.projection = project_with_isolated(self.account, self.markets, self.pending, self.reserved)
         else:
             self.projection = project(self.account, self.markets, self.pending, self.reserved.leverages)
+            withhold_reserved_margin(self.projection, self.account, self.markets, self.earlier)
         self.funds: list[Pool] = []
         self.pools: list[Pool] = []
         self.equity = facts.ledger.equity
@@ -164,9 +165,10 @@ class ProposedPerps(Proposed):
             return scope.may_cancel_anything
         if isinstance(action, ScheduleCancel):
             return action.at_ms is not None
-        return (
-            self.order is not None and self.order.grouping is Grouping.POSITION and not scope.requires_stops
-        )
+        order = self.order
+        if order is None or scope.requires_stops:
+            return False
+        return order.grouping is Grouping.POSITION or order.may_rest_reduce_only
 
     def _find_pools(self) -> None:
         action, projection = self.action, self.projection

@@ -19,12 +19,21 @@ class Usage(Struct, array_like=True, frozen=True, gc=False):
     ethereum: WalletLedger | None = None
     cancels: Window = field(default_factory=Window)
 
-    def after_activation(self) -> "Usage":
-        """Only the loss caps start again."""
-        ledgers = {
-            chain: replace(each, equity=each.equity.restarted()) for chain, each in self.hyperliquid.items()
-        }
-        return replace(self, hyperliquid=ledgers)
+    def after_activation(self, now_ms: int, last_decision_ms: int) -> "Usage":
+        """The loss caps start again. If a clock ran ahead, what it dated counts from now instead."""
+        usage = self._no_later_than(now_ms) if now_ms < last_decision_ms else self
+        return replace(
+            usage, hyperliquid={chain: each.after_activation() for chain, each in usage.hyperliquid.items()}
+        )
+
+    def _no_later_than(self, now_ms: int) -> "Usage":
+        return Usage(
+            actions=self.actions.no_later_than(now_ms),
+            exits=self.exits.no_later_than(now_ms),
+            hyperliquid={chain: each.no_later_than(now_ms) for chain, each in self.hyperliquid.items()},
+            ethereum=self.ethereum.no_later_than(now_ms) if self.ethereum else None,
+            cancels=self.cancels.no_later_than(now_ms),
+        )
 
 
 encode_usage = msgpack.Encoder().encode

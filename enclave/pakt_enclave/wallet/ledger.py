@@ -55,6 +55,14 @@ class WalletLedger(Struct, array_like=True, frozen=True, gc=False):
             last_used_ms=max(self.last_used_ms, wallet.time_ms),
         )
 
+    def no_later_than(self, now_ms: int) -> "WalletLedger":
+        return replace(
+            self,
+            gas_usd_micro=self.gas_usd_micro.no_later_than(now_ms),
+            tokens_micro=self.tokens_micro.no_later_than(now_ms),
+            last_used_ms=min(self.last_used_ms, now_ms),
+        )
+
     def with_reservation(self, nonce: int, gas_usd_micro: int, tokens_micro: int) -> "WalletLedger":
         nonces, gas, tokens = [*self.nonces], [*self.nonce_gas_usd_micro], [*self.nonce_tokens_micro]
         if nonce not in nonces:

@@ -261,6 +261,18 @@ _ORDERS = {
         partial(rewrite, "self.now_ms, facts.scope.sub_account", "self.now_ms, facts.asked_sub_account"),
         tests=("test_nothing_that_a_refused_request_names_restarts_a_peak",),
     ),
+    "look at the account before the first position stop": Mutant(
+        partial(rewrite, "position_stops=None)", "position_stops=[])"),
+        tests=("test_a_stop_from_before_this_pakt_cannot_be_replaced_unseen",),
+    ),
+    "wait for a held resting exit": Mutant(
+        partial(rewrite, " or order.may_rest_reduce_only", ""),
+        tests=("test_opens_wait_out_what_an_earlier_pakt_signed",),
+    ),
+    "margin that an earlier Pakt may still move": Mutant(
+        partial(wrap, "withhold_reserved_margin", lambda *_: None),
+        tests=("test_a_later_pakt_without_it_counts_margin_that_may_still_leave",),
+    ),
     "memory of a fall": Mutant(
         partial(wrap, "EquityHistory.highest_in_day_usd_micro", lambda _, history: history.last_usd_micro),
         (_LOSS,),

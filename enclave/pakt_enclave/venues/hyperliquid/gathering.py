@@ -107,10 +107,13 @@ class Gathering:
         order = order_of(action)
         if not (order and order.grouping is Grouping.POSITION and self._scope.requires_stops):
             return False
+        ledger = self._ledger
+        if ledger.position_stops is None or ledger.account_read_at.orders_ms < ledger.stops_unsure_until_ms:
+            return True
         # A stop as tight as every position stop that was seen or signed needs no look at the account.
-        first, reserved = order.triggers[0], self._ledger.reserved
+        first, reserved = order.triggers[0], ledger.reserved
         new = PendingStop(first.asset, first.is_buy, order.stop.trigger_e8 if order.stop else 0, 0)
-        known = self._ledger.position_stops + reserved.stops
+        known = ledger.position_stops + reserved.stops
         is_looser = any(new.would_loosen(old.asset, old.is_buy, old.trigger_e8) for old in known)
         # Only reading the account releases reservations.
         return is_looser or len(reserved.stops) >= MAX_RESERVATIONS
