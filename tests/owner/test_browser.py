@@ -130,7 +130,7 @@ def test_onboarding_collects_the_activation_and_both_approvals(sandbox, visit, t
         ):
             expect(tab.locator("#request")).to_contain_text(shown)
         losses = tab.locator(".review .plain li")
-        expect(losses.nth(0)).to_contain_text("By trading: in a day, up to $125.50 (daily_loss_cap)")
+        expect(losses.nth(0)).to_contain_text("Loss by trading: Up to $125.50 in a day")
         expect(losses.nth(1)).to_contain_text("Beyond that")
         shoot(tab, "activate")
 

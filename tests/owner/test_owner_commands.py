@@ -292,11 +292,10 @@ def test_a_stated_deposit_does_not_hide_what_the_account_can_lose(sandbox):
 
     def most_lost(profile, deposit_usd):
         step = candidate(profile, trader.account, source, trader.proposer, deposit_usd).step
-        return step.card.sections[0].lines[0]
+        return step.card.review["max_loss"]
 
-    for understated in (910, None):
-        assert "In all, up to $49,951.34" in most_lost(trader.profile, understated)
-    assert "In all, up to $59,951.34" in most_lost(trader.profile, 60_000)
+    for misstated in (910, None, 60_000):
+        assert "In all, up to $49,951.34" in most_lost(trader.profile, misstated)
     assert "In all, up to all but $48.66" in most_lost(trader.profile.changed(hyperliquid_url=None), 910)
     sandbox.venue.set_equity(trader.user, 0)
     assert "In all, up to all but $48.66" in most_lost(trader.profile, None)

@@ -2,11 +2,12 @@
 
 import argparse
 import json
+from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pakt.cli import DONE
-from pakt.drafting import TEMPLATES, load_source, render, review, scaled, with_keys_of
+from pakt.drafting import TEMPLATES, compile_draft, load_source, render, review, scaled, with_keys_of
 from pakt.drafting.values import Json
 from pakt_proto.faults import invalid
 
@@ -47,7 +48,8 @@ def run(args: argparse.Namespace) -> int:
     registry = _registry(args, profile)
     draft = _fitted(args.source, args.deposit, profile, registry)
     replaces = _fitted(args.replaces, args.deposit, profile, registry) if args.replaces else None
-    bundle = review(draft, equity_usd=args.deposit, registry=registry, replaces=replaces)
+    equity = args.deposit if args.deposit is not None else _equity(profile, draft)
+    bundle = review(draft, equity_usd=equity, registry=registry, replaces=replaces)
     if args.output:
         with args.output.open("x") as file:
             print(json.dumps(draft, indent=2), file=file)
@@ -63,6 +65,14 @@ def _fitted(source: str, deposit: str | None, profile: "Profile | None", registr
     if origin != "draft" and profile and profile.key_address and profile.owner:
         draft = with_keys_of(draft, profile)
     return draft
+
+
+def _equity(profile: "Profile | None", draft: Json) -> Decimal | None:
+    if profile is None:
+        return None
+    from pakt.onboarding.reviewing import equity_at_stake
+
+    return equity_at_stake(profile, compile_draft(draft)[0].policy())
 
 
 def _profile(path: Path | None) -> "Profile | None":

@@ -9,6 +9,8 @@ from pakt.drafting.registry import MAX_PAGE, registry_of
 from pakt.drafting.templates import template as template_draft
 from pakt.mcp.session import Session
 from pakt.mcp.tools import READS, Json, ToolServer, hints
+from pakt.onboarding.pakts import active_if_readable
+from pakt.onboarding.reviewing import review_for_account
 from pakt_proto.faults import invalid
 
 _CONFIG = (
@@ -16,7 +18,7 @@ _CONFIG = (
     ' "BTC" or "xyz:TSLA"), allowed_sides, max_leverage, max_position_size_usd, max_total_exposure_usd,'
     " max_open_volume_per_day_usd, max_daily_loss_usd, max_total_loss_usd, min_equity_usd, require_stop_loss,"
     " min_distance_to_liquidation_pct, max_funding_rate_bps_against, builder_code {address, fee_tenths_bp},"
-    " valid_until"
+    " resting_orders, isolated_margin, sub_account, valid_until"
 )
 
 
@@ -43,6 +45,7 @@ def register(server: ToolServer, session: Session) -> None:
         """Compiles a template or a draft into a Pakt's root and its review. Only the owner can activate it.
 
         A template or config gets this account's keys; a whole draft is compiled as written.
+        Show the owner summary.headline, summary.change and summary.warnings; the rest is detail.
         """
         if (template is None) == (draft is None):
             raise invalid("give either template or draft")
@@ -56,7 +59,10 @@ def register(server: ToolServer, session: Session) -> None:
             raise invalid(f"template: must be one of {', '.join(drafting.TEMPLATES)}")
         if origin != "draft" and profile.key_address and profile.owner:
             compiled = drafting.with_keys_of(compiled, profile)
-        return drafting.review(compiled, equity_usd=deposit_usd, registry=registry)
+        if not (profile.key_address and profile.owner):
+            return drafting.review(compiled, equity_usd=deposit_usd, registry=registry)
+        active = active_if_readable(lambda: session.account)
+        return review_for_account(profile, compiled, active.pakt if active else None, deposit_usd, registry)
 
     @server.tool(READS)
     def list_hyperliquid_perp_markets(

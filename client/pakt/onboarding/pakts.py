@@ -1,5 +1,6 @@
 """The Pakt that an account has, and the one that its owner is about to sign."""
 
+from collections.abc import Callable
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -8,9 +9,10 @@ from coincurve import PrivateKey
 from pakt import drafting, owner
 from pakt.account import Account
 from pakt.attestor_check import require_attestor
-from pakt.drafting.editing import Number, exact
+from pakt.drafting.editing import Number
 from pakt.drafting.registry import Registry, registry_of
 from pakt.drafting.values import Json
+from pakt.onboarding.reviewing import review_for_account, sections_of
 from pakt.onboarding.signing import Card, Section, Signable, Step
 from pakt.onboarding.steps import NO_PROPOSER, account_facts, upgrade_warnings, who_may_propose
 from pakt.onboarding.venue import Venue
@@ -56,6 +58,16 @@ def active_pakt(account: Account, *, marks_only: bool = True) -> Active | None:
     pakt, root, _ = decoded(activation.canonical_ssz)
     proposer = activation.proposer if any(activation.proposer) else None
     return Active(pakt, root, proposer, response.context)
+
+
+def active_if_readable(connect: Callable[[], Account]) -> Active | None:
+    """For a review. Drafting needs no host, and tightening limits must not wait for the venue's marks."""
+    try:
+        return active_pakt(connect())
+    except Fault as fault:
+        if fault.code == Code.VERIFICATION_FAILED:
+            raise
+        return None
 
 
 def proposer_of(profile: Profile) -> bytes | None:
@@ -113,10 +125,16 @@ def candidate(
         account,
         artifact.canonical_ssz,
         proposer,
-        equity_usd=_at_stake(profile, pakt, deposit_usd),
+        deposit_usd=deposit_usd,
         registry=registry_of(profile, clock),
         warnings=[_REKEYED] * rekeyed,
     )
+    # A whole draft may be meant to open nothing, and leave the agent only its exits.
+    if step.card.review and (reason := step.card.review["opens_nothing"]) and source.origin != "draft":
+        remedy = (
+            "change the config" if source.origin == "config" else "state no deposit, which scales it to fit"
+        )
+        raise invalid(f"{reason} Fund the account first, or {remedy}")
     return Candidate(pakt, artifact.root, step)
 
 
@@ -125,13 +143,12 @@ def _activation(
     account: Account,
     canonical_ssz: bytes,
     proposer: bytes | None,
-    equity_usd: Number | None,
+    deposit_usd: Number | None,
     registry: Registry | None,
     warnings: list[str],
 ) -> Step:
     """The review is made from the bytes that get signed, never from the draft that they came from."""
     pakt, root = ssz.decode(canonical_ssz)
-    summary = drafting.review(drafting.to_draft(pakt), equity_usd=equity_usd, registry=registry)["summary"]
     connection = account.connection
     # A connection may be days old, and an upgrade announced since.
     enclave = attest(connection.host.GetAttestation, profile.pins, connection.clock())
@@ -142,24 +159,29 @@ def _activation(
         **account_facts(profile),
         "Enclave code": enclave.quote.mrenclave.hex(),
     }
-    try:
-        if current := active_pakt(account):
-            facts["Replaces"] = current.root.hex()
-    except Fault as fault:
-        # Tightening limits must not wait for the venue's marks.
-        if fault.code == Code.VERIFICATION_FAILED:
-            raise
+    if current := active_if_readable(lambda: account):
+        facts["Replaces"] = current.root.hex()
+    replaced = current.pakt if current else None
+    summary = review_for_account(profile, drafting.to_draft(pakt), replaced, deposit_usd, registry)["summary"]
+    unmanaged = summary["change"]["unmanaged"] if replaced else []
     card = Card(
         "Activate this Pakt",
         "The enclave will sign your agent's actions only within these limits. It replaces any earlier Pakt.",
         facts,
-        [*([] if proposer else [NO_PROPOSER]), *upgrade_warnings(enclave), *warnings, *summary["warnings"]],
         [
-            Section("Most you can lose", "plain", summary["max_loss"].splitlines()),
-            Section("Allowed", "allowed", summary["allowed"]),
-            Section("Not allowed", "forbidden", summary["not_allowed"]),
-            Section("Your wallet will show these limits", "plain", limits_text(pakt, proposer or b"")),
+            *([] if proposer else [NO_PROPOSER]),
+            *upgrade_warnings(enclave),
+            *warnings,
+            *unmanaged,
+            *summary["warnings"],
         ],
+        [
+            *sections_of(summary),
+            Section(
+                "Your wallet will show these limits", "plain", limits_text(pakt, proposer or b""), folded=True
+            ),
+        ],
+        summary,
     )
 
     def prepare(_chain_id: int) -> Signable:
@@ -173,23 +195,6 @@ def _activation(
         return Signable.of(message, submit)
 
     return Step("activate", profile.account.owner, card, prepare)
-
-
-def _at_stake(profile: Profile, pakt: Pakt, deposit_usd: Number | None) -> Number | None:
-    """An agent may have stated the deposit, and a low one would understate what the owner can lose.
-
-    None if the funds cannot be read or have yet to arrive: the review then holds for any amount.
-    """
-    stated = exact(deposit_usd or 0, "deposit_usd")
-    if not is_on_hyperliquid(pakt):
-        return None
-    try:
-        equity = round(Venue(profile).equity(), 2)
-    except Fault:
-        return None
-    if equity > stated:
-        return equity
-    return deposit_usd if stated else None
 
 
 def _equity(profile: Profile, template: Json) -> Decimal:

@@ -21,6 +21,8 @@ class Section(NamedTuple):
     heading: str
     tone: Literal["allowed", "forbidden", "plain"]
     lines: list[str]
+    # Shown only to an owner who asks for it.
+    folded: bool = False
 
 
 @dataclass(frozen=True)
@@ -32,18 +34,19 @@ class Card:
     facts: dict[str, str]
     warnings: list[str] = field(default_factory=list)
     sections: list[Section] = field(default_factory=list)
+    # For an activation, the `summary` of its review bundle.
+    review: dict[str, Any] | None = None
 
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"sections": [section._asdict() for section in self.sections]}
 
-    def to_text(self) -> str:
+    def to_text(self, *, full: bool = True) -> str:
+        shown = [each for each in self.sections if full or not each.folded]
         marks = {"allowed": "  + ", "forbidden": "  - ", "plain": "  "}
         blocks = [
             [self.title.upper(), _wrap("  ", self.summary)],
-            *(
-                [each.heading, *(_wrap(marks[each.tone], line) for line in each.lines)]
-                for each in self.sections
-            ),
+            *([each.heading, *(_wrap(marks[each.tone], line) for line in each.lines)] for each in shown),
+            ["Add --full for every rule."] if shown != self.sections else [],
             [f"  {name + ':':<17}{printable(value)}" for name, value in self.facts.items()],
             [_wrap("  ! ", warning) for warning in self.warnings],
         ]
