@@ -7,10 +7,10 @@ from pakt.drafting.editing import Number, exact
 from pakt.drafting.holdings import Holding
 from pakt.drafting.registry import Registry
 from pakt.drafting.values import Json
+from pakt.onboarding.holdings import Reader
 from pakt.onboarding.signing import Section
 from pakt.onboarding.venue import Venue
 from pakt.profile import Profile
-from pakt.stopping.holdings import Reader
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.fields import HYPERLIQUID

@@ -7,10 +7,10 @@ from typing import Any
 
 from coincurve import PrivateKey
 
+from pakt.onboarding.holdings import Held, Resting
 from pakt.onboarding.venue import Venue
 from pakt.perps.hyperliquid import replies
 from pakt.perps.records import text
-from pakt.stopping.holdings import Held, Resting
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Fault
 from pakt_proto.limits import CLOCK_TOLERANCE_MS, MAX_NONCE_LEAD_MS

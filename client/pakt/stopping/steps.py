@@ -10,11 +10,11 @@ from coincurve import PrivateKey
 
 from pakt.advice import command
 from pakt.onboarding import aftermath, steps, venue_steps
+from pakt.onboarding.holdings import Holdings, Reader
 from pakt.onboarding.signing import Card, Section, Step
 from pakt.onboarding.venue import Venue
 from pakt.profile import Profile, remember
 from pakt.stopping.closing_key import ClosingKey
-from pakt.stopping.holdings import Holdings, Reader
 from pakt.stopping.markets import LatestPakt
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Fault, invalid
