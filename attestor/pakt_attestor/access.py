@@ -9,7 +9,8 @@ from pakt_attestor.witness import WitnessService
 from pakt_proto import identity
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
-from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
+from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
+from pakt_service.rules import PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -20,7 +21,9 @@ _BYTES_PER_UNIT = 2048
 
 def rules(witness: WitnessService) -> Rules:
     return {
-        "GetEvidence": Scoped("attestor", None, lambda request: min(len(request.needs), MAX_LOOKUPS)),
+        "GetEvidence": Scoped(
+            "attestor", None, lambda request: min(len(request.needs), MAX_LOOKUPS), rank=_evidence_rank
+        ),
         "PlanGatewayOrder": Scoped("attestor", None, lambda _: PLAN_COST),
         "RegisterDeployment": _scoped(
             lambda _: (), deployment_of=lambda request: identity.deployment_id(request.deployment)
@@ -28,10 +31,12 @@ def rules(witness: WitnessService) -> Rules:
         "OpenCommits": _scoped(
             lambda request: witness.unseal(request).account_ids(),
             lambda request: request.ByteSize() // _BYTES_PER_UNIT,
+            rank=_may_be_an_exit,
         ),
         "ReadAccounts": _scoped(
             lambda request: [lookup.account_id for lookup in request.lookups],
             lambda request: min(len(request.lookups), MAX_LOOKUPS),
+            rank=_may_be_an_exit,
         ),
         "ReadReceipts": _scoped(lambda request: [request.selection.account_id], page_cost),
         "Annotate": _scoped(lambda request: [request.account_id]),
@@ -43,10 +48,21 @@ def rules(witness: WitnessService) -> Rules:
     }
 
 
+def _evidence_rank(request: GetEvidenceRequest) -> Rank:
+    """The host's word is enough: it orders only that host's own calls."""
+    return Rank.EXIT if request.for_exit else Rank.ORDINARY
+
+
+def _may_be_an_exit(_: Any) -> Rank:
+    """Every decision takes these calls, and they never wait for a venue."""
+    return Rank.EXIT
+
+
 def _scoped(
     accounts_of: Callable[[Any], Iterable[bytes]],
     cost: Callable[[Any], int] | None = None,
     deployment_of: Callable[[Any], bytes] = lambda request: request.deployment_id,
+    rank: Callable[[Any], Rank] | None = None,
 ) -> Scoped:
     def check(credential: Credential, request: Any) -> None:
         if deployment_of(request) not in credential.deployments:
@@ -56,4 +72,4 @@ def _scoped(
                 Code.PERMISSION_DENIED, f"an account is outside the scope of credential {credential.id}"
             )
 
-    return Scoped("witness", check, cost)
+    return Scoped("witness", check, cost, rank=rank)

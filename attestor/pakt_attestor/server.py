@@ -25,6 +25,7 @@ from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 from pakt_service.listening import Listening
+from pakt_service.rules import ATTESTOR_CAPACITY
 from pakt_service.server import Server
 
 if TYPE_CHECKING:
@@ -105,7 +106,11 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         witness = WitnessService(witness_key, store, clock, marks)
         served = {services.ATTESTOR: evidence, services.WITNESS: witness}
         server = Server(
-            settings.listening, served, max_request_bytes=MAX_FRAME_BYTES, rules=access.rules(witness)
+            settings.listening,
+            served,
+            max_request_bytes=MAX_FRAME_BYTES,
+            rules=access.rules(witness),
+            capacity=ATTESTOR_CAPACITY,
         )
         if server.metrics:
             _instrument(server.metrics, source)

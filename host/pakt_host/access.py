@@ -9,13 +9,15 @@ from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_BATCH
+from pakt_proto.rpc.exits import is_exit
 from pakt_proto.rpc.services import Witness
 from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
+from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsRequest, StoredAccount
 from pakt_service.caches import Cache
-from pakt_service.rules import PLAN_COST, Public, Rules, Scoped, page_cost
+from pakt_service.rules import PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -36,6 +38,9 @@ class HostAccess:
 
     def rules(self) -> Rules:
         by_id, by_name = self._by_id, self._by_name
+        proposing = by_id(
+            lambda request: request.proposal.account_id, rank=lambda request: _rank([request.proposal])
+        )
         return {
             "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
             "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
@@ -46,26 +51,35 @@ class HostAccess:
                 lambda request: request.activation.account,
                 lambda request: request.ByteSize() // _PAKT_BYTES_PER_UNIT,
             ),
-            "GetExecutionContext": by_id(lambda request: request.account_id),
-            "ProposeExecution": by_id(lambda request: request.proposal.account_id),
+            "GetExecutionContext": by_id(lambda request: request.account_id, rank=_context_rank),
+            "ProposeExecution": proposing,
             "ProposeBatch": Scoped(
-                "host", None, lambda request: min(len(request.proposals), MAX_BATCH), self._batch
+                "host",
+                None,
+                lambda request: min(len(request.proposals), MAX_BATCH),
+                self._batch,
+                lambda request: _rank(request.proposals[:MAX_BATCH]),
             ),
             "CheckExecution": by_id(lambda request: request.proposal.account_id),
-            "SignDigest": by_id(lambda request: request.proposal.account_id),
+            "SignDigest": proposing,
             "PlanGatewayOrder": by_id(lambda request: request.account_id, lambda _: PLAN_COST),
             "GetReceipt": by_id(lambda request: request.account_id),
-            "ListReceipts": by_id(lambda request: request.selection.account_id, page_cost),
+            "ListReceipts": by_id(lambda request: request.selection.account_id, page_cost, _page_rank),
             "RecordCompletion": by_id(lambda request: request.account_id),
         }
 
-    def _by_id(self, account_of: Callable[[Any], bytes], cost: Callable[[Any], int] | None = None) -> Scoped:
+    def _by_id(
+        self,
+        account_of: Callable[[Any], bytes],
+        cost: Callable[[Any], int] | None = None,
+        rank: Callable[[Any], Rank] | None = None,
+    ) -> Scoped:
         def check(credential: Credential, request: Any) -> None:
             account_id = account_of(request)
             if not self._covers(credential, account_id) and self._uncovered(credential, [account_id]):
                 raise _denied(credential, account_id)
 
-        return Scoped("host", check, cost)
+        return Scoped("host", check, cost, rank=rank)
 
     def _by_name(
         self, account_of: Callable[[Any], Account], cost: Callable[[Any], int] | None = None
@@ -140,6 +154,21 @@ class HostAccess:
         [stored] = self._stored([account_id])
         # An older one may be a replay, which stops nothing and so could be sent for ever.
         return stored.active and disable.signed_at_ms >= stored.activation.signed_at_ms
+
+
+def _rank(proposals: Sequence[Proposal]) -> Rank:
+    """One exit must not carry a batch of opens past the limits."""
+    return Rank.EXIT if all(is_exit(proposal.intent) for proposal in proposals) else Rank.ORDINARY
+
+
+def _context_rank(request: rpc.GetExecutionContextRequest) -> Rank:
+    """An exit is priced from the marks."""
+    return Rank.BEFORE_EXIT if request.selection.marks_only else Rank.ORDINARY
+
+
+def _page_rank(request: rpc.ListReceiptsRequest) -> Rank:
+    """The SDK checks each context against the witness's head, which comes with the smallest page."""
+    return Rank.BEFORE_EXIT if request.selection.limit == 1 else Rank.ORDINARY
 
 
 def _matches(credential: Credential, name: tuple[bytes, str]) -> bool:

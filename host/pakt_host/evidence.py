@@ -1,10 +1,12 @@
 """The host's brief cache of evidence. Queries are opaque here: the enclave writes them for the attestor."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import count
 from typing import NamedTuple
 
 from pakt_host.job import Job
+from pakt_host.patience import Patience
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
@@ -17,6 +19,9 @@ from pakt_service.caller import Tenant
 _CAPACITY = 50_000
 # Any other code would speak of the Pakt or of a commit, which the attestor knows nothing about.
 _ATTESTOR_CODES = (Code.INVALID_REQUEST, Code.EXECUTION_NOT_INTEGRATED, Code.OVERLOADED)
+_TOO_SLOW_FOR_EXITS = (
+    "its evidence is still being read, and the exits in its batch could not wait; send it again"
+)
 
 
 class _Entry(NamedTuple):
@@ -65,12 +70,18 @@ class EvidenceCache:
         job.fetched |= queries
         return unmet
 
-    def fetch(self, needs: Mapping[Job, list[EvidenceNeed]]) -> dict[Job, Fault]:
+    def fetch(self, needs: Mapping[Job, list[EvidenceNeed]], patience: Patience | None) -> dict[Job, Fault]:
         """Asks the attestor. Returns the first fault of each job whose needs it cannot meet."""
         faults: dict[Job, Fault] = {}
         for tenant in {job.tenant for job in needs}:
             asked = [(job, need) for job in needs if job.tenant == tenant for need in needs[job]]
-            results = self._fetch_each_once(tenant, [need for _, need in asked])
+            for_exit = all(job.is_exit for job, _ in asked)
+            fetch = partial(self._fetch_each_once, tenant, [need for _, need in asked], for_exit)
+            try:
+                results = patience.wait_for(fetch, tenant) if patience else fetch()
+            except TimeoutError:
+                faults |= {job: Fault(Code.EVIDENCE_UNAVAILABLE, _TOO_SLOW_FOR_EXITS) for job, _ in asked}
+                continue
             for job, need in asked:
                 result = results[need.SerializeToString()]
                 _note_freshness(job, need, result)
@@ -83,17 +94,21 @@ class EvidenceCache:
         for query in self._queries.pop(job.account_id) or ():
             self._entries.pop(query)
 
-    def _fetch_each_once(self, tenant: Tenant, needs: list[EvidenceNeed]) -> dict[bytes, EvidenceResult]:
+    def _fetch_each_once(
+        self, tenant: Tenant, needs: list[EvidenceNeed], for_exit: bool
+    ) -> dict[bytes, EvidenceResult]:
         wanted = {need.SerializeToString(): need for need in needs}
         distinct = list(wanted.values())
         results: list[EvidenceResult] = []
         for start in range(0, len(distinct), MAX_LOOKUPS):
-            results += self._fetch(tenant, distinct[start : start + MAX_LOOKUPS])
+            results += self._fetch(tenant, distinct[start : start + MAX_LOOKUPS], for_exit)
         return dict(zip(wanted, results, strict=True))
 
-    def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed]) -> Sequence[EvidenceResult]:
+    def _fetch(self, tenant: Tenant, needs: list[EvidenceNeed], for_exit: bool) -> Sequence[EvidenceResult]:
         serial, asked_ms = next(self._serials), self._clock()
-        request = GetEvidenceRequest(needs=needs, tenant=tenant.name, tenant_share=tenant.evidence_share)
+        request = GetEvidenceRequest(
+            needs=needs, tenant=tenant.name, tenant_share=tenant.evidence_share, for_exit=for_exit
+        )
         try:
             results = self._attestor.GetEvidence(request).results
         except Fault as fault:

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from pakt_proto.faults import Code, Fault
+from pakt_proto.rpc.exits import is_exit
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.enclave_pb2 import Step, StepResult
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
@@ -82,6 +83,10 @@ class Job:
         self.step = step
         self.account_id = step.account_id
         self.request_hash = request_hash
+        self.commits = bool(request_hash)
+        self.is_exit = step.HasField("proposal") and is_exit(step.proposal.intent)
+        # An exit is priced from the marks.
+        self.goes_first = self.is_exit or step.context.marks_only
         # Who pays for its evidence, whichever thread ends up fetching that.
         self.tenant = current_tenant.get()
         self.state: State = Unread()
@@ -92,7 +97,7 @@ class Job:
 
     def meet_fault(self, snapshot: Snapshot, fault: Fault) -> None:
         """Final if the step commits nothing, or if only its retry can learn what was committed."""
-        if self.request_hash and fault.code != Code.RECOVERY_REQUIRED:
+        if self.commits and fault.code != Code.RECOVERY_REQUIRED:
             self.state = Doubted(snapshot, fault)
         else:
             self.state = Failed(fault)

@@ -4,17 +4,19 @@ Nothing here is trusted: a mistake in it can lose availability, never a promise.
 """
 
 from collections.abc import Iterable
+from functools import partial
 from typing import TypeVar
 
 from pakt_host.batcher import Batcher
 from pakt_host.evidence import EvidenceCache
 from pakt_host.job import ENDS, Doubted, Failed, Inspected, Job, NeedsEvidence, Ready, Snapshot, State
+from pakt_host.patience import BESIDE_EXITS_SECS, Background, Patience
 from pakt_host.supervisor import EnclaveLink
 from pakt_host.turns import Turns
 from pakt_host.witness_link import WitnessLink
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
-from pakt_proto.limits import MAX_BATCH, MAX_FRAME_BYTES
+from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.rpc.services import Attestor
 from pakt_proto.v1.enclave_pb2 import EnclaveRequest, StepResult
 
@@ -31,12 +33,15 @@ class Relay:
         self._enclave, self._witness, self._clock = enclave, witness, clock
         self._evidence = EvidenceCache(attestor, clock)
         self._turns = Turns()
-        # Two lanes: one batch can be in the enclave while another is at the witness.
-        self._batcher = Batcher(self._decide, lanes=2, max_items=MAX_BATCH)
+        self._batcher = Batcher(self._decide)
+        self._background = Background()
 
     def commit(self, jobs: list[Job]) -> None:
         """Leaves each job Answered or Failed."""
-        self._turns.run(jobs, self._take_turn)
+        if any(job.is_exit for job in jobs) and not all(job.is_exit for job in jobs):
+            self._turns.run(jobs, partial(self._exits_first, Patience(self._background)), BESIDE_EXITS_SECS)
+        else:
+            self._turns.run(jobs, self._take_turn)
 
     def inspect(self, job: Job) -> None:
         """Leaves it Inspected or Failed. It commits nothing, and so needs no turn."""
@@ -47,21 +52,28 @@ class Relay:
         self._witness.recall(jobs)
         self._finish(jobs)
 
-    def _finish(self, jobs: list[Job]) -> None:
+    def _exits_first(self, patience: Patience, jobs: list[Job]) -> None:
+        self._witness.recall(jobs)
+        self._finish([job for job in jobs if job.is_exit])
+        self._finish([job for job in jobs if not job.is_exit], patience)
+
+    def _finish(self, jobs: list[Job], patience: Patience | None = None) -> None:
         for _ in range(_MAX_ROUNDS):
             if ready := [job for job in jobs if isinstance(job.state, Ready)]:
                 self._batcher.run(ready)
             jobs = [job for job in ready if not isinstance(job.state, ENDS)]
             if not jobs:
                 return
-            self._gather_evidence(_that_are(NeedsEvidence, jobs))
+            self._gather_evidence(_that_are(NeedsEvidence, jobs), patience)
             self._reconsider(_that_are(Doubted, jobs))
         for job, state in _that_are(Ready, jobs).items():
             job.state = Failed(_out_of_rounds(state))
 
     def _decide(self, jobs: list[Job]) -> None:
         """Ready jobs go once through the enclave, and through the witness with whatever it committed."""
-        snapshots = {job: job.state.snapshot for job in jobs if isinstance(job.state, Ready)}
+        snapshots = {
+            job: self._witness.latest(job, ready.snapshot) for job, ready in _that_are(Ready, jobs).items()
+        }
         request = self._batch(snapshots)
         if len(jobs) > 1 and request.ByteSize() > _MAX_SHARED_BYTES:
             self._decide(jobs[: len(jobs) // 2])
@@ -103,7 +115,7 @@ class Relay:
         else:
             job.state = Inspected(reply, snapshot.activation)
 
-    def _gather_evidence(self, needy: dict[Job, NeedsEvidence]) -> None:
+    def _gather_evidence(self, needy: dict[Job, NeedsEvidence], patience: Patience | None) -> None:
         """Makes each job Ready again: from the cache if it can, and otherwise from the attestor."""
         unmet = {}
         for job, state in needy.items():
@@ -115,7 +127,7 @@ class Relay:
         for job, failed in _that_are(Failed, unmet).items():
             job.meet_fault(needy[job].snapshot, failed.fault)
         waiting = _that_are(Ready, unmet)
-        faults = self._evidence.fetch({job: unmet[job] for job in waiting})
+        faults = self._evidence.fetch({job: unmet[job] for job in waiting}, patience)
         for job, ready in waiting.items():
             if job in faults:
                 job.meet_fault(ready.snapshot, faults[job])

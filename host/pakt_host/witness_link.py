@@ -53,6 +53,13 @@ class WitnessLink:
                 unknown.append(job)
         self.look_up(unknown)
 
+    def latest(self, job: Job, snapshot: Snapshot) -> Snapshot:
+        """An exit may have changed the account while this job waited."""
+        sealed_state = self._states.get(job.account_id) if job.commits else None
+        if sealed_state and sealed_state != snapshot.sealed_state:
+            return Snapshot(sealed_state, is_cached=True)
+        return snapshot
+
     def look_up(self, jobs: list[Job]) -> None:
         """Makes each job Ready with its account's latest state, unless the witness's record ends it."""
         if not jobs:
@@ -65,7 +72,9 @@ class WitnessLink:
             return
         self.epoch = response.epoch
         for job, stored in zip(jobs, response.accounts, strict=True):
-            if job.request_hash and stored.sealed_state:
+            if not stored.sealed_state:
+                self._states.pop(job.account_id)
+            elif job.commits:
                 self._states.put(job.account_id, stored.sealed_state)
             job.state = self._state_from(stored, job)
 

@@ -15,12 +15,11 @@ from pakt_proto.faults import Code, Fault, invalid
 from pakt_service import tls
 from pakt_service.caller import Tenant, current_tenant
 from pakt_service.credentials import AccessFile, Credential, read_access, token_hash
-from pakt_service.rules import Public, Scoped
+from pakt_service.rules import BUSY_TENANTS, Capacity, Public, Rank, Scoped
 from pakt_service.throttles import Bucket, Slots
 
 _log = logging.getLogger(__name__)
 # Calls under way. Strangers have their own, so they can take none from a tenant.
-TENANT_CALLS, CALLS_PER_TENANT = 384, 128
 STRANGER_CALLS, CALLS_PER_SOURCE = 256, 32
 _MAX_PUBLIC_BYTES = 16 * 1024
 _BURST_SECS = 2
@@ -35,13 +34,16 @@ class _Caller(NamedTuple):
     credential: Credential
     tenant: Tenant
     bucket: Bucket
+    # Only exits draw on it, so no other calls can use up their rate.
+    exit_bucket: Bucket
 
 
 class Guard:
-    def __init__(self, access_file: Path, *, takes_certificates: bool) -> None:
+    def __init__(self, access_file: Path, capacity: Capacity, *, takes_certificates: bool) -> None:
         self._path, self._takes_certificates = access_file, takes_certificates
         self._callers: dict[tuple[str, bytes], _Caller] = {}
-        self._tenant_slots = Slots(TENANT_CALLS, CALLS_PER_TENANT)
+        self._tenant_slots = Slots(BUSY_TENANTS * capacity.calls, capacity.calls)
+        self._ordinary_slots = Slots(BUSY_TENANTS * capacity.ordinary_calls, capacity.ordinary_calls)
         self._stranger_slots = Slots(STRANGER_CALLS, CALLS_PER_SOURCE)
         # Calls whose request has yet to arrive, and when to give up on each.
         self._uploads: dict[grpc.ServicerContext, float] = {}
@@ -71,6 +73,13 @@ class Guard:
             self.problem = ""
             _log.info("read %d credentials", len(self._callers))
 
+    def tenant_of(self, context: grpc.ServicerContext) -> str:
+        """Who opens a stream. Each call on it is then admitted like any other."""
+        caller = self._identify(context)
+        if caller is None:
+            raise Fault(Code.UNAUTHENTICATED, "a stream needs a token or certificate that is not revoked")
+        return caller.tenant.name
+
     def protect(
         self,
         name: str,
@@ -92,7 +101,33 @@ class Guard:
     def _scoped(
         self, name: str, rule: Scoped, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
     ) -> Handle:
-        service, check, cost, serve_in_part = rule
+        service = rule.service
+
+        def admit(caller: _Caller, stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
+            credential, tenant = caller.credential, caller.tenant
+            # One unit at once, so that a request that does not parse is not free.
+            has_paid = caller.bucket.take()
+            if not has_paid and not rule.rank:
+                raise _too_fast(credential)
+            request = parse(self._receive(stream, context, _TENANT_UPLOAD_SECS))
+            rank = rule.rank(request) if rule.rank else Rank.ORDINARY
+            cost = max(rule.cost(request), 1) if rule.cost else 1
+            in_rate = has_paid and (cost == 1 or caller.bucket.take(cost - 1, paid=1))
+            if not in_rate and not (rank is Rank.EXIT and caller.exit_bucket.take(cost)):
+                raise _too_fast(credential)
+            if rank is not Rank.ORDINARY:
+                return answer(credential, request)
+            if not self._ordinary_slots.enter(tenant.name):
+                raise _too_many(service)
+            try:
+                return answer(credential, request)
+            finally:
+                self._ordinary_slots.leave(tenant.name)
+
+        def answer(credential: Credential, request: Any) -> Any:
+            if rule.check:
+                rule.check(credential, request)
+            return rule.serve(credential, request) if rule.serve else serve(request)
 
         def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             caller = self._identify(context)
@@ -101,22 +136,14 @@ class Guard:
                     Code.UNAUTHENTICATED,
                     f"the {service} needs a token or certificate that it has not revoked",
                 )
-            credential, tenant, bucket = caller
+            credential, tenant = caller.credential, caller.tenant
             if service not in credential.services:
                 raise Fault(Code.PERMISSION_DENIED, f"credential {credential.id} is not for the {service}")
-            # One unit at once, so that a request that does not parse is not free.
-            if not bucket.take():
-                raise _too_fast(credential)
             if not self._tenant_slots.enter(tenant.name):
-                raise Fault(Code.OVERLOADED, f"the {service} has too many calls under way")
+                raise _too_many(service)
             before = current_tenant.set(tenant)
             try:
-                request = parse(self._receive(stream, context, _TENANT_UPLOAD_SECS))
-                if cost and (more := cost(request) - 1) > 0 and not bucket.take(more, paid=1):
-                    raise _too_fast(credential)
-                if check:
-                    check(credential, request)
-                return serve_in_part(credential, request) if serve_in_part else serve(request)
+                return admit(caller, stream, context)
             except Fault as fault:
                 if fault.code == Code.PERMISSION_DENIED:
                     _log.warning("refused %s to credential %s of %s", name, credential.id, tenant.name)
@@ -130,11 +157,8 @@ class Guard:
     def _public(
         self, name: str, rule: Public, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
     ) -> Handle:
-        def bucket(rate: float) -> Bucket:
-            return Bucket(rate, rate * _BURST_SECS)
-
-        bucket_of = lru_cache(_SOURCES)(lambda _: bucket(rule.source_rate))
-        total = bucket(rule.total_rate) if rule.total_rate else None
+        bucket_of = lru_cache(_SOURCES)(lambda _: _bucket(rule.source_rate))
+        total = _bucket(rule.total_rate) if rule.total_rate else None
 
         def stranger_in_rate(source: str) -> bool:
             return bucket_of(source).take() and (not total or total.take())
@@ -189,8 +213,11 @@ class Guard:
             key: tuple[str, bytes] = (credential.kind, credential.sha256)
             share = (at_host if "host" in credential.services else at_attestor).get(credential.tenant, 0)
             known, rate = self._callers.get(key), credential.rate
-            bucket = known.bucket if known and known.bucket.rate == rate else Bucket(rate, rate * _BURST_SECS)
-            callers[key] = _Caller(credential, Tenant(credential.tenant, share), bucket)
+            if known and known.bucket.rate == rate:
+                buckets = known.bucket, known.exit_bucket
+            else:
+                buckets = _bucket(rate), _bucket(rate)
+            callers[key] = _Caller(credential, Tenant(credential.tenant, share), *buckets)
         self._callers = callers
 
     def _file_version(self) -> tuple[int, ...]:
@@ -199,6 +226,14 @@ class Guard:
         except OSError:
             return ()
         return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _bucket(rate: float) -> Bucket:
+    return Bucket(rate, rate * _BURST_SECS)
+
+
+def _too_many(service: str) -> Fault:
+    return Fault(Code.OVERLOADED, f"the {service} has too many calls under way")
 
 
 def _too_fast(credential: Credential) -> Fault:

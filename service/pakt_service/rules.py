@@ -3,10 +3,36 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from enum import Enum, auto
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential, Service
+
+
+class Rank(Enum):
+    """Where a call stands against the limits."""
+
+    ORDINARY = auto()
+    # A read that comes before an exit. It may use the slots that are kept for exits.
+    BEFORE_EXIT = auto()
+    # It also has a rate of its own.
+    EXIT = auto()
+
+
+class Capacity(NamedTuple):
+    """Calls that one tenant may have under way."""
+
+    calls: int
+    # Of those. The rest are kept for exits.
+    ordinary_calls: int
+
+
+# All tenants together may have this many times as much.
+BUSY_TENANTS = 3
+HOST_CAPACITY = Capacity(calls=384, ordinary_calls=128)
+# Here a tenant is a host, which must find room for the calls of all of its own tenants.
+ATTESTOR_CAPACITY = Capacity(calls=1280, ordinary_calls=448)
 
 
 class Scoped(NamedTuple):
@@ -17,6 +43,8 @@ class Scoped(NamedTuple):
     cost: Callable[[Any], int] | None = None
     # Answers instead of the service, where a request may be covered only in part.
     serve: Callable[[Credential, Any], Any] | None = None
+    # Without it, every call is ordinary.
+    rank: Callable[[Any], Rank] | None = None
 
 
 class Public(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -18,21 +18,22 @@ from grpc_reflection.v1alpha import reflection
 
 from pakt_proto.faults import Code, Fault, printable
 from pakt_proto.rpc.addresses import split
-from pakt_proto.rpc.client import NOT_READY_TRAILER
+from pakt_proto.rpc.client import KEEPALIVE_MS, NOT_READY_TRAILER, keepalive_options
+from pakt_proto.v1 import stream_service_pb2
 from pakt_proto.wire import decode
 from pakt_service.listening import Listening
 from pakt_service.readiness import Checks, Readiness
-from pakt_service.rules import Public, Rules
+from pakt_service.rules import BUSY_TENANTS, HOST_CAPACITY, Capacity, Public, Rank, Rules, Scoped
+from pakt_service.streams import STREAMS, Answer, Streams
 
 if TYPE_CHECKING:
     from pakt_service.guard import Guard
     from pakt_service.metrics import Metrics, Recorder
 
 _log = logging.getLogger(__name__)
-# Each call has a thread, and one too many is refused rather than queued.
-_OPEN_CALLS = 256
-# Above what the guard admits, which leaves threads for saying no.
-_GUARDED_CALLS = 1024
+# Each call has a thread, and one too many is refused rather than queued. These are for strangers, and for saying no.
+_SPARE_THREADS = 640
+_STREAM_SERVICE = stream_service_pb2.DESCRIPTOR.services_by_name["StreamService"].full_name
 _GRACE_SECS = 25
 _TEND_INTERVAL_SECS = 0.25
 _WATCH_INTERVAL_SECS = 0.2
@@ -66,6 +67,7 @@ class Server:
         *,
         max_request_bytes: int,
         rules: Rules | None = None,
+        capacity: Capacity = HOST_CAPACITY,
     ) -> None:
         self._listening = listening = Listening(listening) if isinstance(listening, str) else listening
         self._names = ["", *(service.full_name for service in services)]
@@ -78,7 +80,9 @@ class Server:
         if listening.access_file:
             from pakt_service import guard
 
-            self._guard = guard.Guard(listening.access_file, takes_certificates=bool(listening.client_ca))
+            self._guard = guard.Guard(
+                listening.access_file, capacity, takes_certificates=bool(listening.client_ca)
+            )
         if listening.metrics_listen:
             from pakt_service import metrics
 
@@ -91,12 +95,18 @@ class Server:
                 "cause",
             )
 
-        calls = _GUARDED_CALLS if self._guard else _OPEN_CALLS
+        self._streams = Streams(self._guard.tenant_of if self._guard else lambda _: "")
+        # With no access file, all callers are one tenant, who gets the room of two.
+        self._open_calls = threading.Semaphore(2 * capacity.ordinary_calls)
+        calls = BUSY_TENANTS * capacity.calls + STREAMS + _SPARE_THREADS
         options = [
             ("grpc.max_receive_message_length", max_request_bytes),
             ("grpc.so_reuseport", 0),
             ("grpc.server_handshake_timeout_ms", 10_000),
             ("grpc.max_connection_idle_ms", 300_000),
+            # Allow callers' pings, and ping in turn, so that a caller who vanishes frees what it held.
+            ("grpc.http2.min_ping_interval_without_data_ms", KEEPALIVE_MS // 5),
+            *keepalive_options(6 * KEEPALIVE_MS),
         ]
         self._server = grpc.server(ThreadPoolExecutor(calls), options=options, maximum_concurrent_rpcs=calls)
         for service, implementation in services.items():
@@ -105,6 +115,7 @@ class Server:
                 for method in service.methods
             }
             self._add(service.full_name, methods, rules or {})
+        self._add_streams()
         self._health = _ExplainingHealth(self._explain)
         self._set_problem(self._problem)
         if self._guard:
@@ -113,7 +124,8 @@ class Server:
         else:
             health_pb2_grpc.add_HealthServicer_to_server(self._health, self._server)
             reflection.enable_server_reflection(
-                [*self._names[1:], health.SERVICE_NAME, reflection.SERVICE_NAME], self._server
+                [*self._names[1:], _STREAM_SERVICE, health.SERVICE_NAME, reflection.SERVICE_NAME],
+                self._server,
             )
         self.address = self._bind(listening.listen, mutual=False)
         # Every port, under its name in the ready line.
@@ -138,7 +150,9 @@ class Server:
         self._health.enter_graceful_shutdown()
         self._names = []
         self._problem = "stopping"
-        self._server.stop(_GRACE_SECS).wait()
+        stopped = self._server.stop(_GRACE_SECS)
+        self._streams.stop()
+        stopped.wait()
         self._stopping.set()
         self._readiness.wait_for_end()
         if self.metrics:
@@ -151,14 +165,46 @@ class Server:
         for name, (request_class, serve) in methods.items():
             parse = partial(decode, request_class)
             record = self.metrics.recorder(name) if self.metrics else None
+            path, rule = f"/{service}/{name}", rules.get(name)
             if self._guard:
-                handle = self._guard.protect(name, rules.get(name), parse, serve)
-                handlers[name] = grpc.stream_unary_rpc_method_handler(_answering(name, handle, record))
+                answer = _answering(name, self._guard.protect(name, rule, parse, serve), record)
+                handlers[name] = grpc.stream_unary_rpc_method_handler(_aborting(answer))
+                self._streams.answers[path] = _given_one_request(answer)
             else:
-                handlers[name] = grpc.unary_unary_rpc_method_handler(
-                    _answering(name, _open(parse, serve), record)
-                )
+                answer = _answering(name, self._open(rule, parse, serve), record)
+                handlers[name] = grpc.unary_unary_rpc_method_handler(_aborting(answer))
+                self._streams.answers[path] = answer
         self._server.add_generic_rpc_handlers([grpc.method_handlers_generic_handler(service, handlers)])
+
+    def _open(
+        self, rule: Scoped | Public | None, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
+    ) -> Callable[[Any, Any], Any]:
+        """With no access file, the only limit is on ordinary calls under way."""
+
+        def handle(encoded: bytes, _: grpc.ServicerContext) -> Any:
+            request = parse(encoded)
+            if self._open_calls.acquire(blocking=False):
+                try:
+                    return serve(request)
+                finally:
+                    self._open_calls.release()
+            if not _is_kept_room_for(rule, request):
+                raise Fault(Code.OVERLOADED, "the service has too many calls under way")
+            return serve(request)
+
+        return handle
+
+    def _add_streams(self) -> None:
+        def serve(requests: Iterator[bytes], context: grpc.ServicerContext) -> Iterator[bytes]:
+            try:
+                yield from self._streams.serve(requests, context)
+            except Fault as fault:
+                abort(context, fault)
+
+        handlers: dict[str, Any] = {"Call": grpc.stream_stream_rpc_method_handler(serve)}
+        self._server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(_STREAM_SERVICE, handlers)]
+        )
 
     def _add_guarded_health(self, guard: Guard) -> None:
         parse = partial(decode, health_pb2.HealthCheckRequest)
@@ -171,7 +217,7 @@ class Server:
 
         record = self.metrics.recorder("Check") if self.metrics else None
         handlers: dict[str, Any] = {
-            "Check": grpc.stream_unary_rpc_method_handler(_answering("Check", explained, record))
+            "Check": grpc.stream_unary_rpc_method_handler(_aborting(_answering("Check", explained, record)))
         }
         self._server.add_generic_rpc_handlers(
             [grpc.method_handlers_generic_handler(health.SERVICE_NAME, handlers)]
@@ -245,11 +291,21 @@ class _ExplainingHealth(health.HealthServicer):
         return response
 
 
-def _open(parse: Callable[[bytes], Any], serve: Callable[[Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda encoded, _: serve(parse(encoded))
+def _is_kept_room_for(rule: Scoped | Public | None, request: Any) -> bool:
+    if isinstance(rule, Public):
+        return bool(rule.is_urgent and rule.is_urgent(request))
+    return bool(rule and rule.rank and rule.rank(request) is not Rank.ORDINARY)
 
 
-def _answering(name: str, handle: Callable[[Any, Any], Any], record: Recorder | None) -> Any:
+def _given_one_request(answer: Callable[[Any, Any], bytes]) -> Answer:
+    return lambda encoded, context: answer(iter((encoded,)), context)
+
+
+def _answering(
+    name: str, handle: Callable[[Any, Any], Any], record: Recorder | None
+) -> Callable[[Any, Any], Any]:
+    """Encodes the response, counts the call, and raises nothing but Fault."""
+
     def answer(request: Any, context: grpc.ServicerContext) -> Any:
         started = time.perf_counter()
         try:
@@ -265,9 +321,19 @@ def _answering(name: str, handle: Callable[[Any, Any], Any], record: Recorder | 
             return response.SerializeToString()
         if record:
             record(fault.code.value, time.perf_counter() - started, None)
-        return abort(context, fault)
+        raise fault
 
     return answer
+
+
+def _aborting(answer: Callable[[Any, Any], bytes]) -> Any:
+    def handle(request: Any, context: grpc.ServicerContext) -> bytes:
+        try:
+            return answer(request, context)
+        except Fault as fault:
+            abort(context, fault)
+
+    return handle
 
 
 def abort(context: grpc.ServicerContext, fault: Fault) -> NoReturn:

@@ -26,7 +26,10 @@ class Bucket:
 
 
 class Slots:
-    """Calls under way: in all, and for each key."""
+    """Calls under way: in all, and for each key.
+
+    A key also holds no more than is left for the others, so that a few busy keys cannot shut the rest out.
+    """
 
     def __init__(self, total: int, each: int) -> None:
         self._free, self._each = total, each
@@ -36,7 +39,7 @@ class Slots:
     def enter(self, key: Hashable) -> bool:
         with self._lock:
             held = self._held.get(key, 0)
-            if held >= self._each or not self._free:
+            if held >= min(self._each, self._free):
                 return False
             self._held[key] = held + 1
             self._free -= 1

@@ -15,7 +15,7 @@ from pakt_proto.rpc.client import Endpoint, Remote
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
 from pakt_service import guard, server
 from pakt_service.listening import Listening
-from pakt_service.rules import Public, Scoped
+from pakt_service.rules import HOST_CAPACITY, Public, Scoped
 from tests.operations.operations_kit import Authority, code_of, eventually, issue, unready_cause
 
 WAIT, AT_ONCE = GetEvidenceRequest(tenant="wait"), GetEvidenceRequest()
@@ -83,7 +83,7 @@ def test_one_call_too_many_is_refused_rather_than_queued(serve):
 def test_a_busy_tenant_leaves_room_for_others(serve, access):
     file, (busy, other) = access
     served = serve(Scoped("attestor", None), access_file=file)
-    served.hold(served.dial(busy), guard.CALLS_PER_TENANT)
+    served.hold(served.dial(busy), HOST_CAPACITY.ordinary_calls)
     assert status_of(served.server.address, iter([b""]), busy) == grpc.StatusCode.RESOURCE_EXHAUSTED
     assert code_of(served.dial(other), AT_ONCE) == "ok"
 

@@ -6,6 +6,7 @@ from typing import Any, Protocol
 
 import grpc
 from google.protobuf.descriptor import ServiceDescriptor
+from google.protobuf.message import DecodeError
 from google.protobuf.message_factory import GetMessageClass
 
 from pakt_proto.faults import Code, Fault, invalid
@@ -13,11 +14,14 @@ from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.rpc import services
 from pakt_proto.rpc.addresses import is_loopback
 from pakt_proto.rpc.errors import fault_of
+from pakt_proto.rpc.streams import Streams
 from pakt_proto.wire import decode
 
 NOT_READY_TRAILER = "pakt-not-ready"
 
 _HEALTH_TIMEOUT_SECS = 2
+# While a call waits, a ping goes out this often, and a connection that leaves one unanswered as long is dropped.
+KEEPALIVE_MS = 5_000
 _OPTIONS = (
     ("grpc.max_receive_message_length", MAX_FRAME_BYTES),
     ("grpc.enable_http_proxy", 0),
@@ -27,7 +31,13 @@ _OPTIONS = (
     ("grpc.min_reconnect_backoff_ms", 1000),
     ("grpc.max_reconnect_backoff_ms", 500),
     ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.http2.max_pings_without_data", 0),
 )
+
+
+def keepalive_options(interval_ms: int) -> list[tuple[str, int]]:
+    names = ("grpc.keepalive_time_ms", "grpc.keepalive_timeout_ms", "grpc.http2.ping_timeout_ms")
+    return [(name, interval_ms) for name in names]
 
 
 @dataclass(frozen=True)
@@ -54,10 +64,11 @@ class Endpoint:
     def channel(self) -> grpc.Channel:
         # With the scheme spelt out, a host named like another scheme is still a host.
         target = f"dns:///{self.address}"
+        options = [*_OPTIONS, *keepalive_options(KEEPALIVE_MS)]
         if not self.uses_tls:
-            return grpc.insecure_channel(target, _OPTIONS)
+            return grpc.insecure_channel(target, options)
         key, chain = self.key_pair or (None, None)
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(self.ca, key, chain), _OPTIONS)
+        return grpc.secure_channel(target, grpc.ssl_channel_credentials(self.ca, key, chain), options)
 
 
 class Remote:
@@ -78,20 +89,26 @@ class Remote:
         self._peer = f"{peer} at {endpoint.address}"
         self._timeout_secs = timeout_secs
         self._unreachable = unreachable
+        self._streams = Streams(self._channel, timeout_secs, self._metadata)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_") or name not in self._service.methods_by_name:
             raise AttributeError(name)
-        method = self._service.methods_by_name[name]
-        rpc: Any = self._channel.unary_unary(
-            f"/{self._service.full_name}/{name}",
-            request_serializer=GetMessageClass(method.input_type).SerializeToString,
-            response_deserializer=GetMessageClass(method.output_type).FromString,
-        )
+        path = f"/{self._service.full_name}/{name}"
+        response_class = GetMessageClass(self._service.methods_by_name[name].output_type)
+        unary: Any = self._channel.unary_unary(path)
 
         def call(request: Any) -> Any:
+            encoded = request.SerializeToString()
             try:
-                return rpc(request, timeout=self._timeout_secs, metadata=self._metadata)
+                reply = self._streams.call(path, encoded)
+                if reply is None:
+                    reply = unary(encoded, timeout=self._timeout_secs, metadata=self._metadata)
+                return response_class.FromString(reply)
+            except DecodeError:
+                raise Fault(
+                    self._unreachable, f"no answer from the {self._peer}: its reply is malformed"
+                ) from None
             except grpc.RpcError as error:
                 raise fault_of(error, self._peer, self._unreachable) from None
 

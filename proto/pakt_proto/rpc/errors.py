@@ -11,9 +11,20 @@ from pakt_proto.v1 import common_pb2
 _Status = grpc.StatusCode
 
 
+def was_refused(error: grpc.RpcError) -> bool:
+    """Whether the peer turned a stream down. If not, it broke, and a call on it may have been acted on."""
+    if error.code() == _Status.UNIMPLEMENTED:
+        return True
+    return "pakt-fault" in _trailers(error) or fault_of(error, "", Code.UNAVAILABLE).code == Code.OVERLOADED
+
+
+def _trailers(error: grpc.RpcError) -> dict[str, Any]:
+    return dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+
+
 def fault_of(error: grpc.RpcError, peer: str, unreachable: Code) -> Fault:
     """The fault that the peer raised; `unreachable` if the call broke before it said."""
-    trailers: dict[str, Any] = dict(error.trailing_metadata() or ())  # type: ignore[arg-type]
+    trailers = _trailers(error)
     details = error.details() or ""
     if "pakt-fault" in trailers:
         code = trailers["pakt-fault"]
