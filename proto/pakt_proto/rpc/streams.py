@@ -54,7 +54,7 @@ class Streams:
     """To one peer. Threads may share it."""
 
     def __init__(self, channel: grpc.Channel, timeout_secs: float, metadata: Metadata) -> None:
-        self._method = channel.stream_stream("/pakt.v1.StreamService/Call")
+        self._method: Any = channel.stream_stream("/pakt.v1.StreamService/Call")
         self._timeout_secs = timeout_secs
         self._metadata = metadata
         # None is room for a stream.
