@@ -1,8 +1,9 @@
 """hyperliquid-python-sdk's Exchange, signed by the enclave: a bot changes its constructor and nothing else."""
 
+import logging
 import time
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
@@ -10,11 +11,22 @@ from types import SimpleNamespace
 from typing import Any, NoReturn, Self
 
 from hyperliquid.exchange import Exchange
-from hyperliquid.utils.signing import float_to_wire, order_request_to_order_wire, order_wires_to_order_action
+from hyperliquid.utils.error import Error
+from hyperliquid.utils.signing import (
+    float_to_usd_int,
+    float_to_wire,
+    order_request_to_order_wire,
+    order_wires_to_order_action,
+)
+from hyperliquid.utils.types import Cloid
 
 from pakt.connection import connect
+from pakt.forwarding.allowance import Allowance
+from pakt.forwarding.forwarder import REPAIR_REASON, Forwarding, Route
+from pakt.forwarding.preparing import market_orders
+from pakt.forwarding.repairs import execution_of, order_of_leg
+from pakt.forwarding.requests import Json, Request, error_reply
 from pakt.perps import Perps, exits, repricing
-from pakt.perps.hyperliquid.forwarding import Forwarding, error_reply
 from pakt.perps.records import Execution, Instrument, text
 from pakt.perps.ticket import Ticket, refusal
 from pakt.profile import Profile
@@ -22,14 +34,28 @@ from pakt.results import Result
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.nesting import has_many_brackets, load_json
-from pakt_proto.v1.receipt_pb2 import REFUSED_NOT_SIGNED, Outcome, Violation
+from pakt_venues.http import TransportError
 
-Json = dict[str, Any]
-_REPAIR_REASON = "the venue dropped a trigger of the bot's order"
-_NO_VAULT = "vault_address: the enclave never signs for a vault or a sub-account"
+_log = logging.getLogger(__name__)
 
 
-class Refused(Exception):
+class Faulted(Fault, Error):  # type: ignore[misc]
+    """A `pakt.Fault` that a bot's handler of the SDK's errors catches too."""
+
+
+class Unsupported(NotImplementedError, Error):  # type: ignore[misc]
+    """No Pakt signs what this method of the SDK's sends."""
+
+
+@contextmanager
+def _as_sdk_errors() -> Iterator[None]:
+    try:
+        yield
+    except Fault as fault:
+        raise Faulted(fault.code, fault.message, fault.retry_after_ms) from None
+
+
+class Refused(Error):  # type: ignore[misc]
     """The Pakt forbids the action, so nothing was signed. `rule`, `limit` and `actual` are the first violation's."""
 
     def __init__(self, result: Result, advice: str = "") -> None:
@@ -48,9 +74,10 @@ class Refused(Exception):
 class PaktExchange(Exchange):  # type: ignore[misc]
     """Takes a profile where the SDK takes a wallet. It trades under whichever Pakt the owner has active.
 
-    Methods return the venue's reply and raise the SDK's errors, besides Refused and pakt.Fault.
+    Methods return the venue's reply. All that they raise derives from the SDK's Error.
     """
 
+    @_as_sdk_errors()
     def __init__(
         self,
         profile: Profile | Path | str,
@@ -76,30 +103,35 @@ class PaktExchange(Exchange):  # type: ignore[misc]
             raise invalid(
                 "base_url is not the profile's hyperliquid_url: leave it out, or change the profile"
             )
-        if vault_address:
-            raise invalid(_NO_VAULT)
         with ExitStack() as opened:
             self.account = opened.enter_context(connect(profile, clock)).account()
             self._perps = opened.enter_context(Perps(self.account, sleep=sleep))
-            self._user = "0x" + self.account.funds_address().hex()
-            if account_address and account_address.lower() != self._user:
+            self._allowance = Allowance(self._perps, self._instrument_of)
+            self._user, own = "0x" + self._allowance.user.hex(), "0x" + self.account.own_address().hex()
+            if vault_address and (vault_address.lower() != self._user or self._user == own):
+                raise invalid(f"vault_address is {vault_address}, which is not the active Pakt's sub_account")
+            if account_address and account_address.lower() not in (self._user, own):
                 raise invalid(
                     f"account_address is {account_address}, but the profile trades for {self._user}"
                 )
             # Bots read either address to look up their own positions.
             wallet = SimpleNamespace(address=self._user)
-            super().__init__(wallet, url, meta, None, self._user, spot_meta, perp_dexs, timeout)
+            super().__init__(wallet, url, meta, vault_address, self._user, spot_meta, perp_dexs, timeout)
             for session in (self.session, self.info.session):
                 opened.enter_context(session).hooks["response"].append(_require_shallow)
+            self._route = Route(self._perps, self._allowance, self._read, self._submit, sleep=sleep)
             self._opened = opened.pop_all()
 
     def bulk_orders(
         self, order_requests: list[Json], builder: Json | None = None, grouping: Any = "na"
     ) -> Any:
-        return self._execute(
-            [each["coin"] for each in order_requests], self._orders(order_requests, builder, grouping)
-        )
+        return self._execute(self._orders(order_requests, builder, grouping))
 
+    def bulk_modify_orders_new(self, modify_requests: list[Json]) -> Any:
+        modifies = [{"oid": _raw(each["oid"]), "order": self._leg(each["order"])} for each in modify_requests]
+        return self._execute({"type": "batchModify", "modifies": modifies})
+
+    @_as_sdk_errors()
     def market_open(
         self,
         name: str,
@@ -111,18 +143,19 @@ class PaktExchange(Exchange):  # type: ignore[misc]
         builder: Json | None = None,
     ) -> Any:
         order = {"coin": name, "is_buy": is_buy, "reduce_only": False, "cloid": cloid}
-        with self._tickets([name]) as (ticket,):
+        with self._ticket(self.info.name_to_asset(name)) as ticket:
             tries = _MarketOrder(self, ticket, order, px, slippage, builder)
             send = partial(tries.send, sz)
+            repricing.await_true_mark(ticket)
             if px or slippage is not None:
                 send()
             else:
-                repricing.await_true_mark(ticket)
                 repricing.send_at_market(ticket, "open", send, is_exit=False)
         if tries.refused:
             raise tries.refused
         return tries.replies[-1]
 
+    @_as_sdk_errors()
     def market_close(
         self,
         coin: str,
@@ -133,7 +166,7 @@ class PaktExchange(Exchange):  # type: ignore[misc]
         builder: Json | None = None,
     ) -> Any:
         """None if there is no position, as in the SDK. The status is "ok" only if all that was asked closed."""
-        with self._tickets([coin]) as (ticket,):
+        with self._ticket(self.info.name_to_asset(coin)) as ticket:
             position = ticket.position()
             if position is None:
                 return None
@@ -149,17 +182,30 @@ class PaktExchange(Exchange):  # type: ignore[misc]
                 )
         return tries.reply_to_close(size, executions)
 
-    def update_leverage(self, leverage: int, name: str, is_cross: bool = True) -> Any:
-        if not is_cross:
-            _never_signed("margin_mode", "cross", "isolated", "isolated margin is never signed")
-        asset = self.info.name_to_asset(name)
-        action = {"type": "updateLeverage", "asset": asset, "isCross": True, "leverage": leverage}
-        return self._execute([name], action)
-
     def bulk_cancel(self, cancel_requests: list[Json]) -> Any:
         cancels = [{"a": self.info.name_to_asset(each["coin"]), "o": each["oid"]} for each in cancel_requests]
+        return self._execute({"type": "cancel", "cancels": cancels})
+
+    def bulk_cancel_by_cloid(self, cancel_requests: list[Json]) -> Any:
+        cancels = [
+            {"asset": self.info.name_to_asset(each["coin"]), "cloid": _raw(each["cloid"])}
+            for each in cancel_requests
+        ]
+        return self._execute({"type": "cancelByCloid", "cancels": cancels})
+
+    def schedule_cancel(self, time: int | None) -> Any:
+        return self._execute({"type": "scheduleCancel"} | ({} if time is None else {"time": time}))
+
+    def update_leverage(self, leverage: int, name: str, is_cross: bool = True) -> Any:
+        asset = self.info.name_to_asset(name)
         return self._execute(
-            [each["coin"] for each in cancel_requests], {"type": "cancel", "cancels": cancels}
+            {"type": "updateLeverage", "asset": asset, "isCross": is_cross, "leverage": leverage}
+        )
+
+    def update_isolated_margin(self, amount: float, name: str) -> Any:
+        asset, usd_micro = self.info.name_to_asset(name), float_to_usd_int(amount)
+        return self._execute(
+            {"type": "updateIsolatedMargin", "asset": asset, "isBuy": True, "ntli": usd_micro}
         )
 
     def close(self) -> None:
@@ -171,39 +217,49 @@ class PaktExchange(Exchange):  # type: ignore[misc]
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    @contextmanager
-    def _tickets(self, names: Iterable[str]) -> Iterator[list[Ticket]]:
-        if self.vault_address:
-            raise invalid(_NO_VAULT)
-        coins = {self.info.name_to_asset(name): self.info.name_to_coin[name] for name in names}
-        if not coins:
-            raise invalid("the list of requests is empty")
-        with ExitStack() as turns:
-            tickets = {}
-            # In one order, so that two threads never wait for each other's market.
-            for asset in sorted(coins):
-                instrument = Instrument(asset, coins[asset], self.info.asset_to_sz_decimals[asset])
-                tickets[asset] = turns.enter_context(self._perps.ticket(instrument, _REPAIR_REASON))
-            yield [tickets[asset] for asset in coins]
+    def _instrument_of(self, asset: int) -> Instrument:
+        [coin, *_] = [coin for coin, each in self.info.coin_to_asset.items() if each == asset]
+        return Instrument(asset, coin, self.info.asset_to_sz_decimals[asset])
+
+    def _ticket(self, asset: int) -> AbstractContextManager[Ticket]:
+        return self._perps.ticket(self._instrument_of(asset), REPAIR_REASON)
+
+    def _leg(self, order: Json) -> Any:
+        return order_request_to_order_wire(order, self.info.name_to_asset(order["coin"]))
 
     def _orders(self, orders: list[Json], builder: Json | None, grouping: Any) -> Json:
-        for order in orders:
-            if (tif := order["order_type"].get("limit", {}).get("tif", "Ioc")) != "Ioc":
-                _never_signed("time_in_force", "Ioc", str(tif), "an order that can rest is never signed")
-        wires = [order_request_to_order_wire(each, self.info.name_to_asset(each["coin"])) for each in orders]
         builder = builder and builder | {"b": builder["b"].lower()}
-        action: Json = order_wires_to_order_action(wires, builder, grouping)
+        action: Json = order_wires_to_order_action(list(map(self._leg, orders)), builder, grouping)
         return action
 
-    def _execute(self, names: list[str], action: Json) -> Any:
-        with self._tickets(names) as tickets:
-            return self._send(Forwarding(tickets, action, self.expires_after))
+    @_as_sdk_errors()
+    def _execute(self, action: Json) -> Any:
+        # Not before a resting order, since a bot that requotes would use up its reads on that.
+        for asset in {leg["a"] for leg in market_orders(action) if not leg["r"]}:
+            with self._ticket(asset) as ticket:
+                repricing.await_true_mark(ticket)
+                self._allowance.keep(asset, ticket.terms)
+        return self._forward(action)
 
-    def _send(self, forwarding: Forwarding) -> Any:
-        result = forwarding.propose()
-        if not result.signed:
-            raise Refused(result)
-        return forwarding.submit(lambda: self.post("/exchange", result.submission))
+    def _forward(self, action: Json) -> Any:
+        vault_address = self.vault_address and self.vault_address.lower()
+        request = Request(action, self.account.next_nonce(), self.expires_after, vault_address or None)
+        forwarding = Forwarding(self._route, request)
+        reply = forwarding.reply()
+        for change in forwarding.changes:
+            _log.info("%s %d: %s", action["type"], request.nonce, change)
+        if refused := forwarding.refusal(reply):
+            raise Refused(refused)
+        return reply
+
+    def _read(self, query: Json) -> Any:
+        try:
+            return self.info.post("/info", query)
+        except (Error, OSError) as error:
+            raise TransportError(type(error).__name__) from None
+
+    def _submit(self, submission: Json) -> Any:
+        return self.post("/exchange", submission)
 
 
 class _MarketOrder:
@@ -229,8 +285,9 @@ class _MarketOrder:
         priced = {"sz": float(size), "limit_px": self._price(), "order_type": {"limit": {"tif": "Ioc"}}}
         action = exchange._orders([self._order | priced], self._builder, "na")
         try:
-            forwarding = Forwarding([self._ticket], action, exchange.expires_after)
-            self.replies.append(exchange._send(forwarding))
+            exchange._allowance.keep(self._ticket.instrument.asset, self._ticket.terms)
+            self.replies.append(exchange._forward(action))
+            self._ticket.has_submitted = True
         except Refused as refused:
             # A price that the bot spelt out is not the adapter's to choose again.
             if self._slippage is not None and not self.replies:
@@ -239,7 +296,7 @@ class _MarketOrder:
             return refusal(refused.result)
         except Fault as fault:
             return self._ticket.faulted("order", fault)
-        return forwarding.execution
+        return execution_of(order_of_leg(self._ticket.instrument, action["orders"][0]), self.replies[-1])
 
     def reply_to_close(self, size: Decimal, executions: list[Execution]) -> Any:
         """As one reply of the venue's, for all the tries."""
@@ -277,22 +334,21 @@ def _require_shallow(response: Any, **_: Any) -> None:
         load_json(response.text)
 
 
-def _never_signed(rule: str, limit: str, actual: str, message: str) -> NoReturn:
-    """No Pakt allows it, so the enclave is not asked and there is no receipt."""
-    violation = Violation(kind=rule, limit=limit, actual=actual, message=message)
-    raise Refused(Result(Outcome(status=REFUSED_NOT_SIGNED, reason=message, violations=[violation])))
+def _raw(oid: Any) -> Any:
+    return oid.to_raw() if isinstance(oid, Cloid) else oid
 
 
 def _unsupported(name: str) -> Callable[..., NoReturn]:
     def method(*_: object, **__: object) -> NoReturn:
-        raise NotImplementedError(
-            f"{name} is never signed under a Pakt: only orders, cancels by oid and update_leverage are"
+        raise Unsupported(
+            f"{name} is never signed under a Pakt: only orders, modifies, cancels and changes of margin are"
         )
 
     return method
 
 
-# These three sign nothing themselves. Any other method, a later SDK's included, would want a local key.
-for _name in vars(Exchange).keys() - vars(PaktExchange).keys() - {"order", "cancel", "set_expires_after"}:
+_SIGN_NOTHING = {"order", "modify_order", "cancel", "cancel_by_cloid", "set_expires_after"}
+# Any other method, a later SDK's included, would want a local key.
+for _name in vars(Exchange).keys() - vars(PaktExchange).keys() - _SIGN_NOTHING:
     if not _name.startswith("_") and callable(getattr(Exchange, _name)):
         setattr(PaktExchange, _name, _unsupported(_name))

@@ -43,7 +43,11 @@ def show_marks(profile: Profile) -> None:
         witness.GetStatus(GetStatusRequest(deployment_id=profile.deployment_id or bytes(32), marks=marks))
 
 
+def state_directory() -> Path:
+    """Where this user's commands keep what must outlive them."""
+    return Path(os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state"), "pakt")
+
+
 def _marks_file(profile: Profile) -> Path:
     """One for each witness, shared by this user's profiles."""
-    state = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")
-    return Path(state, "pakt", f"{profile.witness_key.hex()}.marks")
+    return state_directory() / f"{profile.witness_key.hex()}.marks"

@@ -7,17 +7,19 @@ import pytest
 from eth_account import Account
 from hyperliquid.exchange import Exchange
 from hyperliquid.info import Info
-from hyperliquid.utils.error import ServerError
+from hyperliquid.utils.error import Error, ServerError
 from hyperliquid.utils.types import Cloid
 
 from pakt import Fault
 from pakt.hyperliquid_adapter import PaktExchange, Refused
+from pakt_proto.clock import wall_clock_ms
 from pakt_simulator.controls import add_traders
 from pakt_simulator.sandbox import Sandbox
 from tests.kit import balanced
 from tests.perps.perps_kit import triggers_of
 
 IOC = {"limit": {"tif": "Ioc"}}
+GTC = {"limit": {"tif": "Gtc"}}
 
 
 @pytest.fixture
@@ -81,6 +83,29 @@ def bot(exchange):
     yield exchange.market_close("ETH", None, None, 0.01)
 
 
+def quoting_bot(exchange):
+    def order(price, cloid):
+        fields = {"coin": "BTC", "is_buy": True, "sz": 0.001, "order_type": GTC, "reduce_only": False}
+        return fields | {"limit_px": price, "cloid": Cloid.from_int(cloid)}
+
+    def oids():
+        return sorted(each["oid"] for each in exchange.info.open_orders(exchange.wallet.address))
+
+    yield exchange.update_leverage(3, "BTC", False)
+    yield exchange.bulk_orders([order(59_000 - each, each) for each in range(4)])
+    yield exchange.modify_order(oids()[0], "BTC", True, 0.002, 58_000, GTC)
+    yield exchange.bulk_modify_orders_new([{"oid": Cloid.from_int(1), "order": order(58_500, 1)}])
+    yield exchange.cancel_by_cloid("BTC", Cloid.from_int(1))
+    yield exchange.bulk_cancel_by_cloid([{"coin": "BTC", "cloid": Cloid.from_int(each)} for each in (1, 2)])
+    yield exchange.bulk_cancel([{"coin": "BTC", "oid": oid} for oid in [*range(900, 945), *oids()]])
+    yield exchange.market_open("BTC", True, 0.002)
+    yield exchange.update_isolated_margin(5.5, "BTC")
+    stop = {"trigger": {"triggerPx": 57_000, "isMarket": True, "tpsl": "sl"}}
+    yield exchange.order("BTC", False, 0.001, 54_000, stop, reduce_only=True)
+    yield exchange.schedule_cancel(wall_clock_ms() + 60_000)
+    yield exchange.schedule_cancel(None)
+
+
 def without_oids(reply):
     if isinstance(reply, dict):
         return {key: key == "oid" or without_oids(value) for key, value in reply.items()}
@@ -95,6 +120,14 @@ def test_a_bot_gets_the_replies_that_the_sdk_gives_it(tmp_path):
         expected = list(bot(Exchange(wallet, sandbox.venue_server.url)))
         with PaktExchange(sandbox.profile_path, sandbox.venue_server.url) as exchange:
             replies = list(bot(exchange))
+        trader = sandbox.add_trader("bot")
+        for user in (wallet.address, trader.user):
+            sandbox.venue.set_volume(user, 2_000_000)
+        expected_quoting = list(quoting_bot(Exchange(wallet, sandbox.venue_server.url)))
+        with PaktExchange(trader.profile) as exchange:
+            quoting = list(quoting_bot(exchange))
+    assert without_oids(quoting) == without_oids(expected_quoting)
+    assert {reply["status"] for reply in quoting} == {"ok"}
     assert without_oids(replies) == without_oids(expected)
     assert replies[1]["response"]["data"]["statuses"][0]["filled"]["totalSz"] == "0.002"
     assert replies[5] is None
@@ -141,8 +174,9 @@ def test_what_the_bot_spelt_out_is_refused_and_not_changed(sandbox, switch):
     )
     assert refusal(exchange.market_open, "SOL", True, 0.1)[0] == "allowed_assets"
     assert refusal(exchange.update_leverage, 3, "BTC")[0] == "leverage_setting_cap"
-    assert refusal(exchange.update_leverage, 3, "BTC", False) == ("margin_mode", "cross", "isolated")
-    with pytest.raises(Refused, match=r"time_in_force: .* \(limit Ioc, actual Gtc\)"):
+    with pytest.raises(Refused, match="isolated_margin: "):
+        exchange.update_leverage(3, "BTC", False)
+    with pytest.raises(Refused, match=r"resting_orders: .* \(limit absent, actual resting\)"):
         exchange.order("BTC", True, 0.001, 60_000, {"limit": {"tif": "Gtc"}})
     exchange.set_expires_after(sandbox.clock() + 3_600_000)
     assert refusal(exchange.market_open, "BTC", True, 0.001)[0] == "expiry_config"
@@ -174,8 +208,9 @@ def test_it_follows_the_owner_from_one_pakt_to_the_next(sandbox, switch):
     exchange.market_close("xyz:TSLA")
     assert sandbox.venue.position(trader.user, "xyz:TSLA") == 0
     trader.disable()
-    with pytest.raises(Fault, match="pakt_not_active"):
+    with pytest.raises(Fault, match="pakt_not_active") as caught:
         exchange.market_close("BTC")
+    assert isinstance(caught.value, Error) and issubclass(Refused, Error)
 
 
 @pytest.fixture(scope="module")
@@ -319,10 +354,11 @@ def test_an_open_is_a_fault_while_the_hosts_mark_is_not_the_venues(production):
     assert production.venue.position(trader.user, "BTC") == 0
 
 
-def test_a_market_that_turns_isolated_only_can_still_be_left(bracketing):
+def test_a_market_that_turns_isolated_only_can_still_be_left(production, bracketing):
     venue, user, exchange = bracketing
     venue.set_position(user, "ETH", "0.04")
     venue.set_isolated_only("ETH")
+    production.clock.advance(5)
     with pytest.raises(Fault, match="ETH is isolated-only"):
         exchange.market_open("ETH", True, 0.01)
     assert (exchange.market_close("ETH")["status"], venue.position(user, "ETH")) == ("ok", 0)
@@ -353,13 +389,20 @@ def test_every_other_method_says_that_it_is_unsupported(switch):
         "update_leverage",
         "cancel",
         "bulk_cancel",
+        "cancel_by_cloid",
+        "bulk_cancel_by_cloid",
+        "modify_order",
+        "bulk_modify_orders_new",
+        "schedule_cancel",
+        "update_isolated_margin",
     }
     methods = {name for name, _ in inspect.getmembers(Exchange, inspect.isfunction) if name[0] != "_"}
     others = methods - working - {"post", "set_expires_after"}
-    assert {"usd_transfer", "withdraw_from_bridge", "modify_order", "cancel_by_cloid"} <= others
+    assert {"usd_transfer", "withdraw_from_bridge", "vault_usd_transfer", "approve_agent"} <= others
     for name in others:
-        with pytest.raises(NotImplementedError, match=f"^{name} is never signed"):
+        with pytest.raises(NotImplementedError, match=f"^{name} is never signed") as caught:
             getattr(exchange, name)(1, "BTC")
+        assert isinstance(caught.value, Error)
 
 
 def test_a_constructor_that_means_something_else_is_an_error(sandbox):
@@ -367,7 +410,7 @@ def test_a_constructor_that_means_something_else_is_an_error(sandbox):
     for arguments, options, cause in [
         ((Account.create(),), {}, "not a wallet"),
         ((profile, sandbox.venue_server.url + "/other"), {}, "base_url is not the profile's"),
-        ((profile,), {"vault_address": other}, "never signs for a vault"),
+        ((profile,), {"vault_address": other}, "not the active Pakt's sub_account"),
         ((profile,), {"account_address": other}, f"trades for {sandbox.trader.user}"),
         ((profile.changed(hyperliquid_url=None), sandbox.venue_server.url), {}, "no hyperliquid_url"),
     ]:

@@ -28,6 +28,7 @@ COMMANDS = {
     "propose": "ask the enclave to sign an action",
     "gateway": "create a Gateway order for the enclave to sign",
     "mcp": "serve the agent's tools over MCP on stdio",
+    "proxy": "serve Hyperliquid's API on loopback, so that any bot runs under the Pakt",
     "timeline": "list opens, closes and stop changes, newest first",
     "receipts": "export or verify an account's receipts",
     "attest": "verify an enclave's quote",
@@ -45,7 +46,7 @@ _MODULES = {
     "store": "pakt_attestor.store_command",
     "access": "pakt_service.access_command",
 }
-_SERVICES = {"sandbox", "host", "attestor", "page"}
+_SERVICES = {"sandbox", "host", "attestor", "page", "proxy"}
 DONE, REFUSED, BAD_INPUT, FAULT = range(4)
 
 

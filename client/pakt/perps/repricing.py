@@ -8,13 +8,13 @@ from pakt.perps.ticket import Ticket
 
 _PRICE_RULES = {"effective_rate_collar", "exit_allowance"}
 # Together they outlast the host's cache of marks. The first is none, since the market may just have moved.
-_PAUSES_SECS = (0, 1, 1, 1.5)
+PAUSES_SECS = (0, 1, 1, 1.5)
 
 
 def await_true_mark(ticket: Ticket) -> None:
     """Before an open, all of whose limits the enclave judges at the host's mark."""
     ticket.terms.require_tradable()
-    for pause_secs in _PAUSES_SECS:
+    for pause_secs in PAUSES_SECS:
         if not ticket.terms.mark_fault():
             return
         ticket.sleep(pause_secs)
@@ -27,20 +27,20 @@ def send_at_market(ticket: Ticket, event: str, send: Callable[[], Execution], *,
     """`send` prices from `ticket.terms`. It is called again while the enclave refuses only the price."""
     execution = send()
     coarse_ticks = ticket.terms.coarse_ticks(is_exit=is_exit)
-    if coarse_ticks and (execution.fate == "not_filled" or _is_price_refusal(execution)):
+    if coarse_ticks and (execution.fate == "not_filled" or is_price_refusal(execution)):
         return replace(execution, detail=f"{execution.detail} {coarse_ticks}")
-    for pause_secs in _PAUSES_SECS:
-        if not _is_price_refusal(execution):
+    for pause_secs in PAUSES_SECS:
+        if not is_price_refusal(execution):
             return execution
         ticket.sleep(pause_secs)
         ticket.reprice()
         execution = send()
-    if _is_price_refusal(execution) and (fault := ticket.terms.disagreement()):
+    if is_price_refusal(execution) and (fault := ticket.terms.disagreement()):
         return ticket.faulted(event, fault)
     return execution
 
 
-def _is_price_refusal(execution: Execution) -> bool:
+def is_price_refusal(execution: Execution) -> bool:
     """One with a retry time is about the number of exits."""
     kinds = {each.kind for each in execution.violations}
     return execution.fate == "refused" and not execution.retry_after_ms and kinds <= _PRICE_RULES

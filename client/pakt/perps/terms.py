@@ -19,6 +19,7 @@ from pakt_enclave.constraints.stop_loss import RequireStopLoss
 from pakt_enclave.constraints.triggers import ProtectiveOrders, SizedTriggers
 from pakt_enclave.units import BPS, MICRO
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.v1.context_pb2 import ExecutionContext
 
 # The rest of a band is left for the mark to move before the enclave decides.
 _SHARE_OF_BAND = Decimal("0.8")
@@ -28,6 +29,11 @@ _LEAST_SHARE_OF_SLIP = Decimal("0.25")
 _OPEN_SLIPPAGE, _EXIT_SLIPPAGE, _TRIGGER_SLIPPAGE_BPS = Decimal("0.01"), Decimal("0.05"), 1000
 _HUGE_USD = Decimal(1_000_000)
 _PRICE = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
+
+
+def signature_lifetime_ms(context: ExecutionContext) -> int:
+    """Short of the longest allowed, since this clock may be ahead of the enclave's."""
+    return min(DEFAULT_LIFETIME_MS, (context.max_expires_after_ms - context.time_ms) * 3 // 4)
 
 
 class Terms:
@@ -62,8 +68,7 @@ class Terms:
         self.allows_stops = self.policy.find(ProtectiveOrders) is not None
         self.allows_sized_triggers = self.policy.find(SizedTriggers) is not None
         self.requires_stop = self.policy.find(RequireStopLoss) is not None
-        # Short of the longest allowed, since this clock may be ahead of the enclave's.
-        self.lifetime_ms = min(DEFAULT_LIFETIME_MS, (context.max_expires_after_ms - context.time_ms) * 3 // 4)
+        self.lifetime_ms = signature_lifetime_ms(context)
 
     @property
     def builder(self) -> tuple[bytes, int] | None:

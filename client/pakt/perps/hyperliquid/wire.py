@@ -1,12 +1,9 @@
 """Actions in Hyperliquid's own JSON."""
 
-from decimal import Decimal
 from typing import Any
 
-from pakt.perps.records import Instrument, text
+from pakt.perps.records import text
 from pakt.perps.venue import Action, Cancel, Order, PositionTriggers, SetLeverage, TriggerOrder
-from pakt_enclave.perps import actions
-from pakt_enclave.units import E8
 
 Json = dict[str, Any]
 
@@ -17,19 +14,6 @@ def cloid(action: Order | PositionTriggers) -> str:
 
 def intent(action: Json, nonce: int, expires_ms: int) -> Json:
     return {"kind": "hyperliquid_action", "action": action, "nonce": nonce, "expires_after_ms": expires_ms}
-
-
-def first_order(instrument: Instrument, request: actions.PerpsAction) -> Order | None:
-    """Of an action that someone else wrote, with its triggers. It has no client id."""
-    if not isinstance(request, actions.Order) or not request.legs:
-        return None
-    triggers = tuple(
-        TriggerOrder(trigger.is_stop, Decimal(trigger.trigger_e8) / E8, Decimal(trigger.price_e8) / E8)
-        for trigger in request.triggers
-    )
-    first = request.legs[0]
-    size, price = Decimal(first.size_e8) / E8, Decimal(first.price_e8) / E8
-    return Order(instrument, first.is_buy, size, price, first.reduce_only, b"", triggers)
 
 
 def action_json(action: Action) -> Json:
