@@ -84,3 +84,9 @@ def test_bad_input_is_one_line():
         result = draft(*arguments, stdin=stdin)
         assert (result.returncode, result.stdout, result.stderr.count("\n")) == (2, "", 1)
         assert message in result.stderr
+
+
+def test_the_review_is_short_and_can_be_set_against_another():
+    shown = draft("bot", "--replaces", "perps-agent").stdout
+    assert shown.startswith("IN SHORT\n") and "ALLOWED" not in shown
+    assert "LOOSER THAN BEFORE\n  + Markets added: SOL.\n  + Daily loss cap: $100 → $200.\n" in shown
