@@ -124,12 +124,15 @@ class EvidenceNeed(_message.Message):
     ETHEREUM_FIELD_NUMBER: _builtins.int
     REFRESH_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
+    FOR_EXIT_FIELD_NUMBER: _builtins.int
     query: _builtins.bytes
     """An encoded EvidenceQuery."""
     refresh: _builtins.bool
     """Read the fast-moving facts again if the venue's budget allows, because a refusal hangs on them."""
     problem: _builtins.str
     """What was wrong with the evidence at hand; empty if there was none."""
+    for_exit: _builtins.bool
+    """It is all that stands between an account and its way out, so it comes first."""
     @_builtins.property
     def hyperliquid(self) -> _hyperliquid_pb2.HyperliquidFreshness: ...
     @_builtins.property
@@ -142,10 +145,11 @@ class EvidenceNeed(_message.Message):
         ethereum: _ethereum_pb2.EthereumFreshness | None = ...,
         refresh: _builtins.bool = ...,
         problem: _builtins.str = ...,
+        for_exit: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid", b"hyperliquid", "not_before", b"not_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid", b"hyperliquid", "not_before", b"not_before", "problem", b"problem", "query", b"query", "refresh", b"refresh"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "for_exit", b"for_exit", "hyperliquid", b"hyperliquid", "not_before", b"not_before", "problem", b"problem", "query", b"query", "refresh", b"refresh"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_not_before: _TypeAlias = _typing.Literal["hyperliquid", "ethereum"]  # noqa: Y015
     _WhichOneofArgType_not_before: _TypeAlias = _typing.Literal["not_before", b"not_before"]  # noqa: Y015

@@ -199,6 +199,7 @@ class Market(_message.Message):
     FEE_SCALE_MICRO_FIELD_NUMBER: _builtins.int
     UNSUPPORTED_FIELD_NUMBER: _builtins.int
     ISOLATED_ONLY_FIELD_NUMBER: _builtins.int
+    TERMS_TIME_MS_FIELD_NUMBER: _builtins.int
     time_ms: _builtins.int
     name: _builtins.str
     mark_e8: _builtins.int
@@ -212,6 +213,8 @@ class Market(_message.Message):
     """Why it takes no opens, such as "is delisted"; empty when it does."""
     isolated_only: _builtins.bool
     """That is the only reason, so a Pakt with isolated_margin can trade it."""
+    terms_time_ms: _builtins.int
+    """When all but the mark was read, if that was apart from the mark. Zero: at `time_ms`."""
     @_builtins.property
     def tiers(self) -> _containers.RepeatedCompositeFieldContainer[Global___MarginTier]:
         """Ascending, from zero."""
@@ -228,10 +231,11 @@ class Market(_message.Message):
         fee_scale_micro: _builtins.int = ...,
         unsupported: _builtins.str = ...,
         isolated_only: _builtins.bool = ...,
+        terms_time_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee_scale_micro", b"fee_scale_micro", "funding_nano_per_hour", b"funding_nano_per_hour", "isolated_only", b"isolated_only", "mark_e8", b"mark_e8", "name", b"name", "size_decimals", b"size_decimals", "tiers", b"tiers", "time_ms", b"time_ms", "unsupported", b"unsupported"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fee_scale_micro", b"fee_scale_micro", "funding_nano_per_hour", b"funding_nano_per_hour", "isolated_only", b"isolated_only", "mark_e8", b"mark_e8", "name", b"name", "size_decimals", b"size_decimals", "terms_time_ms", b"terms_time_ms", "tiers", b"tiers", "time_ms", b"time_ms", "unsupported", b"unsupported"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -528,6 +532,7 @@ class HyperliquidFreshness(_message.Message):
     SETTINGS_MS_FIELD_NUMBER: _builtins.int
     STEADY_STOPS_FIELD_NUMBER: _builtins.int
     POSITIONS_AFTER_ORDERS_FIELD_NUMBER: _builtins.int
+    TERMS_MS_FIELD_NUMBER: _builtins.int
     marks_ms: _builtins.int
     mode_ms: _builtins.int
     fees_ms: _builtins.int
@@ -537,6 +542,8 @@ class HyperliquidFreshness(_message.Message):
     """Every position that has a stop must be steady."""
     positions_after_orders: _builtins.bool
     """Positions must be from `orders_read_by_ms` or later."""
+    terms_ms: _builtins.int
+    """Of a market's margin tiers, funding and the rest, beside its mark."""
     @_builtins.property
     def settings_ms(self) -> _containers.ScalarMap[_builtins.int, _builtins.int]: ...
     def __init__(
@@ -550,10 +557,11 @@ class HyperliquidFreshness(_message.Message):
         settings_ms: _abc.Mapping[_builtins.int, _builtins.int] | None = ...,
         steady_stops: _builtins.bool = ...,
         positions_after_orders: _builtins.bool = ...,
+        terms_ms: _builtins.int = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_after_orders", b"positions_after_orders", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms", "steady_stops", b"steady_stops"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["fees_ms", b"fees_ms", "marks_ms", b"marks_ms", "mode_ms", b"mode_ms", "orders_ms", b"orders_ms", "positions_after_orders", b"positions_after_orders", "positions_ms", b"positions_ms", "settings_ms", b"settings_ms", "steady_stops", b"steady_stops", "terms_ms", b"terms_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
