@@ -3,15 +3,19 @@
 import os
 import threading
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from coincurve import PrivateKey
 
 from pakt.link import Link
+from pakt.marks import state_directory
 from pakt.profile import funds_address
 from pakt.results import Result
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.files import write_secret
 from pakt_proto.receipts import receipt_id
 from pakt_proto.signing import open_statement, parse_public_key, sign_digest
 from pakt_proto.v1 import common_pb2
@@ -93,7 +97,7 @@ class Account:
                 require_owners(self.connection.enclave, self.name, response)
                 head = self.head()
                 if head.active and head.activation_signature == response.activation.owner_signature:
-                    self._last_context = response
+                    self._remember(response)
                     return response
                 shown = f"an activation of {response.activation.pakt_root.hex()}"
         in_force = f"the latest activation of {head.pakt_root.hex()}" if head.active else "none"
@@ -113,7 +117,7 @@ class Account:
     def funds_address(self) -> bytes:
         """The one that the active Pakt trades, which may be a sub-account's.
 
-        With no Pakt active, or the host down, it is the last that this object saw.
+        With no Pakt active, or the host down, it is the last Pakt's that was seen from this computer.
         """
         try:
             return self.active_pakt().context.venue_account
@@ -122,7 +126,22 @@ class Account:
                 return self._last_context.context.venue_account
             if fault.code != Code.PAKT_NOT_ACTIVE:
                 raise
-            return self.own_address()
+        kept = self._sub_account_file(self.head().pakt_root)
+        return kept.read_bytes() if kept.exists() else self.own_address()
+
+    def _remember(self, response: rpc.GetExecutionContextResponse) -> None:
+        """The host shows no Pakt once it is disabled, but its sub-account may still hold positions."""
+        context, last = response.context, self._last_context
+        self._last_context = response
+        is_new = last is None or last.context.pakt_root != context.pakt_root
+        if is_new and context.venue_account != funds_address(self.name, context.key_address):
+            path = self._sub_account_file(context.pakt_root)
+            with suppress(OSError):
+                path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+                write_secret(path, context.venue_account)
+
+    def _sub_account_file(self, pakt_root: bytes) -> Path:
+        return state_directory() / self.id.hex() / f"{pakt_root.hex()}.sub-account"
 
     def own_address(self) -> bytes:
         """Never a sub-account's. Asks the host only if the address is a key's that the profile does not name."""

@@ -95,7 +95,9 @@ class DirectConnection(Connection):
         self.receipt_opener = ReceiptOpener(PublicKey(stack.opened.deployment.public_key))
         self.enclave = SimpleNamespace(environment="simulated", deployment_id=self.deployment_id)
         config = DeploymentConfig.FromString(stack.opened.deployment.config)
-        self.profile = SimpleNamespace(mrenclave=[stack.platform.measurement], witness_key=config.witness_key)
+        self.profile = SimpleNamespace(
+            mrenclave=[stack.platform.measurement], owner=None, witness_key=config.witness_key
+        )
 
 
 class Desk:
@@ -105,7 +107,7 @@ class Desk:
         self.stack, self.venue, self.api = stack, stack.venue, DirectApi(stack.venue)
         registry = Registry(stack.venue.info)
         draft = pakt or drafting.source_of({"allowed_markets": ["BTC", "ETH"], **config}, registry).draft
-        agent = Agent(stack, draft, deposit)
+        self.agent = agent = Agent(stack, draft, deposit)
         self.user, owner = agent.user, bytes.fromhex(agent.user[2:])
         kind = (
             common_pb2.ACCOUNT_KIND_WALLET
@@ -114,18 +116,24 @@ class Desk:
         )
         name = common_pb2.Account(owner=address_of(agent.owner_key.public_key), kind=kind)
         self.account = Account(DirectConnection(stack), name, agent._proposer.secret)
-        self.perps = Perps(
-            self.account, HyperliquidVenue(self.api, owner, clock=stack.clock), sleep=self.wait
-        )
+        self._own_address = owner
+        self.restart()
+
+    def restart(self):
+        """As a new process would find things."""
+        own = HyperliquidVenue(self.api, self._own_address, clock=self.stack.clock)
+        self.perps = Perps(self.account, own, sleep=self.wait)
 
     def wait(self, seconds):
         self.stack.now_ms += round(seconds * 1000)
 
-    def open(self, side="long", size_usd=200, stop=58_000, take_profit=None, leverage=3):
-        return self.perps.open_position("BTC", side, size_usd, leverage, stop, take_profit, reason="test")
+    def open(self, side="long", size_usd=200, stop=58_000, take_profit=None, leverage=3, **more):
+        return self.perps.open_position(
+            "BTC", side, size_usd, leverage, stop, take_profit, reason="test", **more
+        )
 
-    def close(self, size_usd=None):
-        return self.perps.close_position("BTC", size_usd, reason="test")
+    def close(self, size_usd=None, **more):
+        return self.perps.close_position("BTC", size_usd, reason="test", **more)
 
     def held(self):
         return self.venue.position(self.user, "BTC")

@@ -37,11 +37,16 @@ def test_hints_and_instructions(tools):
     reads = ["list_pakt_templates", "draft_pakt", "list_hyperliquid_perp_markets", "get_execution_context"]
     reads += ["get_receipt", "get_timeline", "check_execution"]
     reads += [f"perps_get_{what}" for what in ("market", "position", "account", "funding_history")]
+    reads += [f"perps_get_{what}" for what in ("orders", "fills", "candles", "order_book")]
     trades = [
         "perps_open_position",
         "perps_close_position",
         "perps_adjust_stop_loss",
         "perps_cancel_stop_loss",
+        "perps_set_take_profit",
+        "perps_cancel_take_profit",
+        "perps_cancel_orders",
+        "perps_adjust_isolated_margin",
     ]
     expected = dict.fromkeys(reads, (True, False)) | dict.fromkeys(
         [*trades, "propose_execution"], (False, True)
@@ -72,6 +77,9 @@ def test_propose_execution_publishes_the_agreed_schema_only_widened(tools):
     approval = agreed["properties"]["intent"]["oneOf"][0]["properties"]["approval"]["properties"]
     approval["amount"]["minimum"] = 0
     approval["prepared_at_ms"] = approval["nonce"] | {"default": 0}
+    order = published["properties"]["intent"]["oneOf"][2]["properties"]["order"]["properties"]
+    assert {"type": "null"} in order["vault_address"]["anyOf"]
+    order["vault_address"] = {"type": "null"}
     assert published == agreed
 
 
@@ -81,8 +89,16 @@ def test_a_client_that_validates_can_reset_an_approval_and_send_an_action(sandbo
     for amount in (0, -1):
         intent = {"kind": "prepared_erc20_approval", "approval": {"amount": amount, **terms}}
         assert validator.is_valid({"pakt_root": trader.root.hex(), "intent": intent}) == (amount == 0)
-    action = {"type": "updateLeverage", "asset": BTC, "isCross": True, "leverage": 2}
-    validator.validate({"pakt_root": trader.root.hex(), "intent": trader.action(action)})
+    for action in (
+        {"type": "updateLeverage", "asset": BTC, "isCross": False, "leverage": 2},
+        {"type": "cancelByCloid", "cancels": [{"asset": BTC, "cloid": "0x" + "00" * 16}], "f": True},
+        {"type": "scheduleCancel"},
+        {"type": "updateIsolatedMargin", "asset": BTC, "isBuy": True, "ntli": -1_000_000},
+    ):
+        intent = trader.action(action) | {"vault_address": "0x" + "ab" * 20}
+        validator.validate({"pakt_root": trader.root.hex(), "intent": intent})
+        refusal = tools.error("check_execution", pakt_root=trader.root.hex(), intent=intent)
+        assert "sub_account" in [each["kind"] for each in refusal["violations"]]
 
 
 def test_check_propose_record_and_read_back(sandbox, tools):

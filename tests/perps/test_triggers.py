@@ -67,3 +67,44 @@ def test_the_live_signature_of_a_closed_positions_stop_does_not_cost_the_next_it
     desk.venue.queue_fills(["0.5"])
     report = desk.open(size_usd=100)
     assert (report.ok, report.protection) == (True, "covered"), steps(report)
+
+
+@pytest.mark.parametrize("first", [None, 66_000])
+@pytest.mark.parametrize("pause_secs", [0, 40])
+def test_a_take_profit_is_set_moved_and_removed_with_the_stop_live_throughout(desk, first, pause_secs):
+    def check_stop():
+        assert stop(58_000) in desk.triggers()
+        desk.wait(0.2)
+
+    desk.open(take_profit=first)
+    desk.api.after_exchange = [check_stop] * 50
+    for price in (65_000, 64_000):
+        desk.wait(pause_secs)
+        report = desk.perps.set_take_profit("BTC", price)
+        assert (report.status, report.protection) == ("adjusted", "covered"), report.message
+        assert [each for each in desk.triggers() if each != stop(58_000)] == [profit(price)]
+    assert desk.perps.set_take_profit("BTC", 64_000).steps == []
+    desk.wait(pause_secs)
+    report = desk.perps.cancel_take_profit("BTC")
+    assert (report.status, report.protection) == ("cancelled", "covered"), report.message
+    assert set(desk.triggers()) == {stop(58_000)} and len(desk.triggers()) <= 2
+    assert desk.perps.cancel_take_profit("BTC").status == "unchanged"
+
+
+def test_a_stop_move_keeps_or_names_each_of_several_take_profits(desk):
+    desk.open(size_usd=100, take_profit=65_000)
+    desk.open(size_usd=100, take_profit=66_000)
+    report = desk.perps.adjust_stop_loss("BTC", 59_000)
+    assert (report.ok, report.protection) == (True, "covered")
+    for price in (65_000, 66_000):
+        is_named = any(f"take-profit at {price} is gone" in note for note in report.notes)
+        assert is_named != (profit(price) in desk.triggers())
+        assert not is_named or "needs sized_triggers" in report.notes[0]
+
+
+@pytest.mark.parametrize("takes_siblings", [False, True])
+def test_cancelling_an_optional_stop_leaves_its_take_profit(tmp_path, takes_siblings):
+    desk = Desk(production_stack(tmp_path), require_stop_loss=False)
+    desk.venue.set_unconfirmed("cancel_takes_siblings", takes_siblings)
+    desk.open(take_profit=65_000)
+    assert (desk.perps.cancel_stop_loss("BTC").status, desk.triggers()) == ("cancelled", [profit(65_000)])

@@ -33,6 +33,8 @@ def register(server: ToolServer, session: Session) -> None:
 
         The signature uses up limits whether or not it is submitted. The same request always gets the same
         answer. Use the time in milliseconds as a Hyperliquid nonce, and expire about 15 s later.
+        A hyperliquid_action is the venue's own JSON for order, cancel, cancelByCloid, modify, batchModify,
+        scheduleCancel, updateLeverage or updateIsolatedMargin.
         Afterwards call record_execution_completion. For perpetuals the perps_ tools do all of this.
         """
         result = session.account.propose(*parse_request({"pakt_root": pakt_root, "intent": intent}))

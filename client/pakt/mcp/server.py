@@ -35,9 +35,11 @@ Work in this order:
 2. Check the distance to liquidation, and the funding that you would pay (perps_get_funding_history).
 3. Open with a stop (perps_open_position with stop_loss_price), and give your reason: the owner reads it. \
 Close an opposite position first. A loss cap (`loss_caps`) counts what the stop would lose, so a far stop \
-leaves less room.
-4. Read `status`, `filled_size` and `protection` in the result. An order may fill in part or not at all.
-5. Stops only tighten (perps_adjust_stop_loss). Leave with perps_close_position.
+leaves less room. Give each decision a new idempotency_key, and the same one if you repeat the call.
+4. Read `status`, `filled_size` and `protection` in the result. An order may fill in part or not at all. \
+One with a limit_price may rest (perps_get_orders) until it fills or you cancel it (perps_cancel_orders).
+5. Stops only tighten (perps_adjust_stop_loss). Leave with perps_close_position or perps_set_take_profit. \
+If a position has gone, perps_get_fills shows why, and with what profit.
 
 A refusal names the rule, the limit and the actual value. Never route round a refusal: do not split the \
 order, use another tool or market to get the same exposure, or ask again and again. Trade within the limit, \

@@ -3,9 +3,13 @@
 from pakt.perps.hyperliquid import HyperliquidVenue
 from pakt.perps.records import (
     AccountSummary,
+    Candle,
+    Fill,
     FundingRate,
     LossCap,
     Market,
+    OpenOrder,
+    OrderBook,
     Position,
     Report,
     Trigger,
@@ -16,10 +20,14 @@ from pakt.perps.venue import PerpVenue
 
 __all__ = [
     "AccountSummary",
+    "Candle",
+    "Fill",
     "FundingRate",
     "HyperliquidVenue",
     "LossCap",
     "Market",
+    "OpenOrder",
+    "OrderBook",
     "PerpVenue",
     "Perps",
     "Position",

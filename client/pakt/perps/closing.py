@@ -1,25 +1,41 @@
 """Closing all or part of a position, even when it cannot be read."""
 
+import os
+from dataclasses import replace
 from decimal import Decimal
 
-from pakt.perps import exits, protecting
+from pakt.perps import exits, limits, protecting
+from pakt.perps.limits import Limit
 from pakt.perps.records import Execution, Position, Side, text
 from pakt.perps.ticket import Ticket
+from pakt.perps.venue import Order
 from pakt_proto.faults import Fault, invalid
 
 
-def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position | None) -> None:
+def close_position(
+    ticket: Ticket, size_usd: Decimal | None, last_seen: Position | None, limit: Limit | None = None
+) -> None:
     ticket.follow_pakt()
     try:
         position = ticket.position()
     except Fault as fault:
+        # One price cannot suit both sides.
+        if limit:
+            raise
         ticket.report.notes.append(f"The position could not be read: {fault.message}")
         return _close_unseen(ticket, size_usd, last_seen)
     if position is None:
         raise invalid(f"there is no {ticket.instrument.name} position to close")
     whole = size_usd is None or size_usd >= position.size_usd
     size = position.size if size_usd is None or whole else min(position.size, _part(ticket, size_usd))
-    executions = exits.reduce(ticket, "close", position.side, size, whole=whole, builder=ticket.builder())
+    if limit:
+        order, execution = _send_at_limit(ticket, position.side, size, limit)
+        if execution.fate == "resting":
+            limits.report_resting(ticket, order, execution, limits.filled_at_once(ticket, order, execution))
+            return ticket.observe()
+        executions = [execution]
+    else:
+        executions = exits.reduce(ticket, "close", position.side, size, whole=whole, builder=ticket.builder())
     filled = _report(ticket, executions, size)
     if not filled and executions[-1].fate != "unknown":
         return None
@@ -28,6 +44,33 @@ def close_position(ticket: Ticket, size_usd: Decimal | None, last_seen: Position
     if filled:
         protecting.stretch_stop(ticket)
     return None
+
+
+def _send_at_limit(ticket: Ticket, side: Side, size: Decimal, limit: Limit) -> tuple[Order, Execution]:
+    """One order, which is not repeated if it falls short."""
+    is_buy = side == "short"
+
+    def price() -> Decimal:
+        return limits.price(ticket.terms, limit, is_buy=is_buy, is_exit=True)
+
+    order = Order(
+        ticket.instrument,
+        is_buy,
+        size,
+        price(),
+        reduce_only=True,
+        client_id=os.urandom(16),
+        builder=ticket.builder(),
+        time_in_force=limits.time_in_force(ticket, limit, is_exit=True),
+    )
+
+    def send() -> Execution:
+        nonlocal order
+        order = replace(order, limit_price=price())
+        return ticket.execute("close", order)
+
+    execution = limits.send(ticket, "close", order, limit, send)
+    return order, execution
 
 
 def _part(ticket: Ticket, size_usd: Decimal) -> Decimal:

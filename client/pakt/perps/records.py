@@ -6,9 +6,22 @@ from decimal import Decimal
 from typing import Any, Literal
 
 Side = Literal["long", "short"]
+MarginMode = Literal["cross", "isolated"]
+# Immediate-or-cancel; good till cancelled; and the latter, but rejected if it would fill at once.
+TimeInForce = Literal["ioc", "gtc", "post_only"]
+FillCause = Literal["order", "stop_loss", "take_profit", "liquidation"]
+Interval = Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "8h", "12h", "1d", "3d", "1w"]
 # What became of one action. "accepted" is for those that do not trade. The enclave refuses; the venue rejects.
 Fate = Literal[
-    "filled", "partly_filled", "not_filled", "accepted", "refused", "rejected", "not_executed", "unknown"
+    "filled",
+    "partly_filled",
+    "not_filled",
+    "resting",
+    "accepted",
+    "refused",
+    "rejected",
+    "not_executed",
+    "unknown",
 ]
 
 
@@ -51,6 +64,63 @@ class Market:
     size_decimals: int
     # Why the enclave signs no open in it.
     unsupported: str | None
+    # An open then needs isolated_margin in the Pakt.
+    isolated_only: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Leverage:
+    """A market's setting, which its next open gets."""
+
+    value: int
+    mode: MarginMode
+
+    def __str__(self) -> str:
+        return f"{self.value}×" + (" isolated" if self.mode == "isolated" else "")
+
+
+@dataclass(frozen=True, slots=True)
+class Candle:
+    start_ms: int
+    open: Decimal
+    high: Decimal
+    low: Decimal
+    close: Decimal
+    # In the market's own units.
+    volume: Decimal
+
+
+@dataclass(frozen=True, slots=True)
+class Level:
+    price: Decimal
+    size: Decimal
+    orders: int
+
+
+@dataclass(frozen=True, slots=True)
+class OrderBook:
+    market: str
+    time_ms: int
+    # Best first.
+    bids: tuple[Level, ...]
+    asks: tuple[Level, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Fill:
+    time_ms: int
+    market: str
+    order_id: int
+    side: Literal["buy", "sell"]
+    # The venue's words, such as "Open Long" or "Close Short".
+    direction: str
+    size: Decimal
+    price: Decimal
+    # Before the fee.
+    realized_pnl_usd: Decimal
+    fee_usd: Decimal
+    # None if it is not known.
+    cause: FillCause | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +170,7 @@ class Position:
     unrealized_pnl_usd: Decimal
     margin_used_usd: Decimal
     leverage: int
-    margin_mode: Literal["cross", "isolated"]
+    margin_mode: MarginMode
     # None: no price liquidates it.
     liquidation_price: Decimal | None
     liquidation_distance_pct: Decimal | None
@@ -110,7 +180,7 @@ class Position:
 
 
 class Positions(list[Position]):
-    """`notes` names each position that is left out because its row could not be read."""
+    """`notes` names what is left out because it could not be read."""
 
     def __init__(self, positions: Iterable[Position] = (), notes: Iterable[str] = ()) -> None:
         super().__init__(positions)
@@ -180,6 +250,8 @@ class Execution:
     detail: str = ""
     violations: tuple[Violation, ...] = ()
     retry_after_ms: int | None = None
+    # Of an order that rests.
+    order_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -204,6 +276,12 @@ class Report:
     message: str = ""
     filled_size: Decimal = Decimal(0)
     average_price: Decimal | None = None
+    # Of the order that this write left resting.
+    order_id: int | None = None
+    # The ids that `cancel_orders` removed.
+    cancelled: list[int] = field(default_factory=list)
+    # An earlier call with the same idempotency key did this, and it was not done again.
+    replayed: bool = False
     # After a fill or a change: whether a live stop covers what is held.
     protection: Literal["covered", "flat", "none", "unconfirmed"] | None = None
     # As last read; None if flat or unread.

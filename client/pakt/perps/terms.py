@@ -14,6 +14,7 @@ from pakt.perps.stops import direction
 from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.guards import ExitAllowance, TradeSizeCap, collar_band, exit_band
+from pakt_enclave.constraints.permissions import IsolatedMargin, RestingOrders
 from pakt_enclave.constraints.perpetuals import BuilderFee, TotalExposureCap
 from pakt_enclave.constraints.stop_loss import RequireStopLoss
 from pakt_enclave.constraints.triggers import ProtectiveOrders, SizedTriggers
@@ -67,6 +68,9 @@ class Terms:
         self.lot = Decimal(1).scaleb(-instrument.size_decimals)
         self.allows_stops = self.policy.find(ProtectiveOrders) is not None
         self.allows_sized_triggers = self.policy.find(SizedTriggers) is not None
+        self.allows_resting = self.policy.find(RestingOrders) is not None
+        self.allows_isolated = self.policy.find(IsolatedMargin) is not None
+        self.is_isolated_only = self._market.isolated_only
         self.requires_stop = self.policy.find(RequireStopLoss) is not None
         self.lifetime_ms = signature_lifetime_ms(context)
 
@@ -104,10 +108,10 @@ class Terms:
     def limit_price(self, *, is_buy: bool, is_exit: bool) -> Decimal:
         rate, sign, tighter = self._band(is_exit=is_exit)[is_buy], 1 if is_buy else -1, min if is_buy else max
         slip = self.mark * min(abs(rate - 1) * _SHARE_OF_BAND, _EXIT_SLIPPAGE if is_exit else _OPEN_SLIPPAGE)
-        edge = self._on_tick(self.mark * rate, up=not is_buy)
-        price = tighter(edge, self._on_tick(self.mark + sign * slip, up=is_buy))
+        edge = self.on_tick(self.mark * rate, up=not is_buy)
+        price = tighter(edge, self.on_tick(self.mark + sign * slip, up=is_buy))
         # A price that fits the host's mark is signed at once. Any other makes the enclave ask for a newer one.
-        host_edge = self._on_tick(self.host_mark * rate, up=not is_buy)
+        host_edge = self.on_tick(self.host_mark * rate, up=not is_buy)
         if sign * (host_edge - self.mark) >= slip * _LEAST_SHARE_OF_SLIP:
             return tighter(price, host_edge)
         return price
@@ -154,17 +158,17 @@ class Terms:
 
     def trigger(self, side: Side, price: Decimal, *, is_stop: bool) -> TriggerOrder:
         """Rounded towards the mark, so that a stop is never looser than was asked."""
-        price = self._on_tick(price, up=is_stop == (side == "long"))
+        price = self.on_tick(price, up=is_stop == (side == "long"))
         allowed = self.policy.find(ProtectiveOrders)
         bps = min(allowed.max_slippage_bps if allowed else BPS, _TRIGGER_SLIPPAGE_BPS)
         limit = price * (BPS - direction(side) * bps) / BPS
-        return TriggerOrder(is_stop, price, self._on_tick(limit, up=side == "long"))
+        return TriggerOrder(is_stop, price, self.on_tick(limit, up=side == "long"))
 
     def _band(self, *, is_exit: bool) -> tuple[Decimal, Decimal]:
         """The lowest and the highest limit price, as multiples of the mark."""
         low, high = (exit_band if is_exit else collar_band)(self.policy, self._market.asset)
         return Decimal(low) / MICRO, Decimal(high) / MICRO
 
-    def _on_tick(self, price: Decimal, *, up: bool) -> Decimal:
+    def on_tick(self, price: Decimal, *, up: bool) -> Decimal:
         tick = self._venue.tick(price, self._market.size_decimals)
         return (price / tick).to_integral_value(ROUND_CEILING if up else ROUND_FLOOR) * tick

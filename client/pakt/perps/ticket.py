@@ -8,11 +8,12 @@ from functools import partial
 
 from pakt.account import Account
 from pakt.perps import loss_caps
+from pakt.perps.journal import Attempt, Entry
 from pakt.perps.records import Execution, Instrument, Position, Report, Step, Violation, text
 from pakt.perps.stops import with_triggers
-from pakt.perps.terms import Terms
+from pakt.perps.terms import Terms, signature_lifetime_ms
 from pakt.perps.together import together
-from pakt.perps.venue import Action, Order, PerpVenue, PositionTriggers, TriggerOrder
+from pakt.perps.venue import Action, Cancel, Order, PerpVenue, PositionTriggers, TriggerOrder
 from pakt.results import Result
 from pakt_proto.faults import Fault
 from pakt_proto.limits import VENUE_LAG_MS
@@ -21,7 +22,12 @@ from pakt_proto.limits import VENUE_LAG_MS
 _SETTLING_PAUSES_SECS = (0.25, 0.5, 1, 2, 4, 5, 6)
 # The venue's reads may trail its reply to an action.
 _CATCH_UP_PAUSES_SECS = (0.1, 0.4)
-_TOOK_EFFECT = ("filled", "partly_filled", "accepted")
+_TOOK_EFFECT = ("filled", "partly_filled", "resting", "accepted")
+_DID_NOTHING = ("refused", "rejected", "not_filled")
+# Doing any other step twice changes nothing.
+_NOT_REPEATABLE = ("open", "close", "margin")
+# For when the Pakt cannot be read, and so its longest lifetime is not known.
+_SHORT_LIFETIME_MS = 3_000
 
 
 class Ticket:
@@ -37,6 +43,8 @@ class Ticket:
         self.report = Report(instrument.name)
         # From then on a fault is reported and not raised.
         self.has_submitted = False
+        # Set if the write has an idempotency key.
+        self.entry: Entry | None = None
         self._reason = reason
         self._terms: Terms | None = None
         self._receipted: list[tuple[Step, Execution]] = []
@@ -106,14 +114,38 @@ class Ticket:
             self.report.notes.append("No builder fee was paid: the venue shows no approval of it.")
         return None
 
-    def execute(self, event: str, action: Action) -> Execution:
+    def check(self, action: Action) -> Execution:
+        """A dry run, which is "accepted" or "refused"."""
+        nonce = self.account.next_nonce()
+        intent = self.venue.intent(action, nonce, nonce + self.terms.lifetime_ms)
+        result = self.account.check(self.terms.root, intent)
+        return refusal(result) if result.refused else Execution("accepted")
+
+    def _root_and_lifetime(self, action: Action) -> tuple[bytes, int]:
+        """Terms need a mark, and a cancel of resting orders must work without one."""
+        if self._terms or not (isinstance(action, Cancel) and action.resting_only):
+            return self.terms.root, self.terms.lifetime_ms
         try:
+            context = self.account.active_pakt().context
+        except Fault:
+            return self.account.head().pakt_root, _SHORT_LIFETIME_MS
+        return context.pakt_root, signature_lifetime_ms(context)
+
+    def execute(self, event: str, action: Action) -> Execution:
+        entry = self.entry if event in _NOT_REPEATABLE else None
+        try:
+            root, life_ms = self._root_and_lifetime(action)
             nonce = self.account.next_nonce()
-            expires_ms = nonce + self.terms.lifetime_ms
-            result = self.account.propose(self.terms.root, self.venue.intent(action, nonce, expires_ms))
+            expires_ms = nonce + life_ms
+            attempt = Attempt(action if isinstance(action, Order) else None, expires_ms)
+            if entry:
+                entry.note(attempt)
+            result = self.account.propose(root, self.venue.intent(action, nonce, expires_ms))
         except Fault as fault:
             return self.faulted(event, fault)
         execution = self._submit(action, result, expires_ms) if result.signed else refusal(result)
+        if entry and execution.fate in _DID_NOTHING:
+            entry.forget(attempt)
         step = Step(event, result.receipt_id, execution.fate, execution.detail)
         self.report.steps.append(step)
         self._receipted.append((step, execution))
@@ -188,6 +220,16 @@ class Ticket:
                     return replace(found, detail="Someone else submitted this order first.")
         if first.fate != "unknown":
             return first
+        return self.settle(action, expires_ms, first, partial(self.venue.submit, action, result.submission))
+
+    def settle(
+        self,
+        action: Action,
+        expires_ms: int,
+        unknown: Execution,
+        resend: Callable[[], Execution] | None = None,
+    ) -> Execution:
+        """Looks a signed action up until the venue shows it, or its signature has expired."""
         for attempt, pause_secs in enumerate((0, *_SETTLING_PAUSES_SECS)):
             self.sleep(pause_secs)
             expired = self.account.connection.clock() > expires_ms + VENUE_LAG_MS
@@ -196,12 +238,12 @@ class Ticket:
                     return replace(found, detail=found.detail or "The reply was lost, so this was looked up.")
                 if expired:
                     return Execution(
-                        "not_executed", detail=f"{first.detail}; the signature has expired unused."
+                        "not_executed", detail=f"{unknown.detail}; the signature has expired unused."
                     )
             # A signature executes once at most. A rejection of the copy says nothing of the original.
-            if attempt == 0 and (again := self.venue.submit(action, result.submission)).fate in _TOOK_EFFECT:
+            if attempt == 0 and resend and (again := resend()).fate in _TOOK_EFFECT:
                 return again
-        return first
+        return unknown
 
 
 def refusal(result: Result) -> Execution:

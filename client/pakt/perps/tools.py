@@ -1,35 +1,56 @@
 """The perpetuals tools as SDK methods."""
 
+import json
 import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from decimal import Decimal
-from typing import Self
+from functools import partial
+from pathlib import Path
+from typing import Any, Self, get_args
 
 from pakt.account import Account
 from pakt.drafting.editing import Number, exact
-from pakt.perps import closing, loss_caps, opening, protecting
+from pakt.marks import state_directory
+from pakt.perps import closing, isolated, loss_caps, opening, orders, protecting, resuming, take_profits
 from pakt.perps.hyperliquid import HyperliquidVenue
+from pakt.perps.journal import Entry, Journal
+from pakt.perps.limits import Limit
 from pakt.perps.records import (
     AccountSummary,
+    Candle,
+    Fill,
     FundingRate,
     Instrument,
+    Interval,
+    MarginMode,
     Market,
+    OpenOrder,
+    OrderBook,
     Position,
     Positions,
     Report,
     Side,
+    TimeInForce,
+    to_json,
 )
 from pakt.perps.stops import with_triggers
 from pakt.perps.ticket import Ticket
+from pakt.perps.together import together
 from pakt.perps.venue import PerpVenue
+from pakt.signed_pakt import decoded
 from pakt_proto.faults import Fault, invalid
 
 MAX_FUNDING_HOURS = 168
+MAX_CANDLES = 500
+MAX_FILLS = 200
+MAX_BOOK_DEPTH = 20
+MAX_ORDER_IDS = 1000
 MAX_REASON_BYTES = 2000
 _HOUR_MS = 3_600_000
+_UNITS_MS = {"m": 60_000, "h": _HOUR_MS, "d": 24 * _HOUR_MS, "w": 168 * _HOUR_MS}
 
 
 class Perps:
@@ -37,12 +58,21 @@ class Perps:
 
     A write returns a Report, refused or not. It raises a Fault only when it has submitted nothing.
     Threads may share it: writes in one market take turns.
+
+    A write with an `idempotency_key` takes effect once, however often and from whichever process it is
+    called. The keys are kept in `keys_folder`.
     """
 
     def __init__(
-        self, account: Account, venue: PerpVenue | None = None, *, sleep: Callable[[float], None] = time.sleep
+        self,
+        account: Account,
+        venue: PerpVenue | None = None,
+        *,
+        sleep: Callable[[float], None] = time.sleep,
+        keys_folder: Path | None = None,
     ) -> None:
         self.account, self._sleep = account, sleep
+        self._journal = Journal((keys_folder or state_directory()) / account.id.hex() / "keys")
         self._turns: dict[int, threading.Lock] = {}
         # A hint for closing while the account cannot be read. Reads never use it.
         self._last_seen: dict[str, Position | None] = {}
@@ -64,12 +94,41 @@ class Perps:
 
     def get_account(self) -> AccountSummary:
         self._follow_pakt()
-        return replace(self.venue.account(), loss_caps=loss_caps.read(self.account))
+        caps, summary = together(partial(loss_caps.read, self.account), self.venue.account)
+        return replace(summary, loss_caps=caps)
+
+    def get_orders(self, market: str | None = None) -> list[OpenOrder]:
+        """Resting orders and triggers, the owner's included."""
+        self._follow_pakt()
+        if market is not None:
+            return self.venue.open_orders(self.venue.instrument(market))
+        assets: list[int] = []
+        with suppress(Fault):
+            allowed = decoded(self.account.active_pakt().activation.canonical_ssz).policy.assets
+            assets = [each for each in allowed or () if isinstance(each, int)]
+        return self.venue.all_open_orders(assets)
+
+    def get_fills(self, market: str | None = None, limit: int = 20) -> list[Fill]:
+        """Newest first, each with its realised profit and its cause, such as a stop."""
+        _require_count(limit, "limit", MAX_FILLS)
+        self._follow_pakt()
+        return self.venue.fills(None if market is None else self.venue.instrument(market), limit)
+
+    def get_candles(self, market: str, interval: Interval = "1h", count: int = 24) -> list[Candle]:
+        """Oldest first. The last is still forming."""
+        _require_one_of(interval, "interval", Interval)
+        _require_count(count, "count", MAX_CANDLES)
+        now_ms = self.account.connection.clock()
+        start_ms = max(0, now_ms - count * int(interval[:-1]) * _UNITS_MS[interval[-1]])
+        return self.venue.candles(self.venue.instrument(market), interval, start_ms, now_ms)[-count:]
+
+    def get_order_book(self, market: str, depth: int = 10) -> OrderBook:
+        _require_count(depth, "depth", MAX_BOOK_DEPTH)
+        return self.venue.order_book(self.venue.instrument(market), depth)
 
     def get_funding_history(self, market: str, hours: int = 24) -> list[FundingRate]:
         """Oldest first."""
-        if type(hours) is not int or not 1 <= hours <= MAX_FUNDING_HOURS:
-            raise invalid(f"hours: must be a whole number from 1 to {MAX_FUNDING_HOURS}")
+        _require_count(hours, "hours", MAX_FUNDING_HOURS)
         start_ms = self.account.connection.clock() - hours * _HOUR_MS + 1
         return self.venue.funding_history(self.venue.instrument(market), start_ms)
 
@@ -83,51 +142,143 @@ class Perps:
         take_profit_price: Number | None = None,
         *,
         reason: str,
+        limit_price: Number | None = None,
+        time_in_force: TimeInForce | None = None,
+        margin_mode: MarginMode | None = None,
+        idempotency_key: str | None = None,
     ) -> Report:
-        """`size_usd` is the notional, not the margin."""
+        """`size_usd` is the notional, not the margin. With a `limit_price` it rests, if the Pakt allows."""
         if side not in ("long", "short"):
             raise invalid('side: must be "long" or "short"')
         if type(leverage) is not int or not 1 <= leverage <= 1000:
             raise invalid("leverage: must be a whole number from 1 to the market's maximum")
-        size = _amount(size_usd, "size_usd")
-        stop = None if stop_loss_price is None else _amount(stop_loss_price, "stop_loss_price")
-        take_profit = None if take_profit_price is None else _amount(take_profit_price, "take_profit_price")
-        with self._ticket(market, reason) as ticket:
-            opening.open_position(ticket, side, size, leverage, stop, take_profit)
-        ticket.show_loss_caps()
-        return ticket.report
+        if margin_mode is not None:
+            _require_one_of(margin_mode, "margin_mode", MarginMode)
+        request = opening.Request(
+            side=side,
+            size_usd=_amount(size_usd, "size_usd"),
+            leverage=leverage,
+            margin_mode=margin_mode,
+            stop=_optional_amount(stop_loss_price, "stop_loss_price"),
+            take_profit=_optional_amount(take_profit_price, "take_profit_price"),
+            limit=_limit(limit_price, time_in_force),
+        )
 
-    def close_position(self, market: str, size_usd: Number | None = None, *, reason: str) -> Report:
+        def write(ticket: Ticket) -> None:
+            opening.open_position(ticket, request)
+            ticket.show_loss_caps()
+
+        return self._write(market, reason, idempotency_key, ("open_position", request), write)
+
+    def close_position(
+        self,
+        market: str,
+        size_usd: Number | None = None,
+        *,
+        reason: str,
+        limit_price: Number | None = None,
+        time_in_force: TimeInForce | None = None,
+        idempotency_key: str | None = None,
+    ) -> Report:
         """All of it, unless `size_usd` is less."""
-        size = None if size_usd is None else _amount(size_usd, "size_usd")
-        with self._ticket(market, reason) as ticket:
-            closing.close_position(ticket, size, self._last_seen.get(ticket.instrument.name))
-        return ticket.report
+        size, limit = _optional_amount(size_usd, "size_usd"), _limit(limit_price, time_in_force)
+
+        def write(ticket: Ticket) -> None:
+            closing.close_position(ticket, size, self._last_seen.get(ticket.instrument.name), limit)
+
+        return self._write(market, reason, idempotency_key, ("close_position", size, limit), write)
 
     def adjust_stop_loss(
-        self, market: str, new_stop_loss_price: Number, *, reason: str = "tighten the stop"
+        self,
+        market: str,
+        new_stop_loss_price: Number,
+        *,
+        reason: str = "tighten the stop",
+        idempotency_key: str | None = None,
     ) -> Report:
         """Tightens only. Places the new stop, and then cancels the old."""
         price = _amount(new_stop_loss_price, "new_stop_loss_price")
-        with self._ticket(market, reason) as ticket:
-            protecting.adjust_stop(ticket, price)
-        return ticket.report
+        write = partial(protecting.adjust_stop, price=price)
+        return self._write(market, reason, idempotency_key, ("adjust_stop_loss", price), write)
 
-    def cancel_stop_loss(self, market: str, *, reason: str = "cancel the stop") -> Report:
-        with self._ticket(market, reason) as ticket:
-            protecting.cancel_stops(ticket)
-        return ticket.report
+    def cancel_stop_loss(
+        self, market: str, *, reason: str = "cancel the stop", idempotency_key: str | None = None
+    ) -> Report:
+        return self._write(market, reason, idempotency_key, ("cancel_stop_loss",), protecting.cancel_stops)
+
+    def set_take_profit(
+        self,
+        market: str,
+        take_profit_price: Number,
+        *,
+        reason: str = "set the take-profit",
+        idempotency_key: str | None = None,
+    ) -> Report:
+        """For the whole position, in place of any that it has."""
+        price = _amount(take_profit_price, "take_profit_price")
+        write = partial(take_profits.set_take_profit, price=price)
+        return self._write(market, reason, idempotency_key, ("set_take_profit", price), write)
+
+    def cancel_take_profit(
+        self, market: str, *, reason: str = "cancel the take-profit", idempotency_key: str | None = None
+    ) -> Report:
+        write = take_profits.cancel_take_profits
+        return self._write(market, reason, idempotency_key, ("cancel_take_profit",), write)
+
+    def cancel_orders(
+        self,
+        market: str,
+        order_ids: Sequence[int] | None = None,
+        *,
+        reason: str = "cancel orders",
+        idempotency_key: str | None = None,
+    ) -> Report:
+        """Those with these ids, or every limit order in the market. One that is gone spoils no other."""
+        ids = None if order_ids is None else _order_ids(order_ids)
+        write = partial(orders.cancel_orders, order_ids=ids)
+        return self._write(market, reason, idempotency_key, ("cancel_orders", ids), write)
+
+    def adjust_isolated_margin(
+        self,
+        market: str,
+        add_usd: Number | None = None,
+        remove_usd: Number | None = None,
+        *,
+        reason: str,
+        idempotency_key: str | None = None,
+    ) -> Report:
+        added, removed = _optional_amount(add_usd, "add_usd"), _optional_amount(remove_usd, "remove_usd")
+        if (added is None) == (removed is None):
+            raise invalid("give either add_usd or remove_usd")
+        usd = (added or Decimal(0)) - (removed or 0)
+        write = partial(isolated.move_margin, usd=usd)
+        return self._write(market, reason, idempotency_key, ("adjust_isolated_margin", usd), write)
 
     def _follow_pakt(self) -> None:
         """The owner may have activated one for another sub-account."""
         self.venue.use_account(self.account.funds_address())
 
-    def _ticket(self, market: str, reason: str) -> AbstractContextManager[Ticket]:
+    def _write(
+        self,
+        market: str,
+        reason: str,
+        key: str | None,
+        request: tuple[Any, ...],
+        write: Callable[[Ticket], None],
+    ) -> Report:
+        """`request` is what a repeat of the key must also ask for."""
         # Checked first, since the witness would only turn it down after the trade.
         encoded = reason.encode(errors="replace")
         if not reason.strip() or len(encoded) > MAX_REASON_BYTES:
             raise invalid(f"reason: must say why, in at most {MAX_REASON_BYTES} bytes")
-        return self.ticket(self.venue.instrument(market), encoded.decode())
+        instrument = self.venue.instrument(market)
+        with self.ticket(instrument, encoded.decode()) as ticket:
+            if key is None:
+                write(ticket)
+            else:
+                with self._journal.entry(key, json.dumps([instrument.name, *to_json(request)])) as entry:
+                    return _write_once(ticket, entry, write)
+        return ticket.report
 
     @contextmanager
     def ticket(self, instrument: Instrument, reason: str) -> Iterator[Ticket]:
@@ -149,6 +300,56 @@ class Perps:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _write_once(ticket: Ticket, entry: Entry, write: Callable[[Ticket], None]) -> Report:
+    record, report = entry.record, ticket.report
+    if record.report:
+        return replace(record.report, replayed=True)
+    if not (record.attempts and resuming.resume(ticket, record.attempts)):
+        record.attempts.clear()
+        ticket.entry = entry
+        write(ticket)
+    # After any other outcome a repeat starts again, once it has settled this call's attempts.
+    if report.status != "unknown" and (report.ok or report.filled_size):
+        try:
+            entry.finish(report)
+        except Fault as fault:
+            report.notes.append(f"The result was not stored under its key: {fault.message}")
+    return report
+
+
+def _require_count(count: int, name: str, most: int) -> None:
+    if type(count) is not int or not 1 <= count <= most:
+        raise invalid(f"{name}: must be a whole number from 1 to {most}")
+
+
+def _require_one_of(value: str, name: str, literal: Any) -> None:
+    if value not in get_args(literal):
+        raise invalid(f"{name}: must be one of {', '.join(get_args(literal))}")
+
+
+def _order_ids(order_ids: Sequence[int]) -> list[int]:
+    is_list = isinstance(order_ids, list | tuple) and 1 <= len(order_ids) <= MAX_ORDER_IDS
+    if not is_list or not all(type(each) is int and 0 <= each < 2**64 for each in order_ids):
+        raise invalid(
+            f"order_ids: must be a list of 1 to {MAX_ORDER_IDS} ids, or left out for all limit orders"
+        )
+    return sorted(set(order_ids))
+
+
+def _limit(price: Number | None, time_in_force: TimeInForce | None) -> Limit | None:
+    if time_in_force is not None:
+        _require_one_of(time_in_force, "time_in_force", TimeInForce)
+    if price is not None:
+        return Limit(_amount(price, "limit_price"), time_in_force)
+    if time_in_force not in (None, "ioc"):
+        raise invalid(f"time_in_force: {time_in_force} needs a limit_price")
+    return None
+
+
+def _optional_amount(number: Number | None, name: str) -> Decimal | None:
+    return None if number is None else _amount(number, name)
 
 
 def _amount(number: Number, name: str) -> Decimal:

@@ -1,19 +1,25 @@
 """What the perpetuals tools need from a venue."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any, Protocol
 
 from pakt.perps.records import (
     AccountSummary,
+    Candle,
     Execution,
+    Fill,
     FundingRate,
     Instrument,
+    Interval,
+    Leverage,
     Market,
     OpenOrder,
+    OrderBook,
     Positions,
     Side,
+    TimeInForce,
     Trigger,
 )
 
@@ -27,7 +33,7 @@ class TriggerOrder:
 
 @dataclass(frozen=True, slots=True)
 class Order:
-    """Immediate or cancel. Its triggers are of its own size, and wait for it to fill."""
+    """Its triggers are of its own size, and wait for all of it to fill."""
 
     instrument: Instrument
     is_buy: bool
@@ -39,6 +45,7 @@ class Order:
     triggers: tuple[TriggerOrder, ...] = ()
     # An address, and its fee in tenths of a basis point.
     builder: tuple[bytes, int] | None = None
+    time_in_force: TimeInForce = "ioc"
 
     @property
     def side(self) -> Side:
@@ -71,13 +78,19 @@ class Cancel:
 
 @dataclass(frozen=True, slots=True)
 class SetLeverage:
-    """Cross margin."""
-
     instrument: Instrument
-    leverage: int
+    leverage: Leverage
 
 
-Action = Order | PositionTriggers | Cancel | SetLeverage
+@dataclass(frozen=True, slots=True)
+class MoveMargin:
+    instrument: Instrument
+    is_long: bool
+    # Into the isolated position; negative for out of it.
+    usd: Decimal
+
+
+Action = Order | PositionTriggers | Cancel | SetLeverage | MoveMargin
 
 
 class PerpVenue(Protocol):
@@ -85,6 +98,8 @@ class PerpVenue(Protocol):
 
     minimum_order_usd: Decimal
     max_cancels: int
+    # Whose state is read.
+    address: bytes
 
     def use_account(self, address: bytes) -> None:
         """From now on, read this address: the account's own, or the sub-account that its Pakt names."""
@@ -103,14 +118,25 @@ class PerpVenue(Protocol):
     def triggers(self, markets: Sequence[str]) -> list[Trigger]:
         """Of the markets with these exact names, leaving out any of an unknown type or that wait for another order."""
 
-    def open_orders(self, instrument: Instrument | None = None) -> list[OpenOrder]: ...
+    def open_orders(self, instrument: Instrument) -> list[OpenOrder]: ...
+
+    def all_open_orders(self, assets: Collection[int]) -> list[OpenOrder]:
+        """Wherever the account has funds or positions, and wherever those assets trade."""
+
+    def fills(self, instrument: Instrument | None, limit: int) -> list[Fill]:
+        """Newest first."""
+
+    def candles(
+        self, instrument: Instrument, interval: Interval, start_ms: int, end_ms: int
+    ) -> list[Candle]: ...
+
+    def order_book(self, instrument: Instrument, depth: int) -> OrderBook: ...
 
     def account(self) -> AccountSummary: ...
 
     def funding_history(self, instrument: Instrument, start_ms: int) -> list[FundingRate]: ...
 
-    def cross_leverage(self, instrument: Instrument) -> int | None:
-        """The setting that an open would get; None if that is isolated margin."""
+    def leverage(self, instrument: Instrument) -> Leverage: ...
 
     def accepts_builder(self, address: bytes, fee_tenths_bp: int) -> bool: ...
 

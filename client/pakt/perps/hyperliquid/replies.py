@@ -6,7 +6,7 @@ Whatever is missing or malformed raises BadReply, except that one odd row spoils
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-from pakt.perps.records import Execution, FundingRate, Market, OpenOrder, Position, Trigger
+from pakt.perps.records import Execution, FundingRate, Leverage, Market, OpenOrder, Position, Trigger
 from pakt.perps.venue import Action, Cancel, Order
 from pakt_enclave.units import BPS
 from pakt_proto.faults import printable
@@ -19,7 +19,7 @@ _NO_MATCH = "could not immediately match"
 _ALREADY_GONE = "never placed, already canceled, or filled"
 
 
-def _number(text: Any, name: str, places: int = 8) -> Decimal:
+def number(text: Any, name: str, places: int = 8) -> Decimal:
     """Rounding removes the venue's float noise."""
     try:
         value = Decimal(text if type(text) is str else "")
@@ -29,10 +29,10 @@ def _number(text: Any, name: str, places: int = 8) -> Decimal:
 
 
 def _optional(text: Any, name: str) -> Decimal | None:
-    return None if text is None else _number(text, name)
+    return None if text is None else number(text, name)
 
 
-def _size(text: Any, name: str) -> Decimal:
+def size_of(text: Any, name: str) -> Decimal:
     """No perpetual's lot is finer than 10^-6."""
     return Decimal(signed_micro(text, name)).scaleb(-6)
 
@@ -44,24 +44,27 @@ def market(asset: int, name: str, reply: Any) -> Market:
     if listed.name != name:
         raise BadReply(f"asset {asset} is no longer {name}")
     context = listing.context(asset)
-    mark = _number(context.get("markPx"), "markPx")
-    interest = _size(context.get("openInterest"), "openInterest")
+    mark = number(context.get("markPx"), "markPx")
+    interest = size_of(context.get("openInterest"), "openInterest")
     return Market(
         market=name,
         asset=asset,
         mid=_optional(context.get("midPx"), "midPx"),
         mark=mark,
-        funding_bps_per_hour=_number(context.get("funding"), "funding", 12) * BPS,
+        funding_bps_per_hour=number(context.get("funding"), "funding", 12) * BPS,
         open_interest=interest,
         open_interest_usd=round(interest * mark, 2),
         max_leverage=listed.tiers[0].max_leverage if listed.tiers else 0,
         size_decimals=listed.size_decimals,
-        unsupported=f"{name} {listed.unsupported}" if listed.unsupported else None,
+        unsupported=f"{name} {listed.unsupported}"
+        if listed.unsupported and not listed.isolated_only
+        else None,
+        isolated_only=listed.isolated_only,
     )
 
 
 def mid(name: str, reply: Any) -> Decimal:
-    return _number(field(reply, name, str), name)
+    return number(field(reply, name, str), name)
 
 
 class DexState(NamedTuple):
@@ -74,13 +77,13 @@ class DexState(NamedTuple):
 
 def dex_state(reply: Any) -> DexState:
     summary = field(reply, "marginSummary", models.Summary)
-    state = DexState(_number(summary.account_value, "accountValue"), [], {})
+    state = DexState(number(summary.account_value, "accountValue"), [], {})
     for row in field(reply, "assetPositions", list):
         market = "an unnamed market"
         try:
             entry = field(row, "position", dict)
             market = field(entry, "coin", str)
-            if size := _size(entry.get("szi"), "szi"):
+            if size := size_of(entry.get("szi"), "szi"):
                 state.positions.append(_position(parse(entry, models.Position, "position"), size))
         except BadReply as error:
             state.unreadable[market] = str(error)
@@ -88,17 +91,17 @@ def dex_state(reply: Any) -> DexState:
 
 
 def _position(held: models.Position, size: Decimal) -> Position:
-    value = _number(held.position_value, "positionValue")
+    value = number(held.position_value, "positionValue")
     mark, liquidation = round(value / abs(size), 8), _optional(held.liquidation_px, "liquidationPx")
     return Position(
         market=held.coin,
         side="long" if size > 0 else "short",
         size=abs(size),
         size_usd=value,
-        entry_price=_number(held.entry_px, "entryPx"),
+        entry_price=number(held.entry_px, "entryPx"),
         mark=mark,
-        unrealized_pnl_usd=_number(held.unrealized_pnl, "unrealizedPnl"),
-        margin_used_usd=_number(held.margin_used, "marginUsed"),
+        unrealized_pnl_usd=number(held.unrealized_pnl, "unrealizedPnl"),
+        margin_used_usd=number(held.margin_used, "marginUsed"),
         leverage=held.leverage.value,
         margin_mode="cross" if held.leverage.type == "cross" else "isolated",
         liquidation_price=liquidation,
@@ -111,7 +114,7 @@ def _position(held: models.Position, size: Decimal) -> Position:
 def spot_usdc(reply: Any) -> Decimal:
     rows = field(reply, "balances", list)
     usdc = [row for row in rows if type(row) is dict and row.get("coin") == "USDC"]
-    return sum((_number(row.get("total"), "total") for row in usdc), Decimal(0))
+    return sum((number(row.get("total"), "total") for row in usdc), Decimal(0))
 
 
 def free_margin(reply: Any) -> Decimal:
@@ -119,12 +122,12 @@ def free_margin(reply: Any) -> Decimal:
     sides = field(reply, "availableToTrade", list)
     if len(sides) != 2:
         raise bad("availableToTrade", sides, "a pair")
-    return min(_number(side, "availableToTrade") for side in sides)
+    return min(number(side, "availableToTrade") for side in sides)
 
 
-def cross_leverage(reply: Any) -> int | None:
-    leverage = field(reply, "leverage", models.Leverage)
-    return leverage.value if leverage.type == "cross" else None
+def leverage(reply: Any) -> Leverage:
+    setting = field(reply, "leverage", models.Leverage)
+    return Leverage(setting.value, "cross" if setting.type == "cross" else "isolated")
 
 
 def triggers(reply: Any) -> list[Trigger]:
@@ -153,7 +156,7 @@ def open_orders(reply: Any) -> list[OpenOrder]:
             market=printable(order.coin[:64]),
             side="buy" if order.side == "B" else "sell",
             kind=trigger.kind if trigger else "limit" if is_limit else "other",
-            size=_size(order.sz, "sz") or None,
+            size=size_of(order.sz, "sz") or None,
             limit_price=_optional(order.limit_px, "limitPx"),
             trigger_price=_optional(order.trigger_px, "triggerPx") or None,
             reduce_only=order.reduce_only,
@@ -162,10 +165,10 @@ def open_orders(reply: Any) -> list[OpenOrder]:
         )
 
     # Spot orders are listed with the main dex's.
-    return [each for each in readable(reply, open_order) if _is_perpetual(each.market)]
+    return [each for each in readable(reply, open_order) if is_perpetual(each.market)]
 
 
-def _is_perpetual(coin: str) -> bool:
+def is_perpetual(coin: str) -> bool:
     return not coin.startswith(("@", "#")) and "/" not in coin
 
 
@@ -174,7 +177,7 @@ def _trigger(row: Any) -> Trigger | None:
     if kind is None:
         return None
     order = parse(row, models.Order)
-    price = _number(order.trigger_px, "triggerPx")
+    price = number(order.trigger_px, "triggerPx")
     if order.is_trigger is not True or not order.reduce_only or price <= 0:
         return None
     return Trigger(
@@ -183,7 +186,7 @@ def _trigger(row: Any) -> Trigger | None:
         protects="short" if order.side == "B" else "long",
         kind="take_profit" if kind == TRIGGER_TAKE_PROFIT else "stop_loss",
         trigger_price=price,
-        size=_size(order.sz, "sz") or None,
+        size=size_of(order.sz, "sz") or None,
         is_market=order.order_type.endswith("Market"),
         on_position=order.is_position_tpsl is True,
         placed_ms=order.timestamp if type(order.timestamp) is int else 0,
@@ -192,7 +195,7 @@ def _trigger(row: Any) -> Trigger | None:
 
 def funding_history(reply: Any) -> list[FundingRate]:
     def rate(row: Any) -> FundingRate:
-        return FundingRate(integer(row, "time"), _number(row.get("fundingRate"), "fundingRate", 12) * BPS)
+        return FundingRate(integer(row, "time"), number(row.get("fundingRate"), "fundingRate", 12) * BPS)
 
     return readable(reply, rate)
 
@@ -226,8 +229,10 @@ def execution(action: Action, reply: Any) -> Execution:
     first = parse(statuses[0] if statuses else None, dict, "the order's status")
     if "error" in first:
         return Execution("not_filled" if _NO_MATCH in failures[0] else "rejected", detail=failures[0])
+    if "resting" in first and action.time_in_force != "ioc":
+        return Execution("resting", order_id=integer(first["resting"], "oid"))
     filled = field(first, "filled", dict)
-    return _fill(action, _size(filled.get("totalSz"), "totalSz"), _number(filled.get("avgPx"), "avgPx"))
+    return _fill(action, size_of(filled.get("totalSz"), "totalSz"), number(filled.get("avgPx"), "avgPx"))
 
 
 class OrderStatus(NamedTuple):
@@ -241,15 +246,15 @@ def order_status(reply: Any) -> OrderStatus | None:
         return None
     found = field(reply, "order", dict)
     order = field(found, "order", dict)
-    traded = _size(order.get("origSz"), "origSz") - _size(order.get("sz"), "sz")
+    traded = size_of(order.get("origSz"), "origSz") - size_of(order.get("sz"), "sz")
     return OrderStatus(printable(field(found, "status", str)[:60]), integer(order, "oid"), traded)
 
 
 def execution_from_fills(order: Order, found: OrderStatus, reply: Any) -> Execution:
     """From userFills, which may not show all of the order yet."""
     rows = readable(reply, lambda row: row if integer(row, "oid") == found.oid else None)
-    size = sum((_size(row.get("sz"), "sz") for row in rows), Decimal(0))
+    size = sum((size_of(row.get("sz"), "sz") for row in rows), Decimal(0))
     if not size:
         return _fill(order, found.traded, None)
-    average = round(sum(_size(row.get("sz"), "sz") * _number(row.get("px"), "px") for row in rows) / size, 8)
+    average = round(sum(size_of(row.get("sz"), "sz") * number(row.get("px"), "px") for row in rows) / size, 8)
     return _fill(order, max(size, found.traded), average)

@@ -3,9 +3,10 @@
 from typing import Any
 
 from pakt.perps.records import text
-from pakt.perps.venue import Action, Cancel, Order, PositionTriggers, SetLeverage, TriggerOrder
+from pakt.perps.venue import Action, Cancel, MoveMargin, Order, PositionTriggers, SetLeverage, TriggerOrder
 
 Json = dict[str, Any]
+_TIMES_IN_FORCE = {"ioc": "Ioc", "gtc": "Gtc", "post_only": "Alo"}
 
 
 def cloid(action: Order | PositionTriggers) -> str:
@@ -20,7 +21,16 @@ def action_json(action: Action) -> Json:
     asset = action.instrument.asset
     match action:
         case SetLeverage():
-            return {"type": "updateLeverage", "asset": asset, "isCross": True, "leverage": action.leverage}
+            is_cross, value = action.leverage.mode == "cross", action.leverage.value
+            return {"type": "updateLeverage", "asset": asset, "isCross": is_cross, "leverage": value}
+        case MoveMargin():
+            usd_micro = int(action.usd.scaleb(6))
+            return {
+                "type": "updateIsolatedMargin",
+                "asset": asset,
+                "isBuy": action.is_long,
+                "ntli": usd_micro,
+            }
         case Cancel():
             cancels = [{"a": asset, "o": oid} for oid in action.order_ids]
             return {"type": "cancel", "cancels": cancels} | ({"f": True} if action.resting_only else {})
@@ -41,7 +51,7 @@ def _order(asset: int, order: Order) -> Json:
         "p": text(order.limit_price),
         "s": size,
         "r": order.reduce_only,
-        "t": {"limit": {"tif": "Ioc"}},
+        "t": {"limit": {"tif": _TIMES_IN_FORCE[order.time_in_force]}},
         "c": cloid(order),
     }
     children = [_trigger_leg(asset, not order.is_buy, size, trigger) for trigger in order.triggers]
