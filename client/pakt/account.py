@@ -117,7 +117,8 @@ class Account:
     def funds_address(self) -> bytes:
         """The one that the active Pakt trades, which may be a sub-account's.
 
-        With no Pakt active, or the host down, it is the last Pakt's that was seen from this computer.
+        With no Pakt active, or the host down, it is the last Pakt's that was seen from this computer, or else
+        the profile's.
         """
         try:
             return self.active_pakt().context.venue_account
@@ -127,7 +128,13 @@ class Account:
             if fault.code != Code.PAKT_NOT_ACTIVE:
                 raise
         kept = self._sub_account_file(self.head().pakt_root)
-        return kept.read_bytes() if kept.exists() else self.own_address()
+        if kept.exists():
+            return kept.read_bytes()
+        return (self._is_the_profiles() and self.connection.profile.sub_account) or self.own_address()
+
+    def _is_the_profiles(self) -> bool:
+        profile = self.connection.profile
+        return profile.owner is not None and profile.account == self.name
 
     def _remember(self, response: rpc.GetExecutionContextResponse) -> None:
         """The host shows no Pakt once it is disabled, but its sub-account may still hold positions."""
@@ -145,8 +152,7 @@ class Account:
 
     def own_address(self) -> bytes:
         """Never a sub-account's. Asks the host only if the address is a key's that the profile does not name."""
-        profile = self.connection.profile
-        key_address = profile.key_address if profile.owner and profile.account == self.name else None
+        key_address = self.connection.profile.key_address if self._is_the_profiles() else None
         known = funds_address(self.name, key_address or b"")
         return known or self.active_pakt().context.key_address
 

@@ -78,8 +78,7 @@ def test_propose_execution_publishes_the_agreed_schema_only_widened(tools):
     approval["amount"]["minimum"] = 0
     approval["prepared_at_ms"] = approval["nonce"] | {"default": 0}
     order = published["properties"]["intent"]["oneOf"][2]["properties"]["order"]["properties"]
-    assert {"type": "null"} in order["vault_address"]["anyOf"]
-    order["vault_address"] = {"type": "null"}
+    _, order["vault_address"] = order["vault_address"]["anyOf"]
     assert published == agreed
 
 
