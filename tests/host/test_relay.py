@@ -12,6 +12,7 @@ from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceResponse
 from pakt_proto.v1.deployment_pb2 import Deployment
 from pakt_proto.v1.enclave_pb2 import EnclaveResponse, Step
+from pakt_proto.v1.proposal_pb2 import Intent
 
 COMMITS = None
 NEEDS = {"needs": [{"query": b"marks"}]}
@@ -90,6 +91,20 @@ def test_a_warm_account_goes_straight_to_the_enclave_with_its_latest_state(parti
     parties.warm()
     assert parties.run(("enclave", COMMITS), ("open", STORED)) == Answered(b"receipt", replayed=False)
     assert parties.batches[-1].steps[0].sealed_state == b"next"
+
+
+def test_an_open_that_an_exit_passed_goes_on_from_the_exits_state(parties, monkeypatch):
+    intent = Intent(prepared_hyperliquid_order={"legs": [{"reduce_only": True}]}).SerializeToString()
+    close = Job(Step(account_id=bytes(32), proposal={"intent": intent}), b"exit")
+
+    def slow_evidence(_):
+        parties.relay.commit([close])
+        return GetEvidenceResponse(results=[EVIDENCE])
+
+    monkeypatch.setattr(parties, "GetEvidence", slow_evidence)
+    commit = ("enclave", COMMITS), ("open", STORED)
+    assert parties.run(("read", account()), ("enclave", NEEDS), *commit, *commit) == close.state
+    assert [batch.steps[0].sealed_state for batch in parties.batches] == [b"first", b"first", b"next"]
 
 
 def test_a_retry_gets_its_stored_answer_before_any_evidence_is_fetched(parties):

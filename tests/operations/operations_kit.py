@@ -73,6 +73,22 @@ def issue(file, tenant, *flags):
     return pakt_access("issue", file, "--tenant", tenant, *flags)
 
 
+def start_guarded(sandbox, **rates):
+    """Another attestor and host, with access files. Returns the host, and a token for each tenant in `rates`."""
+    at_attestor, at_host, token_file = (
+        sandbox.directory / name for name in ("attestor-access.json", "host-access.json", "attestor.token")
+    )
+    scope = ["--for", "attestor", "witness", "--deployment", sandbox.connection.deployment_id.hex()]
+    issue(at_attestor, "provider", *scope, "--token-file", token_file)
+    tokens = {
+        tenant: issue(at_host, tenant, "--for", "host", "--all-accounts", "--rate", rate)["token"]
+        for tenant, rate in rates.items()
+    }
+    attestor = sandbox.start_attestor("guarded-attestor", "--access-file", at_attestor)
+    flags = ["--access-file", at_host, "--attestor-token-file", token_file]
+    return sandbox.start_host("guarded-host", attestor, flags=flags), tokens
+
+
 def connect(sandbox, address, **host_access):
     profile = sandbox.pins.changed(host=address, host_access={k: str(v) for k, v in host_access.items()})
     return Connection(profile, sandbox.clock)

@@ -15,7 +15,8 @@ from pakt_proto.rpc.client import Endpoint, Remote
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest, GetEvidenceResponse
 from pakt_service import guard, server
 from pakt_service.listening import Listening
-from pakt_service.rules import HOST_CAPACITY, Public, Scoped
+from pakt_service.rules import HOST_CAPACITY, Public, Rank, Scoped
+from pakt_service.throttles import Slots
 from tests.operations.operations_kit import Authority, code_of, eventually, issue, unready_cause
 
 WAIT, AT_ONCE = GetEvidenceRequest(tenant="wait"), GetEvidenceRequest()
@@ -78,6 +79,23 @@ def test_one_call_too_many_is_refused_rather_than_queued(serve):
     assert code_of(call, AT_ONCE) == "overloaded"
     served.release()
     assert [future.result() for future in futures] == [GetEvidenceResponse()] * 256
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_ordinary_calls_leave_room_for_exits(serve, access, guarded):
+    file, (token, _) = access
+    rule = Scoped("attestor", None, rank=lambda request: Rank.EXIT if request.for_exit else Rank.ORDINARY)
+    served = serve(rule, access_file=file if guarded else None)
+    call = served.dial(token)
+    served.hold(call, 128 if guarded else 256)
+    assert code_of(call, AT_ONCE) == "overloaded"
+    assert code_of(call, GetEvidenceRequest(for_exit=True)) == "ok"
+
+
+def test_a_few_flooding_tenants_cannot_take_every_slot():
+    slots = Slots(total=384, each=128)
+    taken = [sum(slots.enter(tenant) for _ in range(384)) for tenant in range(6)]
+    assert taken == [128, 128, 64, 32, 16, 8]
 
 
 def test_a_busy_tenant_leaves_room_for_others(serve, access):
