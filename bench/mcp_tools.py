@@ -11,12 +11,12 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler
 from pathlib import Path
 from statistics import median
 from typing import Any
 from unittest.mock import patch
 
+from pakt_simulator.hyperliquid.server import VenueServer
 from pakt_simulator.sandbox import Sandbox
 
 Json = dict[str, Any]
@@ -93,19 +93,17 @@ def _ask(server: "subprocess.Popen[bytes]", method: str, params: Json) -> Any:
 def _venue_spans() -> Iterator[list[tuple[float, float]]]:
     """When the venue, which runs in this process, began and finished each request."""
     spans: list[tuple[float, float]] = []
-    parse, handle = BaseHTTPRequestHandler.parse_request, BaseHTTPRequestHandler.handle_one_request
+    handle = VenueServer._handle
 
-    def begin(handler: Any) -> bool:
-        handler.began = time.perf_counter()
-        return parse(handler)
+    async def timed(server: VenueServer, request: Any) -> Any:
+        began = time.perf_counter()
+        response = await handle(server, request)
+        # A websocket stays open, and nobody waits for it.
+        if request.path != "/ws":
+            spans.append((began, time.perf_counter()))
+        return response
 
-    def finish(handler: Any) -> None:
-        handler.began = None
-        handle(handler)
-        if handler.began:
-            spans.append((handler.began, time.perf_counter()))
-
-    with patch.multiple(BaseHTTPRequestHandler, parse_request=begin, handle_one_request=finish):
+    with patch.object(VenueServer, "_handle", timed):
         yield spans
 
 
