@@ -1,6 +1,7 @@
 """Verifies exports and archives offline, as a stream."""
 
 import io
+import json
 from collections.abc import Iterable
 from contextlib import closing
 from hashlib import sha256
@@ -66,7 +67,7 @@ def file_items(stream: io.BufferedReader) -> Items:
     start = stream.peek(1)[: len(archive.MAGIC)]
     if start and archive.MAGIC.startswith(start):
         return archive_items(stream)
-    text = io.TextIOWrapper(stream, encoding="utf-8", errors="surrogateescape")
+    text = io.TextIOWrapper(stream, encoding=json.detect_encoding(start), errors="surrogateescape")
     return export_items(iter(lambda: text.readline(MAX_FRAME_BYTES), ""))
 
 

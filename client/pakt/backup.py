@@ -1,6 +1,5 @@
 """The owner's copy of an account's key: a Web3 Secret Storage (version 3) keystore, which wallets import."""
 
-import codecs
 import getpass
 import json
 import os
@@ -12,7 +11,7 @@ from coincurve import PrivateKey
 from pakt.advice import command
 from pakt.inputs import read_json
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.files import write_secret
+from pakt_proto.files import MAX_SHORT_TEXT_BYTES, read_short_text, short_text, write_secret
 
 MIN_PASSPHRASE_CHARACTERS = 12
 
@@ -43,11 +42,11 @@ def read_passphrase(source: str | None, *, new: bool) -> str:
     if source is None:
         passphrase = _prompt(new)
     else:
-        line = sys.stdin.buffer.readline() if source == "-" else Path(source).read_bytes().partition(b"\n")[0]
-        try:
-            passphrase = line.removeprefix(codecs.BOM_UTF8).rstrip(b"\r\n").decode()
-        except UnicodeDecodeError:
-            raise invalid("the passphrase is not UTF-8") from None
+        if source == "-":
+            text = short_text(sys.stdin.buffer.readline(MAX_SHORT_TEXT_BYTES + 1), "the passphrase")
+        else:
+            text = read_short_text(Path(source))
+        passphrase = text.partition("\n")[0].rstrip("\r")
     if new and len(passphrase) < MIN_PASSPHRASE_CHARACTERS:
         raise invalid(f"the passphrase must have at least {MIN_PASSPHRASE_CHARACTERS} characters")
     return passphrase

@@ -11,7 +11,7 @@ from pakt.connection import Connection
 from pakt.onboarding import pakts
 from pakt.onboarding.steps import NO_PROPOSER, upgrade_warnings
 from pakt.onboarding.venue import Venue
-from pakt.onboarding.venue_steps import DAY_MS, builder_command, fee_rate
+from pakt.onboarding.venue_steps import EXPIRES_SOON_MS, builder_command, fee_rate, spot_advice
 from pakt.perps.records import Instrument
 from pakt.profile import Profile
 from pakt_attestation.attestor import attestor_keys_of
@@ -24,7 +24,6 @@ from pakt_proto.v1.witness_service_pb2 import GetStatusRequest
 
 Status = Literal["ok", "warning", "failed", "skipped"]
 Finding = tuple[Status, str]
-_SOON_MS = 14 * DAY_MS
 # Each costs 20 of the venue's 1,200 weight a minute, which the agent needs too.
 _MAX_MARKETS = 10
 _NEEDS_PAKT: Finding = "skipped", "It needs an active Pakt."
@@ -138,7 +137,7 @@ class _Examination:
         if until_ms <= now_ms:
             remedy = f"activate another, as with {command('activate', 'perps-agent')}"
             return "failed", f"{root} expired on {readable_time(until_ms)}: {remedy}."
-        if until_ms <= now_ms + _SOON_MS:
+        if until_ms <= now_ms + EXPIRES_SOON_MS:
             return "warning", f"{root} expires on {readable_time(until_ms)}."
         return "ok", f"{root} is active."
 
@@ -186,7 +185,7 @@ class _Examination:
         if agent.valid_until_ms is None:
             return "ok", f"Approved as {agent.name}."
         left_ms, until = agent.valid_until_ms - self._clock(), readable_time(agent.valid_until_ms)
-        if left_ms > _SOON_MS:
+        if left_ms > EXPIRES_SOON_MS:
             return "ok", f"Approved as {agent.name} until {until}."
         advice = f"run {command('renew')}."
         return (
@@ -198,6 +197,8 @@ class _Examination:
     def account_mode(self) -> Finding:
         with closing(Venue(self._profile).perps()) as perps:
             account = perps.account()
+        if account.equity_usd <= 0 and (advice := spot_advice(self._profile)):
+            return "warning", advice
         if account.equity_usd <= 0:
             return (
                 "warning",

@@ -1,6 +1,7 @@
 """Intents as JSON, the form that agents write, and their protobuf form, which the proposer signs."""
 
 import json
+import re
 from typing import Annotated, Any, Literal, get_args
 
 from pydantic import Field, JsonValue
@@ -172,7 +173,7 @@ MODELS: dict[str, type[IntentModel]] = {
 
 
 class _Request(Strict):
-    pakt_root: str = Field(pattern="^[0-9a-f]{64}$")
+    pakt_root: str
     intent: dict[str, Any]
 
 
@@ -189,4 +190,6 @@ def parse_intent(document: Any) -> Intent:
 def parse_request(document: Any) -> tuple[bytes, Intent]:
     """From `{pakt_root, intent}`."""
     request = validate(_Request, document)
-    return bytes.fromhex(request.pakt_root), parse_intent(request.intent)
+    if not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", request.pakt_root):
+        raise invalid("pakt_root: must be 64 hex digits, with or without 0x")
+    return bytes.fromhex(request.pakt_root.removeprefix("0x")), parse_intent(request.intent)

@@ -101,6 +101,8 @@ class Profile(Strict):
     # The latest Pakt's Hyperliquid asset ids. An Ethereum Pakt has none.
     markets: list[int] | Literal["any"] | None = None
     sub_account: Address | None = None
+    # The label that a renewal has replaced, until that account is disabled.
+    renewed_from: str | None = None
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

@@ -1,8 +1,13 @@
-"""Durable files that only their owner can read."""
+"""Secrets in files: written durably for their owner alone, and read as people save them."""
 
+import json
 import os
 import tempfile
 from pathlib import Path
+
+from pakt_proto.faults import invalid
+
+MAX_SHORT_TEXT_BYTES = 64 * 1024
 
 
 def write_secret(path: Path, data: bytes, *, replace: bool = False) -> None:
@@ -29,3 +34,19 @@ def sync_directory(path: Path) -> None:
         os.fsync(directory)
     finally:
         os.close(directory)
+
+
+def read_short_text(path: Path) -> str:
+    """A token, a signature or a passphrase, in UTF-8 or, as Windows PowerShell saves it, UTF-16."""
+    with path.open("rb") as file:
+        data = file.read(MAX_SHORT_TEXT_BYTES + 1)
+    return short_text(data, str(path))
+
+
+def short_text(data: bytes, name: str) -> str:
+    if len(data) > MAX_SHORT_TEXT_BYTES:
+        raise invalid(f"{name} is over the limit of {MAX_SHORT_TEXT_BYTES} bytes")
+    try:
+        return data.decode(json.detect_encoding(data))
+    except UnicodeDecodeError:
+        raise invalid(f"{name} is not text in UTF-8 or UTF-16") from None

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from pakt_proto.faults import invalid
+from pakt_proto.files import read_short_text
 
 if TYPE_CHECKING:
     from pakt_proto.rpc.client import Endpoint
@@ -38,7 +39,7 @@ def make_endpoint(
         raise invalid(f"there is both a token and a token file for {address}: keep one")
     try:
         if token_file:
-            token = Path(token_file).read_text("utf-8-sig", errors="replace").strip()
+            token = read_short_text(Path(token_file)).strip()
         if not (ca or certificate):
             return Endpoint(address, token=token)
         from pakt_service import tls

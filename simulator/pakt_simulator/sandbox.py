@@ -25,6 +25,7 @@ from pakt_proto.v1.deployment_pb2 import DeploymentConfig
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.hyperliquid import Venue, VenueServer
 from pakt_simulator.party import Party, pakt_command
+from pakt_simulator.ports import Ports
 from pakt_simulator.trader import Number, Trader
 
 if TYPE_CHECKING:
@@ -180,11 +181,13 @@ class Sandbox:
         if isinstance(pakt, str) and pakt not in drafting.TEMPLATES and (pakt == "-" or Path(pakt).exists()):
             pakt = read_json(pakt)
         self._testnet = state.get("testnet", self._testnet or _is_for_testnet(pakt))
+        saved = Profile.load(self.profile_path) if state else None
+        self._ports = _ports_of(saved, state)
         self._start_venue()
         draft = None if pakt is None else self.draft(pakt)
         self._start_ethereum(draft)
 
-        self.attestor = self.start_attestor()
+        self.attestor = self.start_attestor("attestor", *self._ports.listen_flags("attestor"))
         if not self.home.seed_file.exists():
             if state:
                 raise Fault(
@@ -194,8 +197,7 @@ class Sandbox:
             self.home.create(
                 DeploymentConfig(witness_key=self._attestor_key("witness_key"), governance=governance)
             )
-        self.host = self.start_host()
-        saved = Profile.load(self.profile_path) if state else None
+        self.host = self.start_host(flags=self._ports.listen_flags("host"))
         self.pins = self._pins(saved.governance if saved else self._governance)
         self.connection = self._stack.enter_context(Connection(self.pins, self.clock))
 
@@ -212,6 +214,8 @@ class Sandbox:
         if draft and root != state.get("pakt_root"):
             self.trader.activate(draft)
             state = {"version": _VERSION, "testnet": self._testnet, "pakt_root": root}
+        if self.ethereum:
+            state["ethereum_url"] = self.ethereum.url
         self.trader.profile.save(self.profile_path, replace=True)
         write_secret(self._state_path, json.dumps(state).encode(), replace=True)
 
@@ -242,7 +246,7 @@ class Sandbox:
                 dexes=self._dexes,
             )
             self.venue.set_latency_ms(self._latency_ms)
-            server = VenueServer(self.venue, state_file=self.directory / "hyperliquid.jsonl")
+            server = VenueServer(self.venue, self._ports.of("venue"), self.directory / "hyperliquid.jsonl")
         except ValueError as error:
             raise invalid(str(error)) from None
         self.venue_server = self._stack.enter_context(server)
@@ -252,7 +256,9 @@ class Sandbox:
         if self._with_ethereum or journal.exists() or (draft and _chain_of(draft) == CHAIN_ETHEREUM_MAINNET):
             from pakt_simulator.ethereum import Ethereum  # Slow to import.
 
-            self.ethereum = self._stack.enter_context(Ethereum(self.clock, journal))
+            self.ethereum = self._stack.enter_context(
+                Ethereum(self.clock, journal, self._ports.of("Ethereum node"))
+            )
 
     def _attestor_key(self, name: str) -> bytes:
         return bytes.fromhex(self.attestor.ready[name].removeprefix("0x"))
@@ -284,6 +290,13 @@ class Sandbox:
         assert profile.proposer_key
         account = self.connection.account(profile.owner, profile.label, profile.kind, profile.proposer_key)
         return Trader(self, profile, account, address_of(PrivateKey(profile.proposer_key).public_key))
+
+
+def _ports_of(saved: Profile | None, state: dict[str, Any]) -> Ports:
+    if saved is None:
+        return Ports({})
+    services = {"host": saved.host, "attestor": saved.witness, "venue": saved.hyperliquid_url}
+    return Ports(services | {"Ethereum node": state.get("ethereum_url")})
 
 
 def _is_for_testnet(pakt: object) -> bool:

@@ -125,14 +125,17 @@ def test_typed_data_is_written_out_and_signatures_passed_back(sandbox, tmp_path)
     with running(sandbox, pins, *onboard) as command:
         answer_request(command, Account.create().key)
         assert result(command)["error"]["code"] == "verification_failed"
-    first = Profile.load(out)
+    assert not out.exists()
+    [refused] = messages.iterdir()
+    refused.unlink()
 
     with running(sandbox, pins, *onboard) as command:
         signed = [answer_request(command, owner.key)["primaryType"] for _ in range(2)]
         summary = result(command)
     assert signed == ["Activation", "HyperliquidTransaction:ApproveAgent"]
     assert list(agents(sandbox, owner.address).values()) == [summary["agent_address"]]
-    assert Profile.load(out) == first and out.stat().st_mode & 0o777 == 0o600
+    first = Profile.load(out)
+    assert out.stat().st_mode & 0o777 == 0o600
     assert first.host_access.token == "from-the-provider"
     assert first.owner_key is None and first.proposer_key != sandbox.trader.profile.proposer_key
 
@@ -159,7 +162,10 @@ def test_onboarding_evicts_an_api_wallet_only_when_told_to(sandbox, tmp_path):
         "--yes",
         "--json",
     )
-    assert "Too many extra agents" in pakt(sandbox, *onboard).json["error"]["message"]
+    assert (
+        "no free slot for another API wallet (in use: a, b, c)"
+        in pakt(sandbox, *onboard).json["error"]["message"]
+    )
     key = pakt(sandbox, *onboard, "--replace-agent", "b").json["agent_address"]
     assert agents(sandbox, owner.address) == before | {"b": key}
 

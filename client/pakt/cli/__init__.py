@@ -19,10 +19,13 @@ COMMANDS = {
     "draft": "compile a draft, agent config or template into a Pakt and its review",
     "onboard": "set up an owner's account, signing in their own wallet",
     "page": "open the owner's page: positions, usage, timeline and the Disable button",
+    "show": "show the active Pakt, checked against the owner's signature",
+    "watch": "report refusals, stop-outs and whatever else needs the owner",
     "activate": "activate a Pakt with the owner's signature",
     "disable": "the owner's kill switch; with --close it also closes positions and orders",
+    "renew": "replace the API wallet, under the same limits",
     "doctor": "name what is wrong with a set-up",
-    "wallet": "withdraw or approve a builder with a wallet account's backup",
+    "wallet": "move funds or approve a builder with a wallet account's backup",
     "key": "export an account's key to its owner",
     "context": "show the active Pakt, marks, price bands and headroom",
     "propose": "ask the enclave to sign an action",
@@ -46,7 +49,7 @@ _MODULES = {
     "store": "pakt_attestor.store_command",
     "access": "pakt_service.access_command",
 }
-_SERVICES = {"sandbox", "host", "attestor", "page", "proxy"}
+_SERVICES = {"sandbox", "host", "attestor", "page", "proxy", "watch"}
 DONE, REFUSED, BAD_INPUT, FAULT = range(4)
 
 

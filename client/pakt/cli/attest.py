@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE
+from pakt.onboarding.options import whole_number
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid
@@ -40,7 +41,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     offline.add_argument("--collateral", type=Path, metavar="FILE", help="its collateral, as JSON")
     offline.add_argument("--mrenclave", type=_hex(32), metavar="HEX", help="the measurement to require")
     offline.add_argument("--report-data", type=_hex(64), metavar="HEX", help="the report data to require")
-    offline.add_argument("--at", type=int, metavar="UNIX", help="verify as of this second (default: now)")
+    offline.add_argument(
+        "--at", type=whole_number(0, 2**35), metavar="UNIX", help="verify as of this second (default: now)"
+    )
     live = verify.add_argument_group("a live host, with --profile")
     live.add_argument("--pccs-url", metavar="URL", help="where to get collateral (default: the profile's)")
 

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pakt import gateway
 from pakt.cli import DONE
 from pakt.connection import connect
+from pakt.onboarding.options import whole_number
 from pakt_proto.faults import printable
 
 
@@ -28,11 +29,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
     approve = actions.add_parser("approve", help="prepare an approval of USDT; 0 resets the allowance")
     order = actions.add_parser("order", help="have the attestor create an order of USDT for BTC")
     order.add_argument("--recipient", metavar="ADDRESS", help="on Bitcoin (default: the Pakt's only one)")
-    order.add_argument("--slippage-bps", type=int, metavar="N", help="default: 50")
+    order.add_argument("--slippage-bps", type=whole_number(0, 10_000), metavar="N", help="default: 50")
     for action in (approve, order):
         add = action.add_argument
         add("amount", type=_fixed_point(6), metavar="USDT", help="such as 99.5")
-        add("--gas-limit", type=int, metavar="N", help="default: 70,000 to approve, 600,000 to order")
+        add(
+            "--gas-limit",
+            type=whole_number(1, 2**64 - 1),
+            metavar="N",
+            help="default: 70,000 to approve, 600,000 to order",
+        )
         add(
             "--max-fee",
             type=_fixed_point(9),

@@ -5,6 +5,7 @@ import json
 from pathlib import Path
 
 from pakt import backup, drafting
+from pakt.advice import command, naming_profile
 from pakt.cli import DONE
 from pakt.cli.signer import open_wallet
 from pakt.connection import Connection
@@ -14,11 +15,14 @@ from pakt.onboarding import flow, options, pakts
 from pakt.onboarding.flow import Backup
 from pakt.onboarding.signing import parse_address
 from pakt.onboarding.terminal import say
+from pakt.onboarding.wallets import Wallet
 from pakt.profile import Profile
+from pakt_enclave.artifact.pakt import Pakt
 from pakt_proto.faults import Fault, invalid
 
-# The venue's limit is 180, by its own clock.
-_MAX_DAYS = 179
+_DEFAULT_PAKT = "perps-agent"
+# Pins may be a copy of another account's profile.
+_OF_ONE_ACCOUNT = ("proposer_key", "key_address", "api_wallet", "markets", "sub_account", "renewed_from")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -30,7 +34,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         help="your new profile; if it exists, carry on with it",
     )
-    add("--pakt", default="perps-agent", metavar="FILE_OR_TEMPLATE", help="the limits (default: %(default)s)")
+    add("--pakt", metavar="FILE_OR_TEMPLATE", help=f"the limits (default: {_DEFAULT_PAKT})")
     add(
         "--kind",
         choices=("delegated", "wallet"),
@@ -39,11 +43,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--owner", metavar="ADDRESS", help="default: the browser wallet's account")
     add("--label", help="tells one owner's accounts apart (default: the profile's)")
     options.add_deposit(parser)
+    options.add_days(parser)
     add(
-        "--days",
-        type=int,
-        default=_MAX_DAYS,
-        help=f"the API wallet's lifetime (default and most: {_MAX_DAYS})",
+        "--take-over",
+        action="store_true",
+        help="replace an active account's proposer key, locking its agent out",
     )
     add("--replace-agent", metavar="NAME", help="take this named API wallet's slot at the venue")
     add(
@@ -58,29 +62,46 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     profile = _profile(args)
-    source = drafting.load_source(args.pakt, registry_of(profile, args.clock))
+    source = drafting.load_source(args.pakt or _DEFAULT_PAKT, registry_of(profile, args.clock))
     _require_possible(args, profile, source)
-    with Connection(profile, args.clock) as connection, open_wallet(args, profile) as wallet:
+    wishes = flow.Wishes(source, args.pakt is not None, args.deposit, args.days, args.replace_agent)
+    # From here on, the commands that messages suggest are for the new profile.
+    with (
+        Connection(profile, args.clock) as connection,
+        open_wallet(args, profile) as wallet,
+        naming_profile(args.out),
+    ):
         say(
             f"Verified the {profile.environment} enclave, MRENCLAVE {connection.enclave.quote.mrenclave.hex()}"
         )
-        if profile.key_address is None:
-            profile = flow.create(profile, connection, wallet, args.out, _backup(args, profile))
         try:
-            pakt, root, _ = flow.activate(
-                profile,
-                connection,
-                wallet,
-                source,
-                deposit_usd=args.deposit,
-                days=args.days,
-                replace_agent=args.replace_agent,
-            )
+            pakt = _onboard(args, profile, connection, wallet, wishes)
         except Fault as fault:
+            if not args.out.exists():
+                raise
             raise Fault(
                 fault.code, f"{fault.message} (the same command carries on from {args.out})"
             ) from None
+        _report(args, Profile.load(args.out), pakt)
+    return DONE
+
+
+def _onboard(
+    args: argparse.Namespace, pins: Profile, connection: Connection, wallet: Wallet, wishes: flow.Wishes
+) -> Pakt:
+    if pins.key_address:
+        return flow.activate(pins, connection, wallet, args.out, wishes)
+    copy = _backup(args, pins)
+    profile = flow.claim(pins, connection, pins.owner or wallet.address(), take_over=args.take_over)
+    profile = flow.with_key(profile, connection, wallet, copy)
+    if copy:
+        flow.save(profile, args.out)
+    return flow.activate(profile, connection, wallet, args.out, wishes, signed=1 if copy else 0)
+
+
+def _report(args: argparse.Namespace, profile: Profile, pakt: Pakt) -> None:
     assert profile.key_address and profile.owner
+    root = drafting.compile_draft(drafting.to_draft(pakt))[1].root
     summary = {
         "profile": str(args.out),
         "pakt_root": root.hex(),
@@ -91,11 +112,8 @@ def run(args: argparse.Namespace) -> int:
     if profile.kind == "wallet":
         summary["funding"] = flow.funding_advice(profile, pakt)
         lines.append(summary["funding"])
-    lines.append(
-        f"Give your agent a copy of {args.out}. Check the set-up with: pakt --profile {args.out} doctor"
-    )
+    lines.append(f"Give your agent a copy of {args.out}. Check the set-up with {command('doctor')}.")
     print(json.dumps(summary) if args.json else "\n".join(lines))
-    return DONE
 
 
 def _profile(args: argparse.Namespace) -> Profile:
@@ -107,7 +125,7 @@ def _profile(args: argparse.Namespace) -> Profile:
     if not args.out.exists():
         backup.require_creatable(args.out)
         owner_key = pins.owner_key if owner in (None, pins.owner) else None
-        return pins.changed(**asked, owner_key=owner_key, proposer_key=None, key_address=None)
+        return pins.changed(**asked, owner_key=owner_key, **dict.fromkeys(_OF_ONE_ACCOUNT))
     saved = Profile.load(args.out)
     same = asked | {
         "witness_key": pins.witness_key,
@@ -128,8 +146,6 @@ def _require_possible(args: argparse.Namespace, profile: Profile, source: Source
             "the profile has no witness address, so the host could hold back your disable: "
             'get it from whoever runs the witness, and add it as "witness"'
         )
-    if not 1 <= args.days <= _MAX_DAYS:
-        raise invalid(f"--days must be from 1 to {_MAX_DAYS}")
     pakt = drafting.compile_draft(source.draft)[0]
     pakts.require_suitable(profile, pakt)
     if args.deposit is not None:

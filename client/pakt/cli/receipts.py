@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import argparse
 import json
+import os
 import sys
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from pakt.cli import DONE, REFUSED
+from pakt.progress import counted
 from pakt_proto.clock import iso_time
 
 if TYPE_CHECKING:
@@ -40,6 +42,9 @@ def _export(args: argparse.Namespace) -> int:
         witness_key = parse_public_key(connection.profile.witness_key, "witness_key")
         pages = account.receipt_pages(with_evidence=True, page_size=1000)
         lines = export_lines(enclave.deployment, witness_key, account.id, pages, enclave.witness.time_ms)
+        # Its own lines would break the count up.
+        if not sys.stdout.isatty():
+            lines = counted(lines, "Exported {:,} receipts".format)
         for index, line in enumerate(lines):
             if index == 0 and json.loads(line).get("sequence") != 1:
                 print(
@@ -90,7 +95,17 @@ def _opened(names: list[str]) -> Iterator[tuple[str, Items]]:
     for name in names:
         is_stdin = name == "-"
         with open(sys.stdin.fileno() if is_stdin else name, "rb", closefd=not is_stdin) as stream:
-            yield "stdin" if is_stdin else name, file_items(stream)
+            yield "stdin" if is_stdin else name, counted(file_items(stream), _progress_in(stream))
+
+
+def _progress_in(stream: BinaryIO) -> Callable[[int], str]:
+    size = os.fstat(stream.fileno()).st_size if stream.seekable() else 0
+
+    def describe(count: int) -> str:
+        share = f", {stream.tell() / size:.0%} of the file" if size and not stream.closed else ""
+        return f"Verifying: {count:,} records{share}"
+
+    return describe
 
 
 def _summary(chain: Chain) -> dict[str, Any]:

@@ -6,10 +6,17 @@ import json
 from pakt import timeline
 from pakt.cli import DONE
 from pakt.connection import connect
+from pakt.onboarding.options import whole_number
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--limit", type=int, default=50, metavar="N", help="how many events (default: 50)")
+    parser.add_argument(
+        "--limit",
+        type=whole_number(1, 1_000_000),
+        default=50,
+        metavar="N",
+        help="how many events (default: 50)",
+    )
 
 
 def run(args: argparse.Namespace) -> int:

@@ -13,7 +13,7 @@ from pakt.onboarding.signing import Step, parse_address
 from pakt.onboarding.wallets import KeyWallet
 from pakt.perps.records import text
 from pakt.profile import Profile
-from pakt_proto.faults import invalid
+from pakt_proto.faults import Fault, invalid
 
 _MAX_BUILDER_TENTHS_BP = 100
 
@@ -33,6 +33,8 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add("--to", metavar="ADDRESS", help="default: the owner")
     add("--on-venue", action="store_true", help="to that address's Hyperliquid account instead")
 
+    action("move-to-perps", _move_to_perps, "move USDC that arrived in the spot balance to perpetuals")
+
     add = action("approve-builder", _approve_builder, "let orders pay a builder's fee")
     add("builder", metavar="ADDRESS")
     add("rate", metavar="RATE", help="the highest fee, such as 0.05%%; 0%% ends the approval")
@@ -47,7 +49,12 @@ def run(args: argparse.Namespace) -> int:
     wallet = KeyWallet(key.secret, "the backup's key", unattended=args.yes)
     if wallet.address() != step.signer:
         raise invalid(f"the backup holds the key of 0x{wallet.address().hex()}, which is not this account's")
-    outcome = wallet.perform(step)
+    try:
+        outcome = wallet.perform(step)
+    except Fault as fault:
+        if "Insufficient" in fault.message and (advice := venue_steps.spot_advice(profile)):
+            raise Fault(fault.code, f"{fault.message} {advice}") from None
+        raise
     print(json.dumps({"status": "SUBMITTED", "message": outcome}) if args.json else outcome)
     return DONE
 
@@ -59,6 +66,10 @@ def _withdraw(args: argparse.Namespace, profile: Profile) -> Step:
     return venue_steps.withdraw(
         profile, args.clock, text(Decimal(args.amount)), destination, on_venue=args.on_venue
     )
+
+
+def _move_to_perps(args: argparse.Namespace, profile: Profile) -> Step:
+    return venue_steps.move_to_perps(profile, args.clock)
 
 
 def _approve_builder(args: argparse.Namespace, profile: Profile) -> Step:

@@ -36,9 +36,13 @@ def load_source(file_or_template: str, registry: "Registry | None" = None) -> So
 
 
 def source_of(value: Any, registry: "Registry | None" = None) -> Source:
-    """From the decoded JSON of a draft or an agent config."""
+    """From the decoded JSON of a draft, a review bundle or an agent config."""
     if not isinstance(value, dict):
         raise invalid("a draft or agent config must be a JSON object")
+    if "canonical_ssz" in value and "draft" in value:
+        # A review bundle, whose other fields all follow from its draft.
+        parse_draft(value["draft"])
+        return Source(value["draft"], "draft")
     # With a version it is a draft that lacks its constraints, and is told so.
     if "constraints" in value or "version" in value:
         parse_draft(value)

@@ -1,17 +1,39 @@
 """Options that the owner's commands share."""
 
 import argparse
+import re
+from collections.abc import Callable
 from pathlib import Path
 
+# The venue's limit is 180, by its own clock.
+_MAX_DAYS = 179
 
-def port(text: str) -> int:
-    if not 0 <= int(text) < 2**16:
-        raise ValueError(text)
-    return int(text)
+
+def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (re.fullmatch(r"[0-9]{1,30}", text) and lowest <= int(text) <= highest):
+            raise argparse.ArgumentTypeError(f"must be a whole number from {lowest:,} to {highest:,}")
+        return int(text)
+
+    return parse
+
+
+def add_days(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--days",
+        type=whole_number(1, _MAX_DAYS),
+        default=_MAX_DAYS,
+        help=f"the API wallet's lifetime (default and most: {_MAX_DAYS})",
+    )
 
 
 def add_port(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--port", type=port, default=0, help="the page's loopback port (default: a free one)")
+    parser.add_argument(
+        "--port",
+        type=whole_number(0, 2**16 - 1),
+        default=0,
+        help="the page's loopback port (default: a free one)",
+    )
 
 
 def add_yes(parser: argparse.ArgumentParser) -> None:

@@ -16,6 +16,7 @@ from pakt.onboarding.reviewing import review_for_account, sections_of
 from pakt.onboarding.signing import Card, Section, Signable, Step
 from pakt.onboarding.steps import NO_PROPOSER, account_facts, upgrade_warnings, who_may_propose
 from pakt.onboarding.venue import Venue
+from pakt.onboarding.venue_steps import spot_advice
 from pakt.profile import Profile
 from pakt.signed_pakt import decoded
 from pakt_attestation.enclave import attest
@@ -202,5 +203,6 @@ def _equity(profile: Profile, template: Json) -> Decimal:
         raise invalid("equity is read only from Hyperliquid: state the deposit to scale this template to")
     equity = round(Venue(profile).equity(), 2)
     if equity <= 0:
-        raise invalid("the account holds nothing to scale the template to: fund it, or state the deposit")
+        remedy = spot_advice(profile) or "Fund it, or state the deposit."
+        raise invalid(f"the account holds nothing to scale the template to. {remedy}")
     return equity

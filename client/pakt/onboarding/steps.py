@@ -1,11 +1,13 @@
 """The owner's disable and key export, and what every card says. Activation is in `pakts`."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from coincurve import PrivateKey
 
 from pakt import owner
 from pakt.account import Account
+from pakt.onboarding.counting import numbered
 from pakt.onboarding.signing import Card, Signable, Step
 from pakt.onboarding.wallets import Wallet
 from pakt.profile import Profile
@@ -15,6 +17,7 @@ from pakt_proto.faults import Fault
 from pakt_proto.typed_data import TypedData
 from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 
+EXPORT_TITLE = "Export the account's key"
 NO_PROPOSER = "No proposer is named, so anyone who reaches the enclave can trade, the host included."
 _POSITIONS_STAY = (
     "Open positions and resting orders stay as they are, and the agent can no longer close them."
@@ -78,10 +81,22 @@ def disable(
     return Step("disable", profile.account.owner, card, prepare)
 
 
-def export_key(profile: Profile, account: Account, wallet: Wallet) -> PrivateKey:
+def disable_replaced(profile: Profile, clock: Clock) -> Step:
+    """Of an account whose positions have passed to its successor."""
+    card = Card(
+        "Disable the old account",
+        "Its key no longer works at the venue. Positions and orders stay, for the new account to manage.",
+        account_facts(profile),
+    )
+    return replace(disable(profile, clock), card=card)
+
+
+def export_key(
+    profile: Profile, account: Account, wallet: Wallet, *, signatures_in_all: int = 1
+) -> PrivateKey:
     """The card leaves out the key's address: nobody should fund it before its backup is safe."""
     card = Card(
-        "Export the account's key",
+        EXPORT_TITLE,
         "The enclave sends the key to the pakt command on this computer, encrypted to a one-time key."
         " The command saves it under your passphrase.",
         account_facts(profile),
@@ -95,7 +110,8 @@ def export_key(profile: Profile, account: Account, wallet: Wallet) -> PrivateKey
             signatures.append(signature)
             return "Signed the export request."
 
-        wallet.perform(Step("export-key", profile.account.owner, card, lambda _: Signable.of(message, keep)))
+        step = Step("export-key", profile.account.owner, card, lambda _: Signable.of(message, keep))
+        wallet.perform(numbered(step, 1, signatures_in_all))
         return signatures[0]
 
     return owner.export_key(account, sign)

@@ -4,19 +4,22 @@ import time
 from collections.abc import Callable
 from contextlib import closing
 from decimal import Decimal
+from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from pakt.advice import onboard_command
 from pakt.perps.hyperliquid import HyperliquidVenue
+from pakt.perps.hyperliquid.replies import spot_usdc
 from pakt.profile import Profile, funds_address
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_venues.http import NotSent, TransportError
 from pakt_venues.hyperliquid.api import Api, Declined, read
-from pakt_venues.hyperliquid.fields import field, parse
-from pakt_venues.hyperliquid.models import AgentRole, ExtraAgent
+from pakt_venues.hyperliquid.fields import BadReply, field, parse
+from pakt_venues.hyperliquid.models import USDC_TOKEN, AgentRole, ExtraAgent
 
 T = TypeVar("T")
 _TIMEOUT_SECS = 10
+_UNIFIED_MODES = ("unifiedAccount", "portfolioMargin")
 # The venue takes about 1.5 s to show a change of API wallets.
 _READ_BACK_PAUSES_SECS = (0, 0.5, 1.5, 3)
 
@@ -52,6 +55,18 @@ class Venue:
     def equity(self) -> Decimal:
         with closing(self.perps()) as perps:
             return perps.account().equity_usd
+
+    def is_unified(self, user: bytes) -> bool:
+        """Such an account has one balance, which the venue calls spot, for spot and perpetuals alike."""
+        return self._read("userAbstraction", user, partial(parse, model=str)) in _UNIFIED_MODES
+
+    def idle_usdc(self, user: bytes) -> Decimal:
+        """What a standard account holds in spot, where it backs no perpetual."""
+        return Decimal(0) if self.is_unified(user) else self._read("spotClearinghouseState", user, spot_usdc)
+
+    def usdc_token(self) -> str:
+        """As a transfer names it."""
+        return self.read("spotMeta", _usdc_token)
 
     def accepts_builder(self, builder: bytes, tenths_bp: int) -> bool:
         with closing(HyperliquidVenue(self._url, self.master, testnet=not self.is_mainnet)) as perps:
@@ -104,6 +119,13 @@ class Venue:
 
     def _read(self, kind: str, user: bytes, parser: Callable[[Any], T]) -> T:
         return self.read(kind, parser, user=f"0x{user.hex()}")
+
+
+def _usdc_token(reply: Any) -> str:
+    for token in field(reply, "tokens", list):
+        if field(token, "index", int) == USDC_TOKEN:
+            return f"USDC:{field(token, 'tokenId', str)}"
+    raise BadReply("it does not list USDC")
 
 
 def _master(reply: Any) -> bytes | None:

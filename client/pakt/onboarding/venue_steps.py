@@ -1,12 +1,14 @@
 """The owner's messages to Hyperliquid: the API wallet, a builder's fee, and moving a wallet account's funds."""
 
 from collections.abc import Callable
+from decimal import ROUND_DOWN, Decimal
 from typing import Any
 
 from pakt.advice import command
 from pakt.onboarding.signing import Card, Signable, Step
 from pakt.onboarding.steps import account_facts
 from pakt.onboarding.venue import Agent, Unanswered, Venue
+from pakt.perps.records import text
 from pakt.profile import Profile
 from pakt_enclave.units import decimal
 from pakt_proto.clock import Clock, readable_time
@@ -14,12 +16,23 @@ from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.signing import keccak
 
 DAY_MS = 86_400_000
+EXPIRES_SOON_MS = 14 * DAY_MS
+# A signature by file may take an hour to come.
+CLOSING_KEY_LIFETIME_MS = 2 * 3_600_000
 REPLAY_WARNING = (
     "The venue may forget a revoked or expired key's nonces, so approving the same key again permits replay"
     " of what it signed."
 )
 _AGENT_FIELDS = {"agentAddress": "address", "agentName": "string", "nonce": "uint64"}
 _TRANSFER_FIELDS = {"destination": "string", "amount": "string", "time": "uint64"}
+_ASSET_FIELDS = {
+    **dict.fromkeys(
+        ("destination", "sourceDex", "destinationDex", "token", "amount", "fromSubAccount"), "string"
+    ),
+    "nonce": "uint64",
+}
+# Balances, as sendAsset names them.
+_PERPS, _SPOT = "", "spot"
 # Each action's EIP-712 type and members. The last member is its nonce.
 _ACTIONS = {
     "approveAgent": ("ApproveAgent", _AGENT_FIELDS),
@@ -28,6 +41,7 @@ _ACTIONS = {
         {"maxFeeRate": "string", "builder": "address", "nonce": "uint64"},
     ),
     "usdSend": ("UsdSend", _TRANSFER_FIELDS),
+    "sendAsset": ("SendAsset", _ASSET_FIELDS),
     "withdraw3": ("Withdraw", _TRANSFER_FIELDS),
 }
 
@@ -58,6 +72,23 @@ def free_slot(agents: list[Agent], key: bytes, replace: str | None) -> str:
     if (name := default_name(key)) in names:
         raise invalid(f"another key is approved as {name}: to evict it, add --replace-agent {name}")
     return name
+
+
+def own_slot(profile: Profile, clock: Clock, otherwise: str) -> str:
+    """The name that the account's key has or had, for the key that replaces it.
+
+    Once the account's key is gone, its name may have passed to another that works, and that one stays.
+    Only a closing key, which is known by its short life, may be evicted.
+    """
+    venue = Venue(profile)
+    if agent := venue.approval():
+        return agent.name
+    soon_ms = clock() + CLOSING_KEY_LIFETIME_MS
+    lasting = [
+        each.name for each in venue.agents() if each.valid_until_ms is None or each.valid_until_ms > soon_ms
+    ]
+    name = profile.api_wallet or default_name(venue.key)
+    return otherwise if name in lasting else name
 
 
 def approve_agent(profile: Profile, clock: Clock, name: str, days: int, warnings: list[str]) -> Step:
@@ -145,7 +176,18 @@ def approve_builder(profile: Profile, clock: Clock, builder: bytes, tenths_bp: i
 
 def withdraw(profile: Profile, clock: Clock, usdc: str, destination: bytes, *, on_venue: bool) -> Step:
     venue, address = Venue(profile), f"0x{destination.hex()}"
-    where = "on Hyperliquid" if on_venue else "on Arbitrum, less the venue's fee"
+    if not on_venue:
+        where, kind = "on Arbitrum, less the venue's fee", "withdraw3"
+    elif venue.is_unified(venue.master):
+        # The venue refuses it usdSend.
+        where, kind = "on Hyperliquid, in spot", "sendAsset"
+    else:
+        where, kind = "on Hyperliquid", "usdSend"
+    fields = (
+        _from_spot(venue, usdc, destination, _SPOT)
+        if kind == "sendAsset"
+        else {"destination": address, "amount": usdc}
+    )
     card = Card(
         "Withdraw from the wallet account",
         "The backup's key signs this by itself, outside the enclave and the Pakt. It cannot be undone.",
@@ -158,8 +200,55 @@ def withdraw(profile: Profile, clock: Clock, usdc: str, destination: bytes, *, o
         [] if destination == profile.owner else ["The destination is not the owner's address."],
     )
     outcome = f"Hyperliquid accepted the transfer of {usdc} USDC to {address} {where}."
-    kind, fields = "usdSend" if on_venue else "withdraw3", {"destination": address, "amount": usdc}
     return Step("withdraw", venue.master, card, _action(venue, clock, kind, fields, lambda: outcome))
+
+
+def move_to_perps(profile: Profile, clock: Clock) -> Step:
+    venue = Venue(profile)
+    idle = venue.idle_usdc(venue.master).quantize(Decimal("0.000001"), ROUND_DOWN)
+    if idle <= 0:
+        raise invalid("the account has no USDC in a separate spot balance, so there is nothing to move")
+    usdc = text(idle)
+    card = Card(
+        "Move USDC from spot to perpetuals",
+        "The funds stay in this account, where the agent can then trade with them and you can withdraw them.",
+        {"Amount": f"{usdc} USDC", **venue_facts(profile)},
+    )
+    fields, outcome = _from_spot(venue, usdc, venue.master, _PERPS), f"Moved {usdc} USDC to perpetuals."
+    return Step(
+        "move-to-perps", venue.master, card, _action(venue, clock, "sendAsset", fields, lambda: outcome)
+    )
+
+
+def spot_advice(profile: Profile) -> str | None:
+    """If funds have landed where neither the Pakt nor a withdrawal sees them."""
+    venue = Venue(profile)
+    if (idle := venue.idle_usdc(venue.user)) <= 0:
+        return None
+    has_command = profile.kind == "wallet" and not profile.sub_account
+    how = f"run {command('wallet', 'move-to-perps')}" if has_command else "move it to perpetuals at the venue"
+    return f"${idle:,.2f} is in its spot balance, which backs no perpetual: {how}."
+
+
+def _from_spot(venue: Venue, usdc: str, destination: bytes, balance: str) -> dict[str, str]:
+    return {
+        "destination": f"0x{destination.hex()}",
+        "sourceDex": _SPOT,
+        "destinationDex": balance,
+        "token": venue.usdc_token(),
+        "amount": usdc,
+        "fromSubAccount": "",
+    }
+
+
+def _explained(refusal: Fault, venue: Venue) -> Fault:
+    if "too many extra agents" not in refusal.message.lower():
+        return refusal
+    names = ", ".join(agent.name for agent in venue.agents())
+    return invalid(
+        f"Hyperliquid has no free slot for another API wallet (in use: {names}). Remove one that you no longer"
+        " need at the venue, or name it in onboarding's --replace-agent"
+    )
 
 
 def venue_facts(profile: Profile) -> dict[str, str]:
@@ -204,10 +293,10 @@ def _action(
             except Unanswered:
                 if not (is_applied and venue.comes_true(is_applied)):
                     raise
-            except Fault:
+            except Fault as fault:
                 # The venue refuses a second attempt if the first went through unseen.
                 if not (is_applied and is_applied()):
-                    raise
+                    raise _explained(fault, venue) from None
             else:
                 if is_applied and not venue.comes_true(is_applied):
                     raise Fault(Code.UNAVAILABLE, "Hyperliquid took the request, but does not show it yet")

@@ -7,10 +7,10 @@ from typing import Protocol
 
 from coincurve import PrivateKey
 
-from pakt.onboarding.signing import Step, parse_hex
+from pakt.onboarding.signing import Step, parse_signature
 from pakt.onboarding.terminal import agrees, confirm, say
 from pakt_proto.faults import invalid
-from pakt_proto.files import write_secret
+from pakt_proto.files import read_short_text, write_secret
 from pakt_proto.limits import ACTIVATION_LIFETIME_MS
 from pakt_proto.signing import address_of, sign_digest
 
@@ -76,10 +76,14 @@ class FileWallet:
         write_secret(request, json.dumps(signable.typed_data, indent=2).encode() + b"\n")
         try:
             say(f"Sign {request} as 0x{step.signer.hex()}, and write the signature to {answer}")
-            return step.complete(signable, parse_hex(_await_text(answer), 65, f"the signature in {answer}"))
+            outcome = step.complete(
+                signable, parse_signature(_await_text(answer), f"the signature in {answer}")
+            )
         finally:
             request.unlink(missing_ok=True)
-            answer.unlink(missing_ok=True)
+        # One that was refused stays, for its owner to look at.
+        answer.unlink(missing_ok=True)
+        return outcome
 
 
 def _wants(step: Step) -> bool:
@@ -89,11 +93,11 @@ def _wants(step: Step) -> bool:
 
 def _await_text(path: Path) -> str:
     """A shell creates the file before the signer fills it, so wait for content that has stopped changing."""
-    deadline, last = time.monotonic() + ACTIVATION_LIFETIME_MS / 1000, b""
+    deadline, last_size = time.monotonic() + ACTIVATION_LIFETIME_MS / 1000, 0
     while time.monotonic() < deadline:
-        content = path.read_bytes() if path.exists() else b""
-        if content and content == last:
-            return content.decode("utf-8-sig", "replace")
-        last = content
+        size = path.stat().st_size if path.exists() else 0
+        if size and size == last_size and (text := read_short_text(path)):
+            return text
+        last_size = size
         time.sleep(_POLL_SECS)
     raise invalid(f"no signature came in {path} within an hour")

@@ -24,8 +24,6 @@ from pakt_proto.v1.consent_pb2 import DisableAcknowledgement
 # How far from the mark each attempt at a close may fill.
 _SLIPPAGES = (Decimal("0.01"), Decimal("0.025"), Decimal("0.05"), Decimal("0.05"))
 _PAUSE_SECS = 0.5
-# A signature by file may take an hour to come.
-_KEY_LIFETIME_MS = 2 * 3_600_000
 _FROM_PROFILE = "The host did not show the latest Pakt, so its markets are those that this profile recorded."
 _UNKNOWN_MARKETS = (
     "Neither the host nor this profile says which markets the Pakt trades, so this closes every market,"
@@ -125,7 +123,9 @@ class StopAndClose:
 
     def approval_step(self, plan: Plan) -> Step:
         """A new key takes the API wallet's name, which revokes the enclave's key and all that it signed."""
-        key, name = PrivateKey(), self._name_for_key()
+        name = venue_steps.own_slot(self._profile, self._clock, f"close-{self._venue.key[:4].hex()}")
+        remember(self._path, api_wallet=name)
+        key = PrivateKey()
         address = address_of(key.public_key)
 
         def approved() -> str:
@@ -133,7 +133,7 @@ class StopAndClose:
             return "Hyperliquid approved the closing key, in place of the agent's API wallet."
 
         prepare = venue_steps.agent_approval(
-            self._venue, self._clock, address, name, _KEY_LIFETIME_MS, approved
+            self._venue, self._clock, address, name, venue_steps.CLOSING_KEY_LIFETIME_MS, approved
         )
         return Step("approve-closing-key", self._profile.account.owner, plan.card, prepare)
 
@@ -207,17 +207,6 @@ class StopAndClose:
             warnings,
             sections,
         )
-
-    def _name_for_key(self) -> str:
-        venue = self._venue
-        if agent := venue.approval():
-            remember(self._path, api_wallet=agent.name)
-            return agent.name
-        # The enclave's key is gone already. Its name may have passed to a key that still works, which stays.
-        soon_ms = self._clock() + _KEY_LIFETIME_MS
-        lasting = [each.name for each in venue.agents() if (each.valid_until_ms or soon_ms + 1) > soon_ms]
-        name = self._profile.api_wallet or venue_steps.default_name(venue.key)
-        return f"close-{venue.key[:4].hex()}" if name in lasting else name
 
     def _end_signatures(self, key: ClosingKey) -> list[str]:
         """Says why some may still live."""

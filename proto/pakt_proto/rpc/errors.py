@@ -9,6 +9,16 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.v1 import common_pb2
 
 _Status = grpc.StatusCode
+_CAUSES = (
+    (("connection refused",), "nothing listens there (connection refused)"),
+    (("resolv", "dns", "address lookup"), "its name cannot be resolved"),
+    (("peer name", "hostname verification"), "its TLS certificate is for another name"),
+    (("certificate_verify_failed",), "its TLS certificate has expired, or is not from the trusted authority"),
+    (("ssl", "tls", "certificate"), "the TLS handshake failed"),
+    (("unreachable", "no route"), "the network cannot reach it"),
+    (("timed out", "timeout"), "it timed out"),
+    (("closed", "reset", "goaway"), "it closed the connection"),
+)
 
 
 def was_refused(error: grpc.RpcError) -> bool:
@@ -34,6 +44,18 @@ def fault_of(error: grpc.RpcError, peer: str, unreachable: Code) -> Fault:
         return Fault.from_message(fault)
     if error.code() == _Status.RESOURCE_EXHAUSTED:
         if "larger than max" in details:
-            return Fault(Code.INVALID_REQUEST, f"the message is too large for the {peer}: {details}")
+            return Fault(Code.INVALID_REQUEST, f"the message is too large for the {peer}")
         return Fault(Code.OVERLOADED, f"the {peer} is overloaded")
-    return Fault(unreachable, f"no answer from the {peer}: {details or error.code().name}")
+    return Fault(unreachable, f"no answer from the {peer}: {_cause(error.code(), details)}")
+
+
+def _cause(status: grpc.StatusCode, details: str) -> str:
+    """gRPC's own text is for its developers, and full of addresses and status names."""
+    if status == _Status.DEADLINE_EXCEEDED:
+        return "it timed out"
+    if status == _Status.UNIMPLEMENTED:
+        return "it does not know this call, so it is another service or an older release"
+    for phrases, cause in _CAUSES:
+        if any(phrase in details.lower() for phrase in phrases):
+            return cause
+    return "the connection failed"

@@ -20,13 +20,15 @@ from pakt_simulator.handler import MAX_BODY_BYTES, QuietHandler
 class Ethereum(Network):
     """It listens while used as a context manager. `answer` needs no socket."""
 
-    def __init__(self, clock: Clock, journal: Path | None = None) -> None:
+    def __init__(self, clock: Clock, journal: Path | None = None, port: int = 0) -> None:
         super().__init__(clock, journal)
+        self.port = port
         self.node, self.gateway = Node(self), Gateway(self)
 
     def __enter__(self) -> Self:
         self._listener = _Listener(self)
-        self.url = f"http://127.0.0.1:{self._listener.server_address[1]}"
+        self.port = self._listener.server_address[1]
+        self.url = f"http://127.0.0.1:{self.port}"
         threading.Thread(target=self._listener.serve_forever, args=(0.05,), daemon=True).start()
         return self
 
@@ -69,7 +71,7 @@ class _Listener(ThreadingHTTPServer):
 
     def __init__(self, ethereum: Ethereum) -> None:
         self.ethereum = ethereum
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(("127.0.0.1", ethereum.port), _Handler)
 
 
 class _Handler(QuietHandler):

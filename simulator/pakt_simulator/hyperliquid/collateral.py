@@ -75,6 +75,26 @@ def transfer(state: State, user: str, action: wire.UsdSend | wire.Withdraw) -> N
         state.edit(action.destination.lower()).credit("", amount)
 
 
+def send_asset(state: State, user: str, action: wire.SendAsset) -> None:
+    """A unified account's spot balance is its collateral. A standard account's backs nothing."""
+    amount, sender = Decimal(action.amount), state.account(user)
+    if action.token != f"USDC:0x{0:032x}":
+        raise ActionRejected("Invalid token.")
+    if action.sourceDex != "spot":
+        _refuse_unified(state, user)
+    if sender.unified or action.sourceDex != "spot":
+        _debit(state, user, amount)
+    elif amount > sender.spot_usdc:
+        raise ActionRejected("Insufficient balance for token transfer.")
+    else:
+        state.edit(user).spot_usdc -= amount
+    recipient = state.edit(action.destination.lower())
+    if action.destinationDex == "spot" and not recipient.unified:
+        recipient.spot_usdc += amount
+    else:
+        recipient.credit("", amount)
+
+
 def transfer_with_sub_account(state: State, master: str, action: wire.SubAccountTransfer) -> None:
     _refuse_unified(state, master)
     sub_account, amount = action.subAccountUser, Decimal(action.usd).scaleb(-6)

@@ -130,6 +130,8 @@ def _apply(matcher: Matcher, action: wire.L1Action | wire.UserAction) -> Json:
             state.edit(user).builders[action.builder] = int(Decimal(action.maxFeeRate[:-1]) * 1_000)
         case wire.UsdSend() | wire.Withdraw():
             collateral.transfer(state, user, action)
+        case wire.SendAsset():
+            collateral.send_asset(state, user, action)
     return {"type": "default"}
 
 

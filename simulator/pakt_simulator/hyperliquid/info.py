@@ -117,7 +117,14 @@ class Query:
     def spot_clearinghouse(self) -> Json:
         account = self.account
         if not account.unified:
-            return {"balances": []}
+            usdc = {
+                "coin": "USDC",
+                "token": 0,
+                "total": text(account.spot_usdc, 8),
+                "hold": "0.0",
+                "entryNtl": "0.0",
+            }
+            return {"balances": [usdc] if account.spot_usdc else []}
         dexes = self.state.markets.dexes
         one_dex_per_token = {dexes[name].token: name for name in ("", *account.raw_usd)}
         pools = {token: Pool(self.state, account, name) for token, name in one_dex_per_token.items()}

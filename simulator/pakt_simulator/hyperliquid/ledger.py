@@ -125,6 +125,7 @@ class Account:
     cancels_fired: tuple[int, ...] = ()
     master: str | None = None  # of a sub-account
     sub_accounts: dict[str, str] = field(default_factory=dict)  # addresses by name
+    spot_usdc: Decimal = ZERO  # of a standard account
 
     def copy(self) -> "Account":
         return replace(

@@ -214,6 +214,27 @@ class Withdraw(Transfer):
     type: Literal["withdraw3"]
 
 
+class SendAsset(UserSigned):
+    """Of USDC, between the main dex ("") and "spot"."""
+
+    primary_type = "SendAsset"
+    signed_fields: ClassVar = {
+        **dict.fromkeys(
+            ("destination", "sourceDex", "destinationDex", "token", "amount", "fromSubAccount"), "string"
+        ),
+        "nonce": "uint64",
+    }
+
+    type: Literal["sendAsset"]
+    destination: Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
+    sourceDex: Literal["", "spot"]
+    destinationDex: Literal["", "spot"]
+    token: str
+    amount: DecimalText
+    fromSubAccount: Literal[""]
+    nonce: U64
+
+
 L1Action: TypeAlias = (
     PlaceOrders
     | Cancel
@@ -229,7 +250,7 @@ L1Action: TypeAlias = (
     | SetReferrer
     | Noop
 )
-UserAction: TypeAlias = ApproveAgent | ApproveBuilderFee | UsdSend | Withdraw
+UserAction: TypeAlias = ApproveAgent | ApproveBuilderFee | UsdSend | Withdraw | SendAsset
 
 
 class Signature(_Wire):
