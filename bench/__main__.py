@@ -6,18 +6,21 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import commands, enclave, endurance, mcp_tools, receipts, service
-from bench.report import Report, Row, show
+from bench import commands, enclave, endurance, exits, mcp_tools, receipts, service
+from bench.report import Report, show
 from pakt_simulator.sandbox import Sandbox
 
-_DEFAULT_PARTS = ("enclave", "service")
+_DEFAULT_PARTS = ("enclave", "service", "exits")
 _PARTS = (*_DEFAULT_PARTS, "features", "endurance")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m bench")
     parser.add_argument(
-        "parts", nargs="*", metavar="PART", help=f"of {', '.join(_PARTS)}; the first two by default"
+        "parts",
+        nargs="*",
+        metavar="PART",
+        help=f"of {', '.join(_PARTS)}; by default {', '.join(_DEFAULT_PARTS)}",
     )
     parser.add_argument("--on", choices=("gramine", "postgres"))
     parser.add_argument("--seed", type=int, default=random.randrange(10**6))
@@ -39,8 +42,9 @@ def main() -> None:
             for figures in service.measure(
                 directory, args.seed, under_gramine=under_gramine, new_store=new_store
             ):
-                report.add({name: row for name, row in figures.items() if isinstance(row, Row)})
-                show({name: value for name, value in figures.items() if not isinstance(value, Row)})
+                report.add(figures)
+        if "exits" in parts:
+            report.add(exits.measure(directory, args.seed))
         if "features" in parts:
             with Sandbox(directory / "commands") as sandbox:
                 show(commands.measure(sandbox))

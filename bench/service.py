@@ -136,12 +136,16 @@ def measure(
 
 def _round_trips(empty: _Service, aged: _Service, plain: Any, seed: int) -> dict[str, Row]:
     replies: list[bytes] = []
+    streamed: list[rpc.ProposeExecutionResponse] = []
 
     def timed(service: _Service) -> list[Callable[[], object]]:
         return [
             partial(lambda each: replies.append(service.unary(each)), each)
             for each in service.requests(_CALLS)
         ]
+
+    def on_a_stream(request: rpc.ProposeExecutionRequest) -> None:
+        streamed.append(empty.sandbox.connection.host.ProposeExecution(request))
 
     # The host takes a moment to find a restarted witness, and the disk to settle.
     time.sleep(3)
@@ -150,13 +154,18 @@ def _round_trips(empty: _Service, aged: _Service, plain: Any, seed: int) -> dict
     calls = {
         "empty": timed(empty),
         "aged": timed(aged),
+        "stream": [
+            partial(on_a_stream, rpc.ProposeExecutionRequest(proposal=each))
+            for each in empty.proposals(_CALLS // 2)
+        ],
         "sdk": empty.sdk_calls(_CALLS // 2),
         "plain": [partial(plain, each) for each in _plain_requests(seed, _CALLS)],
     }
     times = interleaved(calls)
-    _require_signed([rpc.ProposeExecutionResponse.FromString(each) for each in replies])
+    _require_signed([rpc.ProposeExecutionResponse.FromString(each) for each in replies] + streamed)
     return {
         "round_trip": Row.of(times["empty"], times["plain"]),
+        "round_trip_stream": Row.of(times["stream"], times["plain"]),
         "round_trip_sdk": Row.of(times["sdk"], times["plain"]),
         "aged": Row.of(times["aged"], times["empty"]),
     }
