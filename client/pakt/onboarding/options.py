@@ -47,6 +47,7 @@ def add_signing(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="sign without a browser: each message is written to DIR/NAME.json, and waits for DIR/NAME.sig",
     )
+    parser.add_argument("--full", action="store_true", help="print every rule of a Pakt before it is signed")
     add_yes(parser)
     add_port(parser)
 

@@ -40,7 +40,7 @@ class Card:
     def to_json(self) -> dict[str, Any]:
         return vars(self) | {"sections": [section._asdict() for section in self.sections]}
 
-    def to_text(self, *, full: bool = True) -> str:
+    def to_text(self, *, full: bool = False) -> str:
         shown = [each for each in self.sections if full or not each.folded]
         marks = {"allowed": "  + ", "forbidden": "  - ", "plain": "  "}
         blocks = [

@@ -32,7 +32,8 @@ class Wallet(Protocol):
 class KeyWallet:
     """A simulated profile's throwaway owner, or a wallet account's backup."""
 
-    def __init__(self, secret: bytes, name: str, *, unattended: bool) -> None:
+    def __init__(self, secret: bytes, name: str, *, unattended: bool, full: bool = False) -> None:
+        self._full = full
         self._key, self._name, self._unattended = PrivateKey(secret), name, unattended
 
     def address(self) -> bytes:
@@ -40,7 +41,7 @@ class KeyWallet:
 
     def perform(self, step: Step) -> str:
         if not self._unattended:
-            say(f"\n{step.card.to_text()}\n")
+            say(f"\n{step.card.to_text(full=self._full)}\n")
             confirm(f"Sign this with {self._name}?")
         return self._sign(step)
 
@@ -55,14 +56,15 @@ class KeyWallet:
 class FileWallet:
     """Writes NAME.json, and waits for NAME.sig beside it. Each message has a name of its own."""
 
-    def __init__(self, directory: Path) -> None:
+    def __init__(self, directory: Path, *, full: bool = False) -> None:
         self._directory = directory
+        self._full = full
 
     def address(self) -> bytes:
         raise invalid("with --typed-data no wallet is there to ask for the owner's address: give --owner")
 
     def perform(self, step: Step) -> str:
-        say(f"\n{step.card.to_text()}\n")
+        say(f"\n{step.card.to_text(full=self._full)}\n")
         return self._sign(step)
 
     def offer(self, step: Step) -> str | None:
