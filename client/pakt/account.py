@@ -206,7 +206,8 @@ class Account:
         connection, proposal = self.connection, self.proposal(pakt_root, intent)
         request = rpc.ProposeExecutionRequest(proposal=proposal)
         return connection.open_answer(
-            proposal, connection.call_until_known(connection.host.ProposeExecution, request).decision
+            proposal,
+            connection.call_until_known(connection.host.ProposeExecution, request, [proposal]).decision,
         )
 
     def sign_digest(self, pakt_root: bytes, digest: bytes, intent: IntentLike) -> Result:
@@ -217,7 +218,7 @@ class Account:
         connection, proposal = self.connection, self.proposal(pakt_root, claimed)
         request = rpc.SignDigestRequest(proposal=proposal)
         return connection.open_answer(
-            proposal, connection.call_until_known(connection.host.SignDigest, request).decision
+            proposal, connection.call_until_known(connection.host.SignDigest, request, [proposal]).decision
         )
 
     def check(self, pakt_root: bytes, intent: IntentLike) -> Result:

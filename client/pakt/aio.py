@@ -18,7 +18,7 @@ from pakt.profile import Kind, Profile
 from pakt.results import Result
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Fault
-from pakt_proto.rpc.exits import is_exit
+from pakt_proto.rpc.exits import are_exits, is_exit
 from pakt_proto.v1.pakt_service_pb2 import GetExecutionContextResponse
 from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import ChainHead
@@ -48,8 +48,7 @@ class Connection:
         return Account(self, self.blocking.account(owner, label, kind, proposer_key))
 
     async def propose_batch(self, proposals: Sequence[Proposal]) -> list[Result | Fault]:
-        all_exits = all(is_exit(proposal.intent) for proposal in proposals)
-        return await self.run(partial(self.blocking.propose_batch, proposals), for_exit=all_exits)
+        return await self.run(partial(self.blocking.propose_batch, proposals), for_exit=are_exits(proposals))
 
     async def run(self, call: Callable[[], T], *, for_exit: bool = False) -> T:
         """Any call of the blocking SDK, such as an owner's. One for an exit waits behind no other kind."""

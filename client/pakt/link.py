@@ -15,6 +15,7 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import CLOCK_TOLERANCE_MS
 from pakt_proto.receipts import ReceiptOpener, receipt_id
 from pakt_proto.rpc.client import dial_host
+from pakt_proto.rpc.exits import are_exits
 from pakt_proto.rpc.services import Reply, Request
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.proposal_pb2 import Proposal
@@ -72,7 +73,8 @@ class Link:
 
     def propose_batch(self, proposals: Sequence[Proposal]) -> list[Result | Fault]:
         """Up to 256 from `Account.proposal`, in one call. Each has its own result or fault."""
-        response = self.call_until_known(self.host.ProposeBatch, rpc.ProposeBatchRequest(proposals=proposals))
+        request = rpc.ProposeBatchRequest(proposals=proposals)
+        response = self.call_until_known(self.host.ProposeBatch, request, proposals)
         if len(response.results) != len(proposals):
             raise Fault(Code.VERIFICATION_FAILED, "the host did not answer each proposal once")
         return [
@@ -82,14 +84,22 @@ class Link:
             for proposal, result in zip(proposals, response.results, strict=True)
         ]
 
-    def call_until_known(self, method: Callable[[Request], Reply], request: Request) -> Reply:
-        """For calls that commit. Sending one again is safe: it gets the stored answer, if there is one."""
+    def call_until_known(
+        self, method: Callable[[Request], Reply], request: Request, proposals: Sequence[Proposal] = ()
+    ) -> Reply:
+        """For calls that commit. Sending one again is safe: it gets the stored answer, if there is one.
+
+        A request whose `proposals` are all exits is also sent again while the host is overloaded.
+        """
         for pause_secs in (*_PAUSES_SECS, None):
             try:
                 return method(request)
             except Fault as fault:
+                if fault.code == Code.OVERLOADED:
+                    if pause_secs is None or not are_exits(proposals):
+                        raise
                 # A call that broke may have been committed first.
-                if fault.retry != "unchanged" and fault.code != Code.UNAVAILABLE:
+                elif fault.retry != "unchanged" and fault.code != Code.UNAVAILABLE:
                     raise
                 if pause_secs is None:
                     advice = "retry unchanged to learn the answer: "

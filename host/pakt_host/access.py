@@ -9,7 +9,7 @@ from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_BATCH
-from pakt_proto.rpc.exits import is_exit
+from pakt_proto.rpc.exits import are_exits
 from pakt_proto.rpc.services import Witness
 from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
@@ -157,8 +157,7 @@ class HostAccess:
 
 
 def _rank(proposals: Sequence[Proposal]) -> Rank:
-    """One exit must not carry a batch of opens past the limits."""
-    return Rank.EXIT if all(is_exit(proposal.intent) for proposal in proposals) else Rank.ORDINARY
+    return Rank.EXIT if are_exits(proposals) else Rank.ORDINARY
 
 
 def _context_rank(request: rpc.GetExecutionContextRequest) -> Rank:

@@ -1,4 +1,4 @@
-"""The queue for the enclave. Jobs that arrive together share a round trip, and a lone one never waits."""
+"""A queue for the enclave or the witness. Jobs that arrive together share a round trip, and a lone one never waits."""
 
 import threading
 from collections import deque

@@ -75,7 +75,7 @@ class EvidenceCache:
         faults: dict[Job, Fault] = {}
         for tenant in {job.tenant for job in needs}:
             asked = [(job, need) for job in needs if job.tenant == tenant for need in needs[job]]
-            for_exit = all(job.is_exit for job, _ in asked)
+            for_exit = all(job.goes_first for job, _ in asked)
             fetch = partial(self._fetch_each_once, tenant, [need for _, need in asked], for_exit)
             try:
                 results = patience.wait_for(fetch, tenant) if patience else fetch()

@@ -9,6 +9,10 @@ from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc.client import Endpoint, Remote
 
 
+class CredentialRefused(Fault):
+    """The peer refused the host's own credential, perhaps for only one of the accounts in a call."""
+
+
 class Upstream:
     """Stays with an address until it is unavailable. Every RPC of both services is safe to send again."""
 
@@ -64,5 +68,7 @@ class Upstream:
     def _as_ours(self, fault: Fault) -> Fault:
         """Passed on as it is, this would tell a tenant that its own credential is bad."""
         if fault.code in (Code.UNAUTHENTICATED, Code.PERMISSION_DENIED):
-            return Fault(Code.UNAVAILABLE, f"the {self._peer} refused the host's credential: {fault.message}")
+            return CredentialRefused(
+                Code.UNAVAILABLE, f"the {self._peer} refused the host's credential: {fault.message}"
+            )
         return fault

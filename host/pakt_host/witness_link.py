@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 
+from pakt_host.batcher import Batcher
 from pakt_host.job import Answered, Failed, Job, Ready, Snapshot
+from pakt_host.upstream import CredentialRefused
 from pakt_proto import identity, typed_data
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc.services import Reply, Request, Witness
@@ -24,6 +26,7 @@ class WitnessLink:
         self._witness = witness
         self._deployment = deployment
         self._states: Cache[bytes, bytes] = Cache(_CACHED_STATES)
+        self._lookups = Batcher(self._read)
 
     def ask(self, method: Callable[[Request], Reply], request: Request) -> Reply:
         """Registers the deployment first, if the witness does not know it."""
@@ -62,11 +65,18 @@ class WitnessLink:
 
     def look_up(self, jobs: list[Job]) -> None:
         """Makes each job Ready with its account's latest state, unless the witness's record ends it."""
-        if not jobs:
-            return
+        if jobs:
+            self._lookups.run(jobs)
+
+    def _read(self, jobs: list[Job]) -> None:
         try:
             response = self.read_accounts(*map(_lookup, jobs))
         except Fault as fault:
+            if isinstance(fault, CredentialRefused) and len(jobs) > 1:
+                # One account outside the credential's scope must not fail those that shared its call.
+                self._read(jobs[: len(jobs) // 2])
+                self._read(jobs[len(jobs) // 2 :])
+                return
             for job in jobs:
                 job.state = Failed(fault)
             return

@@ -5,7 +5,7 @@ import threading
 
 import pytest
 
-from pakt import Fault, aio
+from pakt import Code, Fault, aio
 from tests.local_sandbox import LocalSandbox
 from tests.trading.actions import ioc, order, signed
 
@@ -40,6 +40,26 @@ def test_it_gives_the_answers_of_the_blocking_client(trader):
         assert entries[-1].result == first and len(entries) == (await account.head()).sequence
         with pytest.raises(Fault, match="digest"):
             await account.sign_digest(root, bytes(32), intent)
+
+    run(trader, use)
+
+
+def test_an_overloaded_host_is_asked_again_for_an_exit_but_not_for_an_open(trader, monkeypatch):
+    async def use(account):
+        host, refusals = account.connection.blocking.host, []
+        propose = host.ProposeExecution
+
+        def overloaded_twice(request):
+            if len(refusals) == 2:
+                return propose(request)
+            refusals.append(request)
+            raise Fault(Code.OVERLOADED, "full")
+
+        monkeypatch.setattr(host, "ProposeExecution", overloaded_twice)
+        with pytest.raises(Fault, match="overloaded"):
+            await account.propose(trader.root, trader.action(order(ioc())))
+        assert len(refusals) == 1
+        signed(await account.propose(trader.root, trader.action(order(ioc(buy=False, reduce=True)))))
 
     run(trader, use)
 

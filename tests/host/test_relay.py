@@ -3,8 +3,9 @@
 import pytest
 
 from pakt_host import turns
-from pakt_host.job import Answered, Failed, Inspected, Job
+from pakt_host.job import Answered, Failed, Inspected, Job, Ready
 from pakt_host.relay import Relay
+from pakt_host.upstream import CredentialRefused
 from pakt_host.witness_link import WitnessLink
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services
@@ -128,6 +129,18 @@ def test_a_commit_that_the_witness_has_seen_before_is_replayed(parties):
 )
 def test_the_witness_can_end_a_job_before_the_enclave_sees_it(parties, stored, code):
     assert parties.run(("read", stored)) == code
+
+
+def test_an_account_that_the_hosts_credential_lacks_fails_no_other():
+    class Witness:
+        def ReadAccounts(self, request):
+            if any(lookup.account_id == b"foreign" for lookup in request.lookups):
+                raise CredentialRefused(Code.UNAVAILABLE, "outside the scope")
+            return rpc.ReadAccountsResponse(accounts=[account()] * len(request.lookups))
+
+    jobs = [Job(Step(account_id=name)) for name in (b"own", b"foreign", b"another")]
+    WitnessLink(Witness(), Deployment(public_key=bytes(33))).look_up(jobs)
+    assert [type(job.state) for job in jobs] == [Ready, Failed, Ready]
 
 
 def test_an_unknown_deployment_is_registered(parties):

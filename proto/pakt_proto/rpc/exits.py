@@ -5,15 +5,21 @@ It is read from the same bytes that the enclave would sign, so an open cannot po
 place in a queue: the enclave judges the request as it would any other.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from pakt_proto.faults import Fault
 from pakt_proto.limits import MAX_INTENT_BYTES
 from pakt_proto.nesting import load_json
-from pakt_proto.v1.proposal_pb2 import Intent
+from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.wire import decode
 
 _CANCELS = ("cancel", "cancelByCloid", "scheduleCancel")
+
+
+def are_exits(proposals: Sequence[Proposal]) -> bool:
+    """All of them, so that one exit cannot carry a batch of opens past a limit."""
+    return bool(proposals) and all(is_exit(proposal.intent) for proposal in proposals)
 
 
 def is_exit(encoded_intent: bytes) -> bool:
