@@ -2,12 +2,14 @@
 
 import json
 import re
+import shlex
 import socket
 import subprocess
 from contextlib import contextmanager
 
 from eth_account import Account
 
+from pakt.owner import export_key
 from pakt_simulator.trader import leg
 from tests.kit import BTC, call_pakt
 
@@ -79,3 +81,27 @@ def answer_request(process, key):
 def result(process):
     output, _ = process.communicate(timeout=60)
     return json.loads(output)
+
+
+def agents(sandbox, user):
+    """Addresses by name."""
+    listed = sandbox.venue.info({"type": "extraAgents", "user": user})
+    return {each["name"]: each["address"] for each in listed}
+
+
+def with_owner_key(sandbox, directory, owner):
+    return saved(sandbox.pins, directory, owner=owner.address, owner_key=bytes(owner.key))
+
+
+def quick_backup(trader, directory):
+    """The options that open a wallet account's backup, with PASSPHRASE on stdin. It skips scrypt's cost."""
+    key = export_key(trader.account, trader.sign)
+    path = directory / "backup.json"
+    path.write_text(json.dumps(Account.encrypt(key.secret, PASSPHRASE, kdf="pbkdf2", iterations=2)))
+    return "--backup", path, "--passphrase-file", "-"
+
+
+def run_printed(sandbox, message, containing, *more, stdin="y\n" * 4):
+    """Runs the command that a message suggests, as a shell would split it."""
+    [line] = {each for each in re.findall(r"`(pakt [^`]*)`", message) if containing in each}
+    return call_pakt(*shlex.split(line)[1:], *more, stdin=stdin, clock=sandbox.clock)

@@ -15,6 +15,7 @@ from tests.owner.owner_kit import (
     BUILDER,
     PASSPHRASE,
     WITH_BUILDER,
+    agents,
     answer_request,
     new_owner,
     pakt,
@@ -23,17 +24,8 @@ from tests.owner.owner_kit import (
     saved,
     small_buy,
     unresponsive_host,
+    with_owner_key,
 )
-
-
-def agents(sandbox, user):
-    return {
-        each["name"]: each["address"] for each in sandbox.venue.info({"type": "extraAgents", "user": user})
-    }
-
-
-def with_owner_key(sandbox, directory, owner):
-    return saved(sandbox.pins, directory, owner=owner.address, owner_key=bytes(owner.key))
 
 
 def test_a_disable_takes_effect_while_the_host_drops_all_the_owners_traffic(sandbox, tmp_path):

@@ -6,11 +6,19 @@ from contextlib import contextmanager
 import pytest
 from eth_account import Account
 
-from pakt import owner
 from pakt.profile import Profile
 from pakt_simulator.trader import leg
 from tests.kit import BTC, ETH, asset, minimal
-from tests.owner.owner_kit import PASSPHRASE, pakt, saved, small_buy, unresponsive_host
+from tests.owner.owner_kit import (
+    PASSPHRASE,
+    agents,
+    pakt,
+    quick_backup,
+    run_printed,
+    saved,
+    small_buy,
+    unresponsive_host,
+)
 
 TSLA, DEXES = 110_001, ("", "xyz")
 
@@ -57,17 +65,6 @@ def orders(sandbox, user):
     return [each["coin"] for dex in DEXES for each in sandbox.venue.open_orders(user, dex)]
 
 
-def agents(sandbox, user):
-    return {each["name"]: each for each in sandbox.venue.info({"type": "extraAgents", "user": user})}
-
-
-def backup_options(trader, directory):
-    key = owner.export_key(trader.account, trader.sign)
-    path = directory / "backup.json"
-    path.write_text(json.dumps(Account.encrypt(key.secret, PASSPHRASE, kdf="pbkdf2", iterations=2)))
-    return "--backup", path, "--passphrase-file", "-"
-
-
 def holding_btc(sandbox):
     trader = sandbox.add_trader(wide_draft())
     sandbox.venue.set_position(trader.user, "BTC", "0.01")
@@ -104,7 +101,7 @@ def test_with_the_host_killed_nothing_stays_open_and_a_kept_signature_is_dead(
     # The owner's own.
     venue.set_position(user, "SOL", 1)
     venue.rest_order(user, "SOL", True, 1, 140)
-    options = backup_options(trader, tmp_path) if kind == "wallet" else ()
+    options = quick_backup(trader, tmp_path) if kind == "wallet" else ()
 
     with killed(sandbox.host):
         done = pakt(sandbox, profile, "disable", "--close", "--yes", "--json", *options, stdin=PASSPHRASE)
@@ -168,7 +165,7 @@ def test_a_working_key_that_has_taken_the_name_since_is_not_evicted(sandbox, tmp
     [name] = agents(sandbox, trader.user)
     sandbox.venue.approve_agent(trader.user, successor, name)
     done = pakt(sandbox, saved(trader.profile, tmp_path, api_wallet=name), "disable", "--close", "--yes")
-    assert done.returncode == 0 and agents(sandbox, trader.user)[name]["address"] == successor
+    assert done.returncode == 0 and agents(sandbox, trader.user)[name] == successor
 
 
 def test_unattended_it_closes_no_market_that_may_be_the_owners(sandbox, tmp_path):
@@ -180,7 +177,7 @@ def test_unattended_it_closes_no_market_that_may_be_the_owners(sandbox, tmp_path
         pakt(sandbox, profile, "disable", "--close", stdin="y\nn\n").stderr.split()
     )
     assert sandbox.venue.position(trader.user, "BTC")
-    assert pakt(sandbox, profile, "disable", "--close", "--all-markets", "--yes").returncode == 0
+    assert run_printed(sandbox, done.stderr, "--all-markets").returncode == 0
     assert not sandbox.venue.position(trader.user, "BTC")
 
 
@@ -195,3 +192,17 @@ def test_a_plain_disable_lists_what_is_still_open(sandbox, tmp_path):
         "Still open: BTC: long 0.01, worth $600.00",
         "Still open: xyz:TSLA: limit order to buy 0.1 at 390",
     ]
+
+
+def test_a_wallet_account_whose_nonces_cannot_be_burnt_still_closes_and_says_so(sandbox, tmp_path):
+    trader = sandbox.add_trader(wide_draft(), kind="wallet")
+    sandbox.venue.set_position(trader.user, "BTC", "0.01")
+    keep_signature(trader)
+    close = ("disable", "--close", "--yes", *quick_backup(trader, tmp_path))
+    sandbox.venue.set_outage("noop")
+    try:
+        done = pakt(sandbox, saved(trader.profile, tmp_path), *close, stdin=PASSPHRASE)
+    finally:
+        sandbox.venue.set_outage(None)
+    assert done.returncode == 3 and "may work until they expire" in done.stdout
+    assert not sandbox.venue.position(trader.user, "BTC")
