@@ -1,5 +1,6 @@
 """Limit orders, cancels, margin, sub-accounts and history, under production's cache and weight budget."""
 
+import threading
 from decimal import Decimal
 
 import pytest
@@ -233,3 +234,31 @@ def test_among_209_dexes_a_new_one_is_seen_and_the_budget_is_left_for_a_close(st
         assert venue.weight_used() - before < 200
         assert perps.get_account().equity_usd > 1400
         assert perps.close_position("BTC", reason="test").protection == "flat"
+
+
+def test_a_mid_from_before_the_host_stalled_does_not_confirm_its_mark(bot, monkeypatch):
+    answer, read_mid, mid_was_read = (
+        bot.stack.host.GetExecutionContext,
+        bot.perps.venue.mid,
+        threading.Event(),
+    )
+    old = []
+
+    def mid(instrument):
+        try:
+            return read_mid(instrument)
+        finally:
+            mid_was_read.set()
+
+    def stall(request):
+        if not old:
+            old.append(answer(request))
+            mid_was_read.wait(10)
+            bot.venue.set_mark("BTC", 62_000)
+            bot.wait(2)
+        return old[0]
+
+    monkeypatch.setattr(bot.perps.venue, "mid", mid)
+    monkeypatch.setattr(bot.stack.host, "GetExecutionContext", stall)
+    with pytest.raises(Fault, match="the venue's is 62000"):
+        bot.open()

@@ -108,3 +108,11 @@ def test_cancelling_an_optional_stop_leaves_its_take_profit(tmp_path, takes_sibl
     desk.venue.set_unconfirmed("cancel_takes_siblings", takes_siblings)
     desk.open(take_profit=65_000)
     assert (desk.perps.cancel_stop_loss("BTC").status, desk.triggers()) == ("cancelled", [profit(65_000)])
+
+
+def test_a_take_profit_stands_if_only_the_copy_of_its_stop_is_rejected(desk):
+    desk.open(stop=57_500)
+    desk.perps.adjust_stop_loss("BTC", 58_000)
+    desk.venue.fail_next_triggers(1)
+    report = desk.perps.set_take_profit("BTC", 65_000)
+    assert (report.status, desk.triggers()) == ("adjusted", [stop(58_000), profit(65_000)])

@@ -11,8 +11,6 @@ from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order, TriggerOrder
 from pakt_proto.faults import Fault
 
-__all__ = ["TAKE_PROFIT_PLACED", "held_towards", "judged_by_position", "protect_fill"]
-
 
 def held_towards(order: Order, position: Position | None) -> Decimal:
     """The position's size, negative if the order is against it."""

@@ -8,7 +8,8 @@ from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.base import Policy
 from pakt_enclave.units import MICRO
 from pakt_proto.faults import Code, Fault, printable
-from pakt_proto.v1.context_pb2 import Headroom
+from pakt_proto.v1.context_pb2 import ContextSelection, Headroom
+from pakt_proto.v1.pakt_service_pb2 import GetExecutionContextRequest
 
 _KINDS = ("daily_loss_cap", "total_loss_cap")
 
@@ -19,10 +20,12 @@ def read(account: Account, policy: Policy | None = None) -> tuple[LossCap, ...] 
         policy = policy or decoded(account.active_pakt().activation.canonical_ssz).policy
         if not any(constraint.kind in _KINDS for constraint in policy.constraints):
             return ()
-        return (
-            tuple(_cap(row) for row in account.context(ANY_MARKET).context.headroom if row.kind in _KINDS)
-            or None
+        # Not `account.context`: its check with the witness vouches for nothing that is used here.
+        request = GetExecutionContextRequest(
+            account_id=account.id, selection=ContextSelection(assets=ANY_MARKET)
         )
+        headroom = account.connection.host.GetExecutionContext(request).context.headroom
+        return tuple(_cap(row) for row in headroom if row.kind in _KINDS) or None
     except Fault as fault:
         return () if fault.code == Code.PAKT_NOT_ACTIVE else None
     except ValueError:  # The host's figures are not integers.

@@ -15,13 +15,27 @@ MAX_GAP = Decimal("0.005")
 _CACHE_MS = 3_000
 
 
-def read_mark(venue: PerpVenue, instrument: Instrument, host_mark: Decimal, tolerance: Decimal) -> Decimal:
+def mid_if_readable(venue: PerpVenue, instrument: Instrument) -> Decimal | None:
+    try:
+        return venue.mid(instrument)
+    except Fault:
+        return None
+
+
+def read_mark(
+    venue: PerpVenue,
+    instrument: Instrument,
+    host_mark: Decimal,
+    tolerance: Decimal,
+    mid: Decimal | None = None,
+) -> Decimal:
     """The host's mark if the venue's mid is within `tolerance` of it, and otherwise the venue's mark.
 
     The mid and a position each cost a tenth of what the market does, of the venue's limit on reads.
+    Give `mid` if it has only just been read.
     """
     with suppress(Fault):
-        if abs(venue.mid(instrument) - host_mark) <= host_mark * tolerance:
+        if abs((mid or venue.mid(instrument)) - host_mark) <= host_mark * tolerance:
             return host_mark
     with suppress(Fault):
         for position in venue.positions(instrument):

@@ -1,6 +1,7 @@
 """Opening or adding to a position."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import partial
@@ -91,8 +92,10 @@ def _read_account(ticket: Ticket) -> tuple[Position | None, Leverage]:
     address = venue.address
     positions, setting = partial(venue.positions, instrument), partial(venue.leverage, instrument)
 
+    read_terms: Callable[[], object] = ticket.read_terms_for_open
+
     def positions_beside_terms() -> Positions:
-        _, held = together(lambda: ticket.terms, positions)
+        _, held = together(read_terms, positions)
         return held
 
     held, current = together(positions_beside_terms, setting)

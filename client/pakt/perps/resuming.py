@@ -1,18 +1,37 @@
-"""Finishing a write whose process ended, or whose outcome was unknown, when its key is used again."""
+"""Doing a write once for its idempotency key, and finishing it if an earlier call was cut short."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from decimal import Decimal
 
 from pakt.perps import brackets, exits, limits, opening
-from pakt.perps.journal import Attempt
-from pakt.perps.records import Execution, text
+from pakt.perps.journal import Attempt, Entry
+from pakt.perps.records import Execution, Report, text
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order
+from pakt_proto.faults import Fault
 
 _UNKNOWN = Execution("unknown", detail="The venue does not say what became of it.")
 
 
-def resume(ticket: Ticket, attempts: Sequence[Attempt]) -> bool:
+def write_once(ticket: Ticket, entry: Entry, write: Callable[[Ticket], None]) -> Report:
+    record, report = entry.record, ticket.report
+    if record.report:
+        return replace(record.report, replayed=True)
+    if not (record.attempts and _resume(ticket, record.attempts)):
+        record.attempts.clear()
+        ticket.entry = entry
+        write(ticket)
+    # After any other outcome a repeat starts again, once it has settled this call's attempts.
+    if report.status != "unknown" and (report.ok or report.filled_size):
+        try:
+            entry.finish(report)
+        except Fault as fault:
+            report.notes.append(f"The result was not stored under its key: {fault.message}")
+    return report
+
+
+def _resume(ticket: Ticket, attempts: Sequence[Attempt]) -> bool:
     """Whether that settles the write. If not, none of the attempts did anything, and none ever will."""
     ticket.follow_pakt()
     effects: list[tuple[Order, Execution]] = []

@@ -31,14 +31,16 @@ def set_take_profit(ticket: Ticket, price: Decimal) -> None:
         placed = place(ticket, TAKE_PROFIT_PLACED, position.side, stop_to_keep(ticket, others()), wanted)
         if placed.fate != "accepted":
             ticket.fail_with(placed, "Nothing was cancelled. The take-profit")
-            return protecting.recheck_stop(ticket, position)
+            protecting.recheck_stop(ticket, position)
+            # The venue may have rejected only the copy of the stop.
+            if ticket.report.position is None or not is_set(ticket.report.position):
+                return
         ticket.succeed("adjusted", f"The take-profit is now at {text(price)}.")
         ticket.observe(is_set)
     if ticket.report.protection == "unconfirmed":
         ticket.report.notes.append("It could not be read back, so no earlier take-profit was cancelled.")
     elif (removed := remove(ticket, others())).fate != "accepted":
         ticket.fail_with(removed, f"A take-profit at {text(price)} is live. Cancelling the earlier one")
-    return None
 
 
 def cancel_take_profits(ticket: Ticket) -> None:

@@ -5,12 +5,13 @@ Orders are priced from the venue's mark and the owner's signed Pakt, so the host
 
 import re
 from decimal import ROUND_CEILING, ROUND_FLOOR, Decimal
-from functools import cached_property
+from functools import cached_property, partial
 
 from pakt.account import DEFAULT_LIFETIME_MS, Account
 from pakt.perps import marks
 from pakt.perps.records import Instrument, Side, text
 from pakt.perps.stops import direction
+from pakt.perps.together import together
 from pakt.perps.venue import PerpVenue, TriggerOrder
 from pakt.signed_pakt import decoded
 from pakt_enclave.constraints.guards import ExitAllowance, TradeSizeCap, collar_band, exit_band
@@ -28,6 +29,7 @@ _SHARE_OF_BAND = Decimal("0.8")
 _LEAST_SHARE_OF_SLIP = Decimal("0.25")
 # However wide the Pakt's bands are.
 _OPEN_SLIPPAGE, _EXIT_SLIPPAGE, _TRIGGER_SLIPPAGE_BPS = Decimal("0.01"), Decimal("0.05"), 1000
+_MID_LASTS_MS = 500
 _HUGE_USD = Decimal(1_000_000)
 _PRICE = re.compile(r"[0-9]{1,20}(\.[0-9]{1,8})?")
 
@@ -40,8 +42,20 @@ def signature_lifetime_ms(context: ExecutionContext) -> int:
 class Terms:
     """One market under the active Pakt, at one moment. Reading them needs no account state."""
 
-    def __init__(self, account: Account, venue: PerpVenue, instrument: Instrument) -> None:
-        response = account.context([instrument.asset], marks_only=True)
+    def __init__(
+        self, account: Account, venue: PerpVenue, instrument: Instrument, *, prices_an_open: bool = False
+    ) -> None:
+        """An open will need the mid, so that is then read while the host answers."""
+        ask_host = partial(account.context, [instrument.asset], marks_only=True)
+        self._mid: Decimal | None = None
+        if prices_an_open:
+            asked_ms = account.connection.clock()
+            response, mid = together(ask_host, partial(marks.mid_if_readable, venue, instrument))
+            # A host that stalled could pass off the mark that was true when the mid was read.
+            if account.connection.clock() - asked_ms <= _MID_LASTS_MS:
+                self._mid = mid
+        else:
+            response = ask_host()
         context = response.context
         if not context.markets:
             raise invalid("the active Pakt is not for perpetuals")
@@ -84,7 +98,7 @@ class Terms:
         tolerance = min(abs(rate - 1) for rate in self._band(is_exit=False)) * (1 - _SHARE_OF_BAND)
         try:
             return marks.read_mark(
-                self._venue, self._instrument, self.host_mark, min(tolerance, marks.MAX_GAP)
+                self._venue, self._instrument, self.host_mark, min(tolerance, marks.MAX_GAP), self._mid
             )
         except Fault as fault:
             return fault

@@ -55,6 +55,9 @@ class Ticket:
         self._terms = self._terms or Terms(self.account, self.venue, self.instrument)
         return self._terms
 
+    def read_terms_for_open(self) -> None:
+        self._terms = Terms(self.account, self.venue, self.instrument, prices_an_open=True)
+
     def show_loss_caps(self) -> None:
         self.report.loss_caps = loss_caps.read(self.account, self._terms.policy if self._terms else None)
 

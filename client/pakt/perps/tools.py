@@ -9,15 +9,24 @@ from dataclasses import replace
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
-from typing import Any, Self, get_args
+from typing import Any, Self
 
 from pakt.account import Account
-from pakt.drafting.editing import Number, exact
+from pakt.drafting.editing import Number
 from pakt.marks import state_directory
-from pakt.perps import closing, isolated, loss_caps, opening, orders, protecting, resuming, take_profits
+from pakt.perps import (
+    arguments,
+    closing,
+    isolated,
+    loss_caps,
+    opening,
+    orders,
+    protecting,
+    resuming,
+    take_profits,
+)
 from pakt.perps.hyperliquid import HyperliquidVenue
-from pakt.perps.journal import Entry, Journal
-from pakt.perps.limits import Limit
+from pakt.perps.journal import Journal
 from pakt.perps.records import (
     AccountSummary,
     Candle,
@@ -47,7 +56,6 @@ MAX_FUNDING_HOURS = 168
 MAX_CANDLES = 500
 MAX_FILLS = 200
 MAX_BOOK_DEPTH = 20
-MAX_ORDER_IDS = 1000
 MAX_REASON_BYTES = 2000
 _HOUR_MS = 3_600_000
 _UNITS_MS = {"m": 60_000, "h": _HOUR_MS, "d": 24 * _HOUR_MS, "w": 168 * _HOUR_MS}
@@ -110,25 +118,25 @@ class Perps:
 
     def get_fills(self, market: str | None = None, limit: int = 20) -> list[Fill]:
         """Newest first, each with its realised profit and its cause, such as a stop."""
-        _require_count(limit, "limit", MAX_FILLS)
+        arguments.require_count(limit, "limit", MAX_FILLS)
         self._follow_pakt()
         return self.venue.fills(None if market is None else self.venue.instrument(market), limit)
 
     def get_candles(self, market: str, interval: Interval = "1h", count: int = 24) -> list[Candle]:
         """Oldest first. The last is still forming."""
-        _require_one_of(interval, "interval", Interval)
-        _require_count(count, "count", MAX_CANDLES)
+        arguments.require_one_of(interval, "interval", Interval)
+        arguments.require_count(count, "count", MAX_CANDLES)
         now_ms = self.account.connection.clock()
         start_ms = max(0, now_ms - count * int(interval[:-1]) * _UNITS_MS[interval[-1]])
         return self.venue.candles(self.venue.instrument(market), interval, start_ms, now_ms)[-count:]
 
     def get_order_book(self, market: str, depth: int = 10) -> OrderBook:
-        _require_count(depth, "depth", MAX_BOOK_DEPTH)
+        arguments.require_count(depth, "depth", MAX_BOOK_DEPTH)
         return self.venue.order_book(self.venue.instrument(market), depth)
 
     def get_funding_history(self, market: str, hours: int = 24) -> list[FundingRate]:
         """Oldest first."""
-        _require_count(hours, "hours", MAX_FUNDING_HOURS)
+        arguments.require_count(hours, "hours", MAX_FUNDING_HOURS)
         start_ms = self.account.connection.clock() - hours * _HOUR_MS + 1
         return self.venue.funding_history(self.venue.instrument(market), start_ms)
 
@@ -153,15 +161,15 @@ class Perps:
         if type(leverage) is not int or not 1 <= leverage <= 1000:
             raise invalid("leverage: must be a whole number from 1 to the market's maximum")
         if margin_mode is not None:
-            _require_one_of(margin_mode, "margin_mode", MarginMode)
+            arguments.require_one_of(margin_mode, "margin_mode", MarginMode)
         request = opening.Request(
             side=side,
-            size_usd=_amount(size_usd, "size_usd"),
+            size_usd=arguments.amount(size_usd, "size_usd"),
             leverage=leverage,
             margin_mode=margin_mode,
-            stop=_optional_amount(stop_loss_price, "stop_loss_price"),
-            take_profit=_optional_amount(take_profit_price, "take_profit_price"),
-            limit=_limit(limit_price, time_in_force),
+            stop=arguments.optional_amount(stop_loss_price, "stop_loss_price"),
+            take_profit=arguments.optional_amount(take_profit_price, "take_profit_price"),
+            limit=arguments.limit(limit_price, time_in_force),
         )
 
         def write(ticket: Ticket) -> None:
@@ -181,7 +189,10 @@ class Perps:
         idempotency_key: str | None = None,
     ) -> Report:
         """All of it, unless `size_usd` is less."""
-        size, limit = _optional_amount(size_usd, "size_usd"), _limit(limit_price, time_in_force)
+        size, limit = (
+            arguments.optional_amount(size_usd, "size_usd"),
+            arguments.limit(limit_price, time_in_force),
+        )
 
         def write(ticket: Ticket) -> None:
             closing.close_position(ticket, size, self._last_seen.get(ticket.instrument.name), limit)
@@ -197,7 +208,7 @@ class Perps:
         idempotency_key: str | None = None,
     ) -> Report:
         """Tightens only. Places the new stop, and then cancels the old."""
-        price = _amount(new_stop_loss_price, "new_stop_loss_price")
+        price = arguments.amount(new_stop_loss_price, "new_stop_loss_price")
         write = partial(protecting.adjust_stop, price=price)
         return self._write(market, reason, idempotency_key, ("adjust_stop_loss", price), write)
 
@@ -215,7 +226,7 @@ class Perps:
         idempotency_key: str | None = None,
     ) -> Report:
         """For the whole position, in place of any that it has."""
-        price = _amount(take_profit_price, "take_profit_price")
+        price = arguments.amount(take_profit_price, "take_profit_price")
         write = partial(take_profits.set_take_profit, price=price)
         return self._write(market, reason, idempotency_key, ("set_take_profit", price), write)
 
@@ -234,7 +245,7 @@ class Perps:
         idempotency_key: str | None = None,
     ) -> Report:
         """Those with these ids, or every limit order in the market. One that is gone spoils no other."""
-        ids = None if order_ids is None else _order_ids(order_ids)
+        ids = None if order_ids is None else arguments.order_ids(order_ids)
         write = partial(orders.cancel_orders, order_ids=ids)
         return self._write(market, reason, idempotency_key, ("cancel_orders", ids), write)
 
@@ -247,7 +258,10 @@ class Perps:
         reason: str,
         idempotency_key: str | None = None,
     ) -> Report:
-        added, removed = _optional_amount(add_usd, "add_usd"), _optional_amount(remove_usd, "remove_usd")
+        added, removed = (
+            arguments.optional_amount(add_usd, "add_usd"),
+            arguments.optional_amount(remove_usd, "remove_usd"),
+        )
         if (added is None) == (removed is None):
             raise invalid("give either add_usd or remove_usd")
         usd = (added or Decimal(0)) - (removed or 0)
@@ -277,7 +291,7 @@ class Perps:
                 write(ticket)
             else:
                 with self._journal.entry(key, json.dumps([instrument.name, *to_json(request)])) as entry:
-                    return _write_once(ticket, entry, write)
+                    return resuming.write_once(ticket, entry, write)
         return ticket.report
 
     @contextmanager
@@ -300,62 +314,6 @@ class Perps:
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def _write_once(ticket: Ticket, entry: Entry, write: Callable[[Ticket], None]) -> Report:
-    record, report = entry.record, ticket.report
-    if record.report:
-        return replace(record.report, replayed=True)
-    if not (record.attempts and resuming.resume(ticket, record.attempts)):
-        record.attempts.clear()
-        ticket.entry = entry
-        write(ticket)
-    # After any other outcome a repeat starts again, once it has settled this call's attempts.
-    if report.status != "unknown" and (report.ok or report.filled_size):
-        try:
-            entry.finish(report)
-        except Fault as fault:
-            report.notes.append(f"The result was not stored under its key: {fault.message}")
-    return report
-
-
-def _require_count(count: int, name: str, most: int) -> None:
-    if type(count) is not int or not 1 <= count <= most:
-        raise invalid(f"{name}: must be a whole number from 1 to {most}")
-
-
-def _require_one_of(value: str, name: str, literal: Any) -> None:
-    if value not in get_args(literal):
-        raise invalid(f"{name}: must be one of {', '.join(get_args(literal))}")
-
-
-def _order_ids(order_ids: Sequence[int]) -> list[int]:
-    is_list = isinstance(order_ids, list | tuple) and 1 <= len(order_ids) <= MAX_ORDER_IDS
-    if not is_list or not all(type(each) is int and 0 <= each < 2**64 for each in order_ids):
-        raise invalid(
-            f"order_ids: must be a list of 1 to {MAX_ORDER_IDS} ids, or left out for all limit orders"
-        )
-    return sorted(set(order_ids))
-
-
-def _limit(price: Number | None, time_in_force: TimeInForce | None) -> Limit | None:
-    if time_in_force is not None:
-        _require_one_of(time_in_force, "time_in_force", TimeInForce)
-    if price is not None:
-        return Limit(_amount(price, "limit_price"), time_in_force)
-    if time_in_force not in (None, "ioc"):
-        raise invalid(f"time_in_force: {time_in_force} needs a limit_price")
-    return None
-
-
-def _optional_amount(number: Number | None, name: str) -> Decimal | None:
-    return None if number is None else _amount(number, name)
-
-
-def _amount(number: Number, name: str) -> Decimal:
-    if value := exact(number, name):
-        return Decimal(value.numerator) / value.denominator
-    raise invalid(f"{name}: must be more than 0")
 
 
 def _hyperliquid(account: Account) -> HyperliquidVenue:
