@@ -9,6 +9,7 @@ from typing import Any
 from pakt.forwarding.requests import Json, error_in, error_reply, statuses_in, statuses_reply, trigger_of
 from pakt.perps import brackets
 from pakt.perps.hyperliquid import replies
+from pakt.perps.position_triggers import TAKE_PROFIT_PLACED
 from pakt.perps.records import Execution, Instrument, text
 from pakt.perps.ticket import Ticket
 from pakt.perps.venue import Order, TriggerOrder
@@ -71,7 +72,7 @@ class Bracket:
             placed = self._place_for_fill(
                 fill, statuses[0]["filled"].get("oid", 0) if shown.filled_size else 0
             )
-            report.succeed(fill.fate, f"Opened {text(fill.filled_size)} {self._order.instrument.name}.")
+            self._ticket.succeed(fill.fate, f"Opened {text(fill.filled_size)} {self._order.instrument.name}.")
         else:
             placed = self._place_for_position(fill)
         if not report.ok or not shown.filled_size:
@@ -106,7 +107,7 @@ class Bracket:
         failures = [
             step.detail
             for step in self._ticket.report.steps
-            if step.event == brackets.TAKE_PROFIT_PLACED and step.status != "accepted"
+            if step.event == TAKE_PROFIT_PLACED and step.status != "accepted"
         ]
         return [
             {"error": failures[0]} if failures and not trigger.is_stop else _WAITING

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from pakt.account import Account
 from pakt.perps import loss_caps
@@ -15,7 +16,7 @@ from pakt.perps.terms import Terms, signature_lifetime_ms
 from pakt.perps.together import together
 from pakt.perps.venue import Action, Cancel, Order, PerpVenue, PositionTriggers, TriggerOrder
 from pakt.results import Result
-from pakt_proto.faults import Fault
+from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import VENUE_LAG_MS
 
 # Together they outlast a signature, after which an action that has not happened never will.
@@ -28,6 +29,7 @@ _DID_NOTHING = ("refused", "rejected", "not_filled")
 _NOT_REPEATABLE = ("open", "close", "margin")
 # For when the Pakt cannot be read, and so its longest lifetime is not known.
 _SHORT_LIFETIME_MS = 3_000
+_BRIEF_WAIT_MS = 2_000
 
 
 class Ticket:
@@ -46,6 +48,7 @@ class Ticket:
         # Set if the write has an idempotency key.
         self.entry: Entry | None = None
         self._reason = reason
+        self._has_checked = False
         self._terms: Terms | None = None
         self._receipted: list[tuple[Step, Execution]] = []
         self._placed: list[TriggerOrder] = []
@@ -121,6 +124,7 @@ class Ticket:
         """A dry run, which is "accepted" or "refused"."""
         nonce = self.account.next_nonce()
         intent = self.venue.intent(action, nonce, nonce + self.terms.lifetime_ms)
+        self._has_checked = True
         result = self.account.check(self.terms.root, intent)
         return refusal(result) if result.refused else Execution("accepted")
 
@@ -143,7 +147,7 @@ class Ticket:
             attempt = Attempt(action if isinstance(action, Order) else None, expires_ms)
             if entry:
                 entry.note(attempt)
-            result = self.account.propose(root, self.venue.intent(action, nonce, expires_ms))
+            result = self._propose(root, self.venue.intent(action, nonce, expires_ms))
         except Fault as fault:
             return self.faulted(event, fault)
         execution = self._submit(action, result, expires_ms) if result.signed else refusal(result)
@@ -155,6 +159,18 @@ class Ticket:
         if isinstance(action, PositionTriggers) and execution.fate == "accepted":
             self._placed += action.triggers
         return execution
+
+    def _propose(self, root: bytes, intent: dict[str, Any]) -> Result:
+        """The attestor rereads an account only so often, and a dry run may just have had its turn."""
+        try:
+            return self.account.propose(root, intent)
+        except Fault as fault:
+            is_brief = fault.code == Code.EVIDENCE_UNAVAILABLE and 0 < fault.retry_after_ms <= _BRIEF_WAIT_MS
+            if not (self._has_checked and is_brief):
+                raise
+            self.sleep(fault.retry_after_ms / 1000)
+        # The same intent, so a host that kept a signature back gets no second one.
+        return self.account.propose(root, intent)
 
     def has_placed(self, trigger: TriggerOrder) -> bool:
         return trigger in self._placed
