@@ -15,7 +15,7 @@ from hyperliquid.utils.signing import sign_send_asset_action
 from pakt import progress
 from pakt.onboarding.pakts import active_pakt
 from pakt.onboarding.signing import parse_signature
-from pakt.onboarding.wallets import KeyWallet
+from pakt.onboarding.wallets import KeyWallet, OwnerChanged
 from pakt.profile import Profile
 from pakt_proto.faults import Fault
 from pakt_simulator.hyperliquid.errors import VenueHttpError
@@ -60,6 +60,22 @@ def test_a_wallet_on_the_wrong_account_is_not_saved_as_the_owner(sandbox, folder
     pins = saved(sandbox.pins, folder)
     assert onboard(sandbox, pins, out).returncode == 1 and not out.exists()
     assert onboard(sandbox, pins, out).returncode == 0
+    assert Profile.load(out).owner.hex() == right.address[2:].lower()
+
+
+def test_onboarding_follows_a_wallet_that_switches_accounts_before_it_signs(sandbox, folder, monkeypatch):
+    wrong, right, out = new_owner(sandbox), new_owner(sandbox), folder / "me.json"
+
+    class Switching(KeyWallet):
+        def perform(self, step):
+            if self._key.secret == wrong.key:
+                self.__init__(bytes(right.key), "the wallet", unattended=True)
+                raise OwnerChanged
+            return super().perform(step)
+
+    wallet = Switching(bytes(wrong.key), "the wallet", unattended=True)
+    monkeypatch.setattr("pakt.cli.onboard.open_wallet", lambda *_: nullcontext(wallet))
+    assert onboard(sandbox, saved(sandbox.pins, folder), out).returncode == 0
     assert Profile.load(out).owner.hex() == right.address[2:].lower()
 
 

@@ -206,3 +206,13 @@ def test_a_wallet_account_whose_nonces_cannot_be_burnt_still_closes_and_says_so(
         sandbox.venue.set_outage(None)
     assert done.returncode == 3 and "may work until they expire" in done.stdout
     assert not sandbox.venue.position(trader.user, "BTC")
+
+
+def test_it_waits_out_a_rate_limit_that_the_agent_has_used_up(sandbox, tmp_path, monkeypatch):
+    trader = holding_btc(sandbox)
+    profile = saved(trader.profile, tmp_path, markets=[BTC], host="127.0.0.1:1")
+    sandbox.venue.set_outage("all", "rate_limited")
+    monkeypatch.setattr("pakt.onboarding.venue._RATE_LIMIT_PAUSE_SECS", 0)
+    monkeypatch.setattr("pakt.onboarding.venue.say", lambda _: sandbox.venue.set_outage(None))
+    assert pakt(sandbox, profile, "disable", "--close", "--yes").returncode == 0
+    assert not sandbox.venue.position(trader.user, "BTC")

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from contextlib import suppress
 from pathlib import Path
 
 from pakt import backup, drafting
@@ -15,7 +16,7 @@ from pakt.onboarding import flow, options, pakts
 from pakt.onboarding.flow import Backup
 from pakt.onboarding.signing import parse_address
 from pakt.onboarding.terminal import say
-from pakt.onboarding.wallets import Wallet
+from pakt.onboarding.wallets import OwnerChanged, Wallet
 from pakt.profile import Profile
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_proto.faults import Fault, invalid
@@ -92,11 +93,14 @@ def _onboard(
     if pins.key_address:
         return flow.activate(pins, connection, wallet, args.out, wishes)
     copy = _backup(args, pins)
-    profile = flow.claim(pins, connection, pins.owner or wallet.address(), take_over=args.take_over)
-    profile = flow.with_key(profile, connection, wallet, copy)
-    if copy:
-        flow.save(profile, args.out)
-    return flow.activate(profile, connection, wallet, args.out, wishes, signed=1 if copy else 0)
+    while True:
+        # Nothing is saved before the first signature, so another owner simply starts again.
+        with suppress(OwnerChanged):
+            profile = flow.claim(pins, connection, pins.owner or wallet.address(), take_over=args.take_over)
+            profile = flow.with_key(profile, connection, wallet, copy)
+            if copy:
+                flow.save(profile, args.out)
+            return flow.activate(profile, connection, wallet, args.out, wishes, signed=1 if copy else 0)
 
 
 def _report(args: argparse.Namespace, profile: Profile, pakt: Pakt) -> None:

@@ -18,6 +18,9 @@ def whole_number(lowest: int, highest: int) -> Callable[[str], int]:
     return parse
 
 
+port = whole_number(0, 2**16 - 1)
+
+
 def add_days(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--days",
@@ -30,7 +33,7 @@ def add_days(parser: argparse.ArgumentParser) -> None:
 def add_port(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--port",
-        type=whole_number(0, 2**16 - 1),
+        type=port,
         default=0,
         help="the page's loopback port (default: a free one)",
     )

@@ -56,7 +56,9 @@ def renew(path: Path, clock: Clock, wallet: Wallet, *, label: str | None, days: 
         name = (
             approved.name
             if approved
-            else venue_steps.own_slot(old, clock, venue_steps.default_name(Venue(new).key))
+            else venue_steps.own_slot(
+                Venue(old), old.api_wallet, clock, venue_steps.default_name(Venue(new).key)
+            )
         )
         new = new.changed(api_wallet=name)
         draft = drafting.with_keys_of(latest.source.draft, new)

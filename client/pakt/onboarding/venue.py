@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from pakt.advice import onboard_command
+from pakt.onboarding.terminal import say
 from pakt.perps.hyperliquid import HyperliquidVenue
 from pakt.perps.hyperliquid.replies import spot_usdc
 from pakt.profile import Profile, funds_address
@@ -19,6 +20,8 @@ from pakt_venues.hyperliquid.models import USDC_TOKEN, AgentRole, ExtraAgent
 
 T = TypeVar("T")
 _TIMEOUT_SECS = 10
+_RATE_LIMIT_WINDOW_SECS = 65
+_RATE_LIMIT_PAUSE_SECS = 2.0
 _UNIFIED_MODES = ("unifiedAccount", "portfolioMargin")
 # The venue takes about 1.5 s to show a change of API wallets.
 _READ_BACK_PAUSES_SECS = (0, 0.5, 1.5, 3)
@@ -37,7 +40,10 @@ class Agent(NamedTuple):
 
 
 class Venue:
-    def __init__(self, profile: Profile) -> None:
+    def __init__(self, profile: Profile, *, is_patient: bool = False) -> None:
+        """A patient one waits out the rate limit, which an agent on this computer may have used up."""
+        self._is_patient = is_patient
+        self._gives_up_at: float | None = None
         if not profile.hyperliquid_url:
             raise invalid("the profile has no hyperliquid_url")
         if not profile.key_address:
@@ -101,7 +107,7 @@ class Venue:
         """The reply, if its status is "ok"."""
         try:
             with closing(Api(self._url, _TIMEOUT_SECS)) as api:
-                reply = api.exchange(request)
+                reply = self._ask(api.exchange, request)
         except (NotSent, Declined) as error:
             raise Fault(Code.UNAVAILABLE, f"Hyperliquid did not take the request: {error}") from None
         except TransportError as error:
@@ -115,7 +121,24 @@ class Venue:
 
     def read(self, kind: str, parser: Callable[[Any], T], **fields: Any) -> T:
         with closing(Api(self._url, _TIMEOUT_SECS)) as api:
-            return read(api.info, {"type": kind, **fields}, parser)
+            return read(partial(self._ask, api.info), {"type": kind, **fields}, parser)
+
+    def _ask(self, send: Callable[[dict[str, Any]], Any], request: dict[str, Any]) -> Any:
+        while True:
+            try:
+                reply = send(request)
+            except Declined as error:
+                if not (self._is_patient and str(error) == "HTTP 429"):
+                    raise
+                if self._gives_up_at is None:
+                    self._gives_up_at = time.monotonic() + _RATE_LIMIT_WINDOW_SECS
+                    say("Waiting for Hyperliquid's rate limit, for up to a minute.")
+                if time.monotonic() >= self._gives_up_at:
+                    raise
+                time.sleep(_RATE_LIMIT_PAUSE_SECS)
+            else:
+                self._gives_up_at = None
+                return reply
 
     def _read(self, kind: str, user: bytes, parser: Callable[[Any], T]) -> T:
         return self.read(kind, parser, user=f"0x{user.hex()}")

@@ -74,20 +74,19 @@ def free_slot(agents: list[Agent], key: bytes, replace: str | None) -> str:
     return name
 
 
-def own_slot(profile: Profile, clock: Clock, otherwise: str) -> str:
+def own_slot(venue: Venue, noted: str | None, clock: Clock, otherwise: str) -> str:
     """The name that the account's key has or had, for the key that replaces it.
 
     Once the account's key is gone, its name may have passed to another that works, and that one stays.
     Only a closing key, which is known by its short life, may be evicted.
     """
-    venue = Venue(profile)
     if agent := venue.approval():
         return agent.name
     soon_ms = clock() + CLOSING_KEY_LIFETIME_MS
     lasting = [
         each.name for each in venue.agents() if each.valid_until_ms is None or each.valid_until_ms > soon_ms
     ]
-    name = profile.api_wallet or default_name(venue.key)
+    name = noted or default_name(venue.key)
     return otherwise if name in lasting else name
 
 

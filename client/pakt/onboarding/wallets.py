@@ -19,6 +19,10 @@ _DEFAULT_CHAIN_ID = 42161
 _POLL_SECS = 0.1
 
 
+class OwnerChanged(Exception):
+    """The wallet has moved to another account before signing anything, and `address` now gives that one."""
+
+
 class Wallet(Protocol):
     def address(self) -> bytes: ...
 

@@ -83,7 +83,7 @@ class StopAndClose:
 
     def __init__(self, profile: Profile, clock: Clock, path: Path | None = None) -> None:
         self._profile, self._clock, self._path = profile, clock, path
-        self._venue = Venue(profile)
+        self._venue = Venue(profile, is_patient=True)
         self._latest = LatestPakt(profile, clock)
         self._reader: Reader | None = None
         self._key: ClosingKey | None = None
@@ -107,7 +107,7 @@ class StopAndClose:
     def plan(self, *, all_markets: bool = False) -> Plan:
         confirmed = self._latest.profile()
         if confirmed:
-            self._profile, self._venue = confirmed, Venue(confirmed)
+            self._profile, self._venue = confirmed, Venue(confirmed, is_patient=True)
             remember(self._path, markets=confirmed.markets, sub_account=confirmed.sub_account)
         markets = "any" if all_markets else self._profile.markets
         if markets == []:
@@ -123,7 +123,9 @@ class StopAndClose:
 
     def approval_step(self, plan: Plan) -> Step:
         """A new key takes the API wallet's name, which revokes the enclave's key and all that it signed."""
-        name = venue_steps.own_slot(self._profile, self._clock, f"close-{self._venue.key[:4].hex()}")
+        name = venue_steps.own_slot(
+            self._venue, self._profile.api_wallet, self._clock, f"close-{self._venue.key[:4].hex()}"
+        )
         remember(self._path, api_wallet=name)
         key = PrivateKey()
         address = address_of(key.public_key)
