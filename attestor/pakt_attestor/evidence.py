@@ -125,8 +125,13 @@ class EvidenceService:
         self._plan_order = plan_order
         self._timeout_secs = timeout_secs
         self._subjects = Recent(_MAX_QUERIES, self._parse)
-        # A pool for each kind, so that marks never queue behind slow accounts.
-        self._pools = {kind: ThreadPoolExecutor(workers, kind) for kind in self._sources if workers}
+        # Marks never queue behind slow accounts, nor an exit's marks behind those for anything else.
+        self._pools = {
+            (kind, for_exit): ThreadPoolExecutor(workers, kind)
+            for kind in self._sources
+            for for_exit in (False, True)
+            if workers
+        }
 
     def GetEvidence(self, request: GetEvidenceRequest) -> GetEvidenceResponse:
         if len(request.needs) > MAX_LOOKUPS:
@@ -185,7 +190,7 @@ class EvidenceService:
 
     def _read_together(self, needs: list[tuple[_Subject, EvidenceNeed, EvidenceResult]], call: Call) -> None:
         reads = {
-            self._pools[subject.kind].submit(self._read, subject, need, call): result
+            self._pools[subject.kind, need.for_exit].submit(self._read, subject, need, call): result
             for subject, need, result in needs
         }
         done, _ = wait(reads, call.deadline - time.monotonic())

@@ -87,6 +87,17 @@ def parse_state(
     return signed_micro(state.cross_margin_summary.account_value, "accountValue", down), positions
 
 
+def parse_states_by_dex(reply: Any) -> dict[str, dict[str, Any]]:
+    """From allDexsClearinghouseState."""
+    pairs = [parse(pair, list, "a dex's state") for pair in parse(reply, list)]
+    states = {
+        parse(pair[0], str, "a dex"): parse(pair[1], dict, "a state") for pair in pairs if len(pair) == 2
+    }
+    if len(states) != len(pairs):
+        raise BadReply("it is not one state for each dex")
+    return states
+
+
 def parse_orders(find: FindCoin, reply: Any) -> list[OpenOrder]:
     listed = [row for row in parse(reply, list) if ids.is_perp(field(row, "coin", str))]
     # Children wait for a parent that is still open, yet also appear at the top level like live stops.

@@ -1,38 +1,77 @@
 """The venue's limit on request weight, over a sliding minute."""
 
+import time
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from enum import Enum, auto
 from threading import Lock
 
 from pakt_attestor.evidence import Payer
-from pakt_proto.clock import Clock
+from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Code, retry_later
 from pakt_service.caches import Recent
 
 # The venue counts a request when it arrives, a little after we do.
 _WINDOW_MS = 61_000
-# At the default lifetimes and limit, what remains keeps one dex's marks current.
-_SHARE_OF_OTHER_READS = 0.6
+# While marks are polled, what remains of the default limit keeps one dex's current.
+_OTHER_READS_WHILE_POLLING = 0.6
+# While the stream or a node gives them, what remains pays for two polls if that stops.
+_OTHER_READS_WHILE_MARKS_ARE_FREE = 0.94
+# And no burst is so large that the polls after those two must wait for it to leave the window.
+_BURST_SHARE = 0.75
+_BURST_WINDOW_MS = 45_000
+# So that the main dex's marks can be polled, however many other dexes are asked for.
+_ALL_BUT_MAIN_MARKS_WHILE_POLLING = 0.87
+_SIDE_MARKS = 0.4
 # Positions alone. Such a read is not turned away on account of what others may yet spend.
 _SMALL_READ = 20
+# An account that has cost this much in a minute waits until the budget is ample.
+_HEAVY_ACCOUNT = 160
 # A payer's marks come first too.
 _PAYERS_OTHER_READS = 0.75
 # Room for one whole first read. A smaller share gets this much, over a longer window.
 _SMALLEST_PAYER_LIMIT = 160
-_MAX_PAYERS = 20_000
+_MAX_SPENDERS = 20_000
 _LIGHT_REQUESTS = frozenset({"clearinghouseState", "spotClearinghouseState", "l2Book"})
+
+
+class Purpose(Enum):
+    """What a request is for. Each may spend less of the budget than the one before."""
+
+    MAIN_MARKS = auto()
+    # On a HIP-3 dex.
+    EXIT_MARKS = auto()
+    ACCOUNT = auto()
+    # On a HIP-3 dex, and not for an exit.
+    SIDE_MARKS = auto()
 
 
 def weight_of(request_type: str) -> int:
     return 2 if request_type in _LIGHT_REQUESTS else 20
 
 
-class _Allowance:
-    def __init__(self, name: str, limit: int) -> None:
+def steady(clock: Clock) -> Clock:
+    """For measuring spans: a clock that is never put back. Call it from one thread at a time."""
+    if clock is wall_clock_ms:
+        return lambda: time.monotonic_ns() // 1_000_000
+    last_ms, elapsed_ms = clock(), 0
+
+    def elapsed() -> int:
+        nonlocal last_ms, elapsed_ms
+        now_ms = clock()
+        elapsed_ms += max(now_ms - last_ms, 0)
+        last_ms = now_ms
+        return elapsed_ms
+
+    return elapsed
+
+
+class Allowance:
+    def __init__(self, name: str, limit: int, window_ms: int = _WINDOW_MS) -> None:
         self.name = name
         self.limit = limit
-        self.window_ms = _WINDOW_MS
+        self.window_ms = window_ms
         # By reads under way.
         self.claimed = 0
         self._spent = 0
@@ -69,7 +108,7 @@ class _Allowance:
             self._spent -= entry[1]
 
 
-Charge = tuple[tuple[int, int], tuple[_Allowance, ...]]
+Charge = tuple[tuple[int, int], tuple[Allowance, ...]]
 
 
 class Budget:
@@ -78,22 +117,37 @@ class Budget:
     Payers divide what is not kept for marks, so all their shares can be spent at once.
     """
 
-    def __init__(self, weight_per_minute: int, clock: Clock) -> None:
-        self._all = _Allowance("all reads", weight_per_minute)
-        self._other = _Allowance("reads other than marks", int(weight_per_minute * _SHARE_OF_OTHER_READS))
-        self._payers = Recent(_MAX_PAYERS, _payer_allowances)
-        self._clock = clock
+    def __init__(self, weight_per_minute: int, clock: Clock, has_free_marks: Callable[[], bool]) -> None:
+        self._all = Allowance("all reads", weight_per_minute)
+        self._not_main = Allowance("all but the main dex's marks", 0)
+        self._other = Allowance("reads other than marks", 0)
+        self._burst = Allowance("a burst of reads", int(weight_per_minute * _BURST_SHARE), _BURST_WINDOW_MS)
+        side = Allowance("HIP-3 marks that no exit needs", int(weight_per_minute * _SIDE_MARKS))
+        for_accounts = (self._all, self._other, self._not_main, self._burst)
+        self._by_purpose = {
+            Purpose.MAIN_MARKS: (self._all,),
+            Purpose.EXIT_MARKS: (self._all, self._not_main),
+            Purpose.ACCOUNT: for_accounts,
+            Purpose.SIDE_MARKS: (*for_accounts, side),
+        }
+        self._payers = Recent(_MAX_SPENDERS, _payer_allowances)
+        self._users = Recent(_MAX_SPENDERS, _user_allowance)
+        self._has_free_marks = has_free_marks
+        self._clock = steady(clock)
         self._lock = Lock()
 
     @contextmanager
-    def claim(self, weight: int, payers: Sequence[Payer] = ()) -> Iterator[None]:
+    def claim(self, weight: int, payers: Sequence[Payer], user: str = "") -> Iterator[None]:
         """Admits a read of many requests only if it can finish, lest a crowd each get halfway."""
         with self._lock:
-            now, allowances = self._clock(), self._allowances(payers, for_marks=False)
+            now, allowances = self._clock(), self._allowances(Purpose.ACCOUNT, payers)
             # A read too big to admit whole goes as far as it can, and the next one resumes it.
             weight = min(weight, self._other.limit // 2, *(allowance.limit for allowance in allowances))
+            is_large = weight > _SMALL_READ
+            if is_large and self._other.room(now) < self._other.limit // 2:
+                self._users[user].require(1, now)
             for allowance in allowances:
-                allowance.require(weight + (allowance.claimed if weight > _SMALL_READ else 0), now)
+                allowance.require(weight + (allowance.claimed if is_large else 0), now)
             for allowance in allowances:
                 allowance.claimed += weight
         try:
@@ -103,11 +157,15 @@ class Budget:
                 for allowance in allowances:
                     allowance.claimed -= weight
 
-    def spend(self, weight: int, *, for_marks: bool, payers: Sequence[Payer] = ()) -> Charge:
+    def spend(self, weight: int, purpose: Purpose, payers: Sequence[Payer], user: str = "") -> Charge:
         with self._lock:
-            now, allowances = self._clock(), self._allowances(payers, for_marks=for_marks)
+            now, allowances = self._clock(), self._allowances(purpose, payers)
             for allowance in allowances:
                 allowance.require(weight, now)
+            if user:
+                own = self._users[user]
+                own.room(now)  # Forgets what has left its window.
+                allowances += (own,)
             for allowance in allowances:
                 allowance.add((now, weight))
         return (now, weight), allowances
@@ -118,31 +176,50 @@ class Budget:
             for allowance in allowances:
                 allowance.remove(entry)
 
-    def wait_until_ample_ms(self, weight: int, payers: Sequence[Payer] = ()) -> int:
+    def wait_until_ample_ms(self, weight: int, payers: Sequence[Payer]) -> int:
         """Until a read that could be skipped would leave enough for those that cannot."""
         with self._lock:
             now = self._clock()
             return max(
                 allowance.wait_ms(weight + min(allowance.limit, self._other.limit) // 2, now)
-                for allowance in self._allowances(payers, for_marks=False)
+                for allowance in self._allowances(Purpose.ACCOUNT, payers)
+            )
+
+    def would_leave(self, share: float, weight: int, purpose: Purpose, payers: Sequence[Payer]) -> bool:
+        """Whether that share of every allowance would remain."""
+        with self._lock:
+            now = self._clock()
+            return all(
+                allowance.room(now) - allowance.claimed - weight >= allowance.limit * share
+                for allowance in self._allowances(purpose, payers)
             )
 
     def room(self) -> int:
         with self._lock:
             return self._all.room(self._clock())
 
-    def _allowances(self, payers: Sequence[Payer], *, for_marks: bool) -> tuple[_Allowance, ...]:
-        pairs = [(self._all, self._other)]
+    def _allowances(self, purpose: Purpose, payers: Sequence[Payer]) -> tuple[Allowance, ...]:
+        # Limits are set each time, because the stream and tenants come and go.
+        if self._has_free_marks():
+            self._other.limit = int(self._all.limit * _OTHER_READS_WHILE_MARKS_ARE_FREE)
+            self._not_main.limit = self._all.limit
+        else:
+            self._other.limit = int(self._all.limit * _OTHER_READS_WHILE_POLLING)
+            self._not_main.limit = int(self._all.limit * _ALL_BUT_MAIN_MARKS_WHILE_POLLING)
+        allowances = self._by_purpose[purpose]
         for name, share in payers:
-            # Set each time, because shares change as tenants come and go.
             whole, other = self._payers[name]
             per_minute = max(self._other.limit, 1) * share
             whole.limit = max(int(per_minute), _SMALLEST_PAYER_LIMIT)
             other.limit = int(whole.limit * _PAYERS_OTHER_READS)
             whole.window_ms = other.window_ms = int(_WINDOW_MS * max(whole.limit / per_minute, 1))
-            pairs.append((whole, other))
-        return tuple(each for pair in pairs for each in pair[: 1 if for_marks else 2])
+            allowances += (whole,) if purpose in (Purpose.MAIN_MARKS, Purpose.EXIT_MARKS) else (whole, other)
+        return allowances
 
 
-def _payer_allowances(_: str) -> tuple[_Allowance, _Allowance]:
-    return _Allowance("this caller's share", 0), _Allowance("this caller's reads other than marks", 0)
+def _payer_allowances(_: str) -> tuple[Allowance, Allowance]:
+    return Allowance("this caller's share", 0), Allowance("this caller's reads other than marks", 0)
+
+
+def _user_allowance(_: str) -> Allowance:
+    return Allowance("one account, while others need the rest", _HEAVY_ACCOUNT)

@@ -1,32 +1,42 @@
 """Answers market and account queries for each configured Hyperliquid network."""
 
+import logging
 import time
-from collections.abc import Hashable, Mapping
-from contextlib import nullcontext
+from collections.abc import Callable, Hashable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from threading import Event, Thread
 
 from pakt_attestor.evidence import Answer, Call
-from pakt_attestor.hyperliquid.accounts import Account, AccountReader, Document
-from pakt_attestor.hyperliquid.budget import Budget, weight_of
-from pakt_attestor.hyperliquid.markets import Markets
-from pakt_attestor.hyperliquid.reading import Lifetimes, Link, Reading, Sleep
+from pakt_attestor.hyperliquid.budget import Budget
+from pakt_attestor.hyperliquid.facts import Lifetimes
+from pakt_attestor.hyperliquid.mark_stream import MarkStream
+from pakt_attestor.hyperliquid.network import Network
+from pakt_attestor.hyperliquid.routes import Link, Shortcut, Sleep
+from pakt_attestor.hyperliquid.user_stream import UserStream
 from pakt_proto.clock import Clock, wall_clock_ms
-from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Chain
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import AccountQuery, MarketQuery
-from pakt_service.caches import Recent
 from pakt_venues.hyperliquid.api import Transport
-from pakt_venues.hyperliquid.ids import dex_of
+from pakt_venues.hyperliquid.sockets import Connect
 
+_log = logging.getLogger(__name__)
 _NETWORKS = {CHAIN_HYPERLIQUID_MAINNET: "mainnet", CHAIN_HYPERLIQUID_TESTNET: "testnet"}
-_MAX_ACCOUNTS = 20_000
 _DEFAULT_LIFETIMES = Lifetimes()
-_STATE_WEIGHT = weight_of("clearinghouseState")
-_MARKS_WEIGHT = _STATE_WEIGHT + weight_of("metaAndAssetCtxs")
+_NODE_REST_MS = 5_000
+_TICK_SECS = 0.2
+_AHEAD_WORKERS = 16
 
 
 class HyperliquidSource:
-    """`sleep` waits for the venue's time to catch up. Without it, only the wall clock is waited for."""
+    """`transports` reach the public API, `nodes` your own nodes, and `streams` open the public websocket.
+
+    `sleep` waits for the venue's time to catch up. Without it, only the wall clock is waited for.
+    `workers` threads make independent requests together; with 0, they are made in turn.
+    Streams and reading ahead need `start`, or on a simulated clock regular calls of `tick`.
+    """
 
     kinds = ("hyperliquid_market", "hyperliquid_account")
 
@@ -34,40 +44,100 @@ class HyperliquidSource:
         self,
         transports: Mapping[Chain.ValueType, Transport],
         *,
+        nodes: Mapping[Chain.ValueType, Transport] = {},
+        streams: Mapping[Chain.ValueType, Connect] = {},
         clock: Clock = wall_clock_ms,
         weight_per_minute: int | None = 1200,
         lifetimes: Lifetimes = _DEFAULT_LIFETIMES,
         sleep: Sleep | None = None,
+        workers: int = 0,
     ) -> None:
         if sleep is None and clock is wall_clock_ms:
             sleep = time.sleep
+        self._requests = ThreadPoolExecutor(workers, "venue") if workers else None
+        self._ahead = ThreadPoolExecutor(_AHEAD_WORKERS, "ahead") if workers else None
+        self._stopping = Event()
+        self._threads: list[Thread] = []
         budgets: dict[Hashable, Budget] = {}
-        self._networks: dict[int, _Network] = {}
+        self._networks: dict[int, Network] = {}
         # By network, for metrics.
         self.links: dict[str, Link] = {}
         for chain, transport in transports.items():
-            budget = None
+            node, connect = nodes.get(chain), streams.get(chain)
+            link = Link(
+                transport=transport,
+                clock=clock,
+                sleep=sleep,
+                pool=self._requests,
+                node=Shortcut(transport=node, clock=clock, rest_ms=_NODE_REST_MS) if node else None,
+                marks=MarkStream(connect, clock) if connect else None,
+                users=UserStream(connect, clock) if connect else None,
+            )
             if weight_per_minute is not None:
                 url = getattr(transport, "url", id(transport))
-                budget = budgets.setdefault(url, Budget(weight_per_minute, clock))
-            link = self.links[_NETWORKS[chain]] = Link(transport, budget, clock, sleep)
-            self._networks[chain] = _Network(link, lifetimes)
+                link.budget = budgets.setdefault(url, Budget(weight_per_minute, clock, link.has_free_marks))
+            self.links[_NETWORKS[chain]] = link
+            self._networks[chain] = Network(link, lifetimes)
 
     def cached(self, query: MarketQuery | AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
         network = self._network(query.chain)
         if isinstance(query, MarketQuery):
-            return network.market(query, need, call, cached_only=True)
+            return network.markets.cached(query.asset, need, call)
         return network.cached_account(query, need, call)
 
     def read(self, query: MarketQuery | AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
         network = self._network(query.chain)
-        if isinstance(query, AccountQuery):
-            return network.read_account(query, need, call)
-        answer = network.market(query, need, call, cached_only=False)
-        assert answer is not None
-        return answer
+        if isinstance(query, MarketQuery):
+            return network.markets.read(query.asset, need, call)
+        return network.read_account(query, need, call)
 
-    def _network(self, chain: Chain.ValueType) -> "_Network":
+    def tick(self) -> None:
+        """Takes what the streams have sent, and reads ahead."""
+        for network in self._networks.values():
+            while network.link.marks and network.link.marks.listen(0):
+                pass
+            self._keep_up(network)
+
+    def start(self) -> None:
+        for network in self._networks.values():
+            self._repeat(partial(self._keep_up, network))
+            if network.link.marks:
+                self._repeat(partial(network.link.marks.listen, _TICK_SECS))
+
+    def close(self) -> None:
+        self._stopping.set()
+        for thread in self._threads:
+            thread.join(2 * _TICK_SECS)
+        for pool in filter(None, (self._ahead, self._requests)):
+            pool.shutdown(wait=False)
+        for link in self.links.values():
+            for stream in filter(None, (link.marks, link.users)):
+                stream.close()
+
+    def _keep_up(self, network: Network) -> None:
+        if network.link.users:
+            network.link.users.keep_up()
+        network.read_terms_ahead()
+        run = self._ahead.map if self._ahead else map
+        list(run(network.read_ahead, network.due_accounts()))
+
+    def _repeat(self, step: Callable[[], bool | None]) -> None:
+        """On a thread of its own, with a pause unless the step returns True."""
+
+        def run() -> None:
+            while not self._stopping.is_set():
+                try:
+                    if step():
+                        continue
+                except Exception:
+                    if not self._stopping.is_set():
+                        _log.exception("reading ahead failed")
+                self._stopping.wait(_TICK_SECS / 2)
+
+        self._threads.append(Thread(target=run, name="hyperliquid", daemon=True))
+        self._threads[-1].start()
+
+    def _network(self, chain: Chain.ValueType) -> Network:
         if chain in self._networks:
             return self._networks[chain]
         if chain not in _NETWORKS:
@@ -75,98 +145,3 @@ class HyperliquidSource:
         raise Fault(
             Code.EXECUTION_NOT_INTEGRATED, f"this attestor does not read Hyperliquid {_NETWORKS[chain]}"
         )
-
-
-class _Network:
-    def __init__(self, link: Link, lifetimes: Lifetimes) -> None:
-        self._link = link
-        self._lifetimes = lifetimes
-        self._markets = Markets(lifetimes)
-        self._accounts = Recent(_MAX_ACCOUNTS, _new_account)
-
-    def market(self, query: MarketQuery, need: EvidenceNeed, call: Call, cached_only: bool) -> Answer | None:
-        not_before_ms = need.hyperliquid.marks_ms
-        refresh = need.refresh and not self._link.refresh_wait_ms(_MARKS_WEIGHT, call)
-        reading = Reading(self._link, call, for_marks=True)
-        if not cached_only:
-            reading.wait_until(not_before_ms)
-            # A refresh of marks that would still do has no claim on their reserve.
-            if refresh and self._markets.market(
-                Reading(self._link, call), query.asset, not_before_ms, 0, cached_only=True
-            ):
-                reading.for_marks = False
-            # Everyone needs the main dex's marks once they lapse, so no one pays for that read.
-            if (
-                call.payers
-                and not dex_of(query.asset)
-                and not self._markets.market(Reading(self._link, call), query.asset, 0, 0, cached_only=True)
-            ):
-                reading.payers = ()
-        after = call.ticket if refresh else 0
-        market = self._markets.market(reading, query.asset, not_before_ms, after, cached_only=cached_only)
-        return None if market is None else Answer(market, reading.lapses_ms - self._link.clock())
-
-    def cached_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
-        account = self._accounts[query.user]
-        wait_ms = self._refresh_wait_ms(query, need, call)
-        return None if need.refresh and not wait_ms else self._from_document(account, query, need, wait_ms)
-
-    def read_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer:
-        account, bounds = self._accounts[query.user], need.hyperliquid
-        reading = Reading(self._link, call)
-        reading.wait_until(
-            max(
-                bounds.mode_ms,
-                bounds.fees_ms,
-                bounds.orders_ms,
-                bounds.positions_ms,
-                *bounds.settings_ms.values(),
-            )
-        )
-
-        def read() -> Answer:
-            wait_ms = self._refresh_wait_ms(query, need, call)
-            refresh = need.refresh and not wait_ms
-            # Whoever held the gate before may have read the same thing.
-            if not refresh and (answer := self._from_document(account, query, need, wait_ms)):
-                return answer
-            after, budget = call.ticket if refresh else 0, self._link.budget
-            reader = AccountReader(account, self._markets, self._lifetimes, reading, query, bounds, after)
-            with budget.claim(reader.weight(), call.payers) if budget else nullcontext():
-                facts = reader.read()
-            now = self._link.clock()
-            account.publish(Document(query, facts, now, reading.lapses_ms))
-            if reader.read_now:
-                account.refresh_due_ms = 0
-            return Answer(facts, reading.lapses_ms - now, reader.read_now, wait_ms)
-
-        return account.gate.run(call, read)
-
-    def _from_document(
-        self, account: Account, query: AccountQuery, need: EvidenceNeed, wait_ms: int
-    ) -> Answer | None:
-        now = self._link.clock()
-        document = account.document(query, need.hyperliquid, now)
-        return document and Answer(document.facts, document.lapses_ms - now, refresh_wait_ms=wait_ms)
-
-    def _refresh_wait_ms(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> int:
-        """Zero unless a refresh is asked for and must wait. Once its time comes, it goes ahead of others."""
-        if not need.refresh:
-            return 0
-        account, now = self._accounts[query.user], self._link.clock()
-        held = len(account.holdings.value.equities) if account.holdings else 1
-        asked = held if query.all_dexes else len({0, *query.dexes})
-        weight = (
-            _STATE_WEIGHT * (held + 2)
-            + weight_of("frontendOpenOrders") * asked
-            + weight_of("activeAssetData") * len(query.assets)
-        )
-        wait_ms = min(self._link.refresh_wait_ms(weight, call), self._lifetimes.orders_ms)
-        if wait_ms and not account.refresh_due_ms:
-            account.refresh_due_ms = now + wait_ms
-        return max(0, min(wait_ms, account.refresh_due_ms - now))
-
-
-def _new_account(user: bytes) -> Account:
-    require_length(user, 20, "query.user")
-    return Account()

@@ -4,6 +4,7 @@ from pakt_simulator.hyperliquid.control import VenueControl
 from pakt_simulator.hyperliquid.errors import VenueHang, VenueHttpError
 from pakt_simulator.hyperliquid.node import Node
 from pakt_simulator.hyperliquid.server import VenueServer
+from pakt_simulator.hyperliquid.session import LocalSocket
 from pakt_simulator.hyperliquid.venue import Venue
 
-__all__ = ["Node", "Venue", "VenueControl", "VenueHang", "VenueHttpError", "VenueServer"]
+__all__ = ["LocalSocket", "Node", "Venue", "VenueControl", "VenueHang", "VenueHttpError", "VenueServer"]

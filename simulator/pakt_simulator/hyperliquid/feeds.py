@@ -4,7 +4,7 @@ import base64
 import json
 import zlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from pakt_simulator.hyperliquid import shapes
@@ -17,9 +17,12 @@ from pakt_simulator.hyperliquid.values import Json, text
 class Subscription:
     request: Json
     seen_id: int | None = None  # the ledger's last id at the last read
+    marks: Json = field(default_factory=dict)  # as last sent
 
     def messages(self, query: Query) -> list[Json]:
         kind = self.request["type"]
+        if kind == "fastAssetCtxs":
+            return [{"channel": kind, "data": self._changed_marks(query)}]
         if kind in _VIEWS:
             return [{"channel": kind, "data": _VIEWS[kind](query)}]
         if kind not in _EVENTS:
@@ -28,6 +31,15 @@ class Subscription:
         messages = [{"channel": channel, "data": data} for data in _EVENTS[kind](query, self.seen_id)]
         self.seen_id = query.state.ledger.last_id
         return messages
+
+    def _changed_marks(self, query: Query) -> str:
+        """All of them at first, and then only the changes, compressed."""
+        state, sent = query.state, self.marks
+        self.marks = {coin: state.mark(asset) for coin, asset in state.markets.by_name.items()}
+        changes = {
+            coin: {"markPx": text(mark)} for coin, mark in self.marks.items() if mark != sent.get(coin)
+        }
+        return base64.b64encode(zlib.compress(json.dumps(changes).encode(), wbits=-15)).decode()
 
 
 # Views
@@ -46,12 +58,6 @@ def _candle(query: Query) -> Any:
 def _asset_context(query: Query) -> Json:
     asset = query.asset
     return {"coin": asset.name, "ctx": query.ask("metaAndAssetCtxs", dex=asset.dex)[1][asset.slot]}
-
-
-def _compressed_marks(query: Query) -> str:
-    state = query.state
-    marks = {coin: {"markPx": text(state.mark(asset))} for coin, asset in state.markets.by_name.items()}
-    return base64.b64encode(zlib.compress(json.dumps(marks).encode(), wbits=-15)).decode()
 
 
 def _web_data(query: Query) -> Json:
@@ -86,7 +92,6 @@ _VIEWS: dict[str, Callable[[Query], Any]] = {
     "allDexsAssetCtxs": lambda query: {
         "ctxs": [[dex, query.ask("metaAndAssetCtxs", dex=dex)[1]] for dex in query.state.markets.dexes]
     },
-    "fastAssetCtxs": _compressed_marks,
     "clearinghouseState": lambda query: _of_dex(query, "clearinghouseState", "clearinghouseState"),
     "allDexsClearinghouseState": lambda query: {
         "user": query.user,

@@ -219,7 +219,7 @@ class Venue(Endpoints):
             self._conditions.latency_ms = _duration(ms)
 
     def set_stream(self, delay_ms: int = 0, silent: bool = False) -> None:
-        """Holds back every websocket message for that long, or drops them all. Connections stay open."""
+        """Holds back every websocket message for that long, or sends none. Connections stay open."""
         with self._lock:
             self._conditions.stream_delay_ms = _duration(delay_ms)
             self._conditions.stream_silent = bool(silent)

@@ -28,6 +28,8 @@ class Api:
         self._http = HttpClient(url, "Hyperliquid", timeout_secs)
         self._base = (self._http.url.path or "").rstrip("/").removesuffix("/info")
         self.url = self._http.url._replace(path=self._base + "/info").url
+        scheme = "wss" if self._http.url.scheme == "https" else "ws"
+        self.websocket_url = self._http.url._replace(scheme=scheme, path=self._base + "/ws").url
 
     def info(self, request: dict[str, Any]) -> Any:
         return _decoded(self._post("/info", request))

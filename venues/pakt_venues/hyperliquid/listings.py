@@ -1,4 +1,4 @@
-"""What the venue lists: the replies perpDexs and metaAndAssetCtxs."""
+"""What the venue lists: the replies perpDexs, metaAndAssetCtxs and allPerpMetas."""
 
 from typing import Any, NamedTuple
 
@@ -146,6 +146,27 @@ class Listing:
         if table_id >= _FIRST_TIERED_TABLE:
             raise BadReply(f"margin table {table_id} is missing")
         return [MarginTier(max_leverage=table_id)]
+
+
+class AllListings:
+    """allPerpMetas: names, lots and collateral, but no prices. A dex is checked when it is used."""
+
+    def __init__(self, reply: Any) -> None:
+        self._entries = parse(reply, list)
+        self._listings: dict[Dex, Listing] = {}
+        self.count = len(self._entries)
+
+    def __getitem__(self, dex: Dex) -> Listing:
+        if dex not in self._listings:
+            entry = self._entries[dex.number]
+            # The venue's documentation pairs each meta with its contexts. Its clients find the meta alone.
+            meta = entry[0] if type(entry) is list and entry else entry
+            universe = field(meta, "universe", list)
+            # Only its place in the list says which dex a meta is for.
+            if universe and field(universe[0], "name", str).rpartition(":")[0] != dex.name:
+                raise BadReply(f"allPerpMetas has another dex's markets in the place of dex {dex.number}")
+            self._listings[dex] = Listing(dex.number, [meta, [None] * len(universe)])
+        return self._listings[dex]
 
 
 def _funding_nano(text: Any) -> int:
