@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -23,15 +24,19 @@ from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.marks import KeptMarks
 from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
-from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
+from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Chain
 from pakt_service.listening import Listening
 from pakt_service.rules import ATTESTOR_CAPACITY
 from pakt_service.server import Server
+from pakt_venues.hyperliquid.sockets import WebSocket
 
 if TYPE_CHECKING:
     from pakt_service.metrics import Metrics
 
 _KEY_FILE_VERSION = 1
+_VENUE_WORKERS = 128
+# Short, since the public API is asked next.
+_NODE_TIMEOUT_SECS = 1
 
 
 @dataclass(frozen=True)
@@ -42,6 +47,8 @@ class Settings:
     store: str | None = None
     hyperliquid_url: str | None = None
     hyperliquid_testnet_url: str | None = None
+    hyperliquid_node_url: str | None = None
+    hyperliquid_testnet_node_url: str | None = None
     ethereum_url: str | None = None
     gateway_url: str | None = None
     # Zero: unmetered.
@@ -149,6 +156,18 @@ def _instrument(metrics: "Metrics", source: HyperliquidSource) -> None:
         "network",
     )
     metrics.sample(
+        "pakt_venue_stream_up",
+        "0 while the stream of marks is down, silent or behind",
+        lambda: {network: link.marks.is_live() for network, link in links if link.marks},
+        "network",
+    )
+    metrics.sample(
+        "pakt_venue_node_up",
+        "0 if your node last failed or lagged",
+        lambda: {network: link.node_serves("clearinghouseState") for network, link in links if link.node},
+        "network",
+    )
+    metrics.sample(
         "pakt_venue_up",
         "0 if the last request got no reply",
         lambda: {network: not link.is_down for network, link in links},
@@ -180,19 +199,33 @@ def _key_document(key: PrivateKey) -> dict[str, int | str]:
 
 
 def _hyperliquid_source(settings: Settings, clock: Clock, stack: ExitStack) -> HyperliquidSource:
-    urls = {
-        CHAIN_HYPERLIQUID_MAINNET: settings.hyperliquid_url,
-        CHAIN_HYPERLIQUID_TESTNET: settings.hyperliquid_testnet_url,
-    }
+    apis: dict[Chain.ValueType, HttpTransport] = {}
+    nodes: dict[Chain.ValueType, HttpTransport] = {}
+    for chain, url, node_url in (
+        (CHAIN_HYPERLIQUID_MAINNET, settings.hyperliquid_url, settings.hyperliquid_node_url),
+        (CHAIN_HYPERLIQUID_TESTNET, settings.hyperliquid_testnet_url, settings.hyperliquid_testnet_node_url),
+    ):
+        if url is not None:
+            apis[chain] = stack.enter_context(closing(HttpTransport(url, clock=clock)))
+        if node_url is not None:
+            if url is None:
+                raise invalid("a Hyperliquid node serves only some requests: give its network's API too")
+            node = HttpTransport(node_url, timeout_secs=_NODE_TIMEOUT_SECS, clock=clock)
+            nodes[chain] = stack.enter_context(closing(node))
     lifetime_ms = settings.fact_lifetime_ms
-    return HyperliquidSource(
-        {
-            chain: stack.enter_context(closing(HttpTransport(url, clock=clock)))
-            for chain, url in urls.items()
-            if url is not None
-        },
+    # One lifetime for everything asks for a plain cache: no stream, and no reading ahead.
+    is_plain = lifetime_ms is not None
+    source = HyperliquidSource(
+        apis,
+        nodes=nodes,
+        streams={chain: partial(WebSocket, api.websocket_url) for chain, api in apis.items() if not is_plain},
         clock=clock,
         sleep=time.sleep,
         weight_per_minute=settings.weight_per_minute or None,
         lifetimes=Lifetimes() if lifetime_ms is None else Lifetimes.uniform(lifetime_ms),
+        workers=_VENUE_WORKERS,
     )
+    stack.callback(source.close)
+    if not is_plain:
+        source.start()
+    return source

@@ -53,6 +53,8 @@ SECTIONS = {
         ),
         Option("hyperliquid_url", "text", "URL", "the mainnet API; without it, mainnet is not read"),
         Option("hyperliquid_testnet_url", "text", "URL", "the testnet API; without it, testnet is not read"),
+        Option("hyperliquid_node_url", "text", "URL", "your own mainnet node, asked before the API"),
+        Option("hyperliquid_testnet_node_url", "text", "URL", "your own testnet node, asked before the API"),
         Option("ethereum_url", "text", "URL", "a mainnet node's JSON-RPC; without it, Ethereum is not read"),
         Option("gateway_url", "text", "URL", "BOB Gateway's API; without it, no Gateway order is created"),
         Option("weight_per_minute", "number", "N", "the venue's budget; 0 is unmetered (default: 1200)"),

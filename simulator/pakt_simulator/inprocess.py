@@ -1,6 +1,6 @@
 """The real enclave, host, attestor and witness in one process, with no sockets: for benchmarks and bulk tests."""
 
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -38,7 +38,7 @@ from pakt_proto.v1.enclave_pb2 import EnclaveRequest, EnclaveResponse
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
 from pakt_proto.v1.receipt_pb2 import Outcome
-from pakt_simulator.hyperliquid import Venue
+from pakt_simulator.hyperliquid import LocalSocket, Node, Venue
 
 if TYPE_CHECKING:
     from pakt_simulator.ethereum import Ethereum
@@ -57,7 +57,10 @@ class LocalEnclave:
 
 
 class Stack:
-    """Time stands still unless `now_ms` is changed. Fact lifetimes of None are production's."""
+    """Time stands still unless `now_ms` is changed. Fact lifetimes of None are production's.
+
+    The attestor follows its `stream`, and reads ahead, only in `pass_time`.
+    """
 
     def __init__(
         self,
@@ -68,15 +71,22 @@ class Stack:
         venue_data: Path | None = None,
         dexes: int | None = None,
         weight_per_minute: int | None = None,
+        metered: bool = False,
+        stream: bool = False,
+        node: bool = False,
         store: str = ":memory:",
         enclave: Any = None,
     ) -> None:
         self.now_ms = wall_clock_ms()
-        self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data, dexes=dexes)
+        self.venue = Venue(self.clock, testnet=testnet, data_dir=venue_data, dexes=dexes, metered=metered)
         self.attestor_key = PrivateKey()
         self.witness_key = PrivateKey()
-        source = HyperliquidSource(
-            {CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET: self.venue.info},
+        self.node = Node(self.venue)
+        chain = CHAIN_HYPERLIQUID_TESTNET if testnet else CHAIN_HYPERLIQUID_MAINNET
+        self.source = source = HyperliquidSource(
+            {chain: self.venue.info},
+            nodes={chain: self.node.info} if node else {},
+            streams={chain: partial(LocalSocket, self.venue)} if stream else {},
             clock=self.clock,
             weight_per_minute=weight_per_minute,
             lifetimes=Lifetimes() if fact_lifetime_ms is None else Lifetimes.uniform(fact_lifetime_ms),
@@ -103,6 +113,13 @@ class Stack:
 
     def clock(self) -> int:
         return self.now_ms
+
+    def pass_time(self, duration_ms: int, step_ms: int = 500) -> None:
+        """Moves the clock in steps, with the attestor's background work after each."""
+        end_ms = self.now_ms + duration_ms
+        while self.now_ms < end_ms:
+            self.now_ms = min(self.now_ms + step_ms, end_ms)
+            self.source.tick()
 
     @cached_property
     def ethereum(self) -> "Ethereum":

@@ -278,7 +278,7 @@ def test_refresh_reads_again_only_while_the_budget_is_ample(rig):
     rig.ask(account(assets=[BTC]))
     rig.take()
     rig.facts(account(assets=[BTC], refresh=True))
-    assert rig.take() == ["time", "frontendOpenOrders", "clearinghouseState", "activeAssetData"]
+    assert rig.take() == ["clearinghouseState", "frontendOpenOrders", "activeAssetData", "clearinghouseState"]
     rig.facts(market(refresh=True))
     assert rig.take() == ["time", "metaAndAssetCtxs"]
     for _ in range(100):
@@ -388,7 +388,8 @@ def test_concurrent_reads_of_one_fact_merge(rig):
         answers = list(pool.map(lambda _: rig.ask(account(assets=[BTC]), market()), range(8)))
     assert len({(held.signed, btc.signed) for held, btc in answers}) == 1
     reads = [kind for kind in rig.take() if kind != "time"]
-    assert len(reads) == len(set(reads)) == 6
+    # Positions are read before the slow facts and after them.
+    assert (len(reads), len(set(reads)), reads.count("clearinghouseState")) == (7, 6, 2)
 
 
 def test_needs_that_waited_for_a_failing_read_share_its_failure(rig):

@@ -26,8 +26,9 @@ _ALL_BUT_MAIN_MARKS_WHILE_POLLING = 0.87
 _SIDE_MARKS = 0.4
 # Positions alone. Such a read is not turned away on account of what others may yet spend.
 _SMALL_READ = 20
-# An account that has cost this much in a minute waits until the budget is ample.
-_HEAVY_ACCOUNT = 160
+# An account that has cost this much in a minute must leave this share to the others.
+_HEAVY_ACCOUNT = 240
+_LEFT_BY_HEAVY_ACCOUNTS = 0.25
 # A payer's marks come first too.
 _PAYERS_OTHER_READS = 0.75
 # Room for one whole first read. A smaller share gets this much, over a longer window.
@@ -132,6 +133,8 @@ class Budget:
         }
         self._payers = Recent(_MAX_SPENDERS, _payer_allowances)
         self._users = Recent(_MAX_SPENDERS, _user_allowance)
+        self._last_user = ""
+        self._contested_until_ms = 0
         self._has_free_marks = has_free_marks
         self._clock = steady(clock)
         self._lock = Lock()
@@ -144,8 +147,8 @@ class Budget:
             # A read too big to admit whole goes as far as it can, and the next one resumes it.
             weight = min(weight, self._other.limit // 2, *(allowance.limit for allowance in allowances))
             is_large = weight > _SMALL_READ
-            if is_large and self._other.room(now) < self._other.limit // 2:
-                self._users[user].require(1, now)
+            if user and is_large:
+                self._require_turn(user, now)
             for allowance in allowances:
                 allowance.require(weight + (allowance.claimed if is_large else 0), now)
             for allowance in allowances:
@@ -197,6 +200,15 @@ class Budget:
     def room(self) -> int:
         with self._lock:
             return self._all.room(self._clock())
+
+    def _require_turn(self, user: str, now_ms: int) -> None:
+        """An account may have the whole budget only while no other asks for any."""
+        if self._last_user not in ("", user):
+            self._contested_until_ms = now_ms + 5 * _WINDOW_MS
+        self._last_user = user
+        is_low = self._other.room(now_ms) < self._other.limit * _LEFT_BY_HEAVY_ACCOUNTS
+        if is_low and now_ms < self._contested_until_ms:
+            self._users[user].require(1, now_ms)
 
     def _allowances(self, purpose: Purpose, payers: Sequence[Payer]) -> tuple[Allowance, ...]:
         # Limits are set each time, because the stream and tenants come and go.

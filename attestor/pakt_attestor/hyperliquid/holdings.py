@@ -42,11 +42,11 @@ class Coverage:
         self._listings = listings
         self._reading = reading
         listed = listings.of_dexes(reading, numbers)
-        if not listed[MAIN_DEX].is_usdc:
+        self._all_names = {dex.name for dex, _ in listed} if numbers is None else None
+        self.dexes = [dex for dex, listing in listed if listing.is_usdc]
+        self.listings = {dex.number: listing for dex, listing in listed if listing.is_usdc}
+        if MAIN_DEX.number not in self.listings:
             raise BadReply("the main dex's collateral is not USDC")
-        self._all_names = {dex.name for dex in listed} if numbers is None else None
-        self.dexes = [dex for dex, listing in listed.items() if listing.is_usdc]
-        self.listings = {dex.number: listed[dex] for dex in self.dexes}
         reading.insists = len(self.dexes) > MANY_DEXES
         if reading.insists and reading.link.users:
             reading.link.users.slots.keep_some_spare()

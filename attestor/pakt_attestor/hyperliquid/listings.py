@@ -38,7 +38,7 @@ class Listings:
         stream = reading.link.marks
         return max(self._new_dex_ticket, stream.new_dex_ticket if stream else 0)
 
-    def of_dexes(self, reading: Reading, numbers: set[int] | None) -> dict[Dex, Listing]:
+    def of_dexes(self, reading: Reading, numbers: set[int] | None) -> list[tuple[Dex, Listing]]:
         """For those of the dexes that exist, or for all."""
         dexes = [MAIN_DEX]
         if numbers != {0}:
@@ -46,7 +46,7 @@ class Listings:
             dexes = [listed[number] for number in range(listed.count) if numbers is None or number in numbers]
         if len(dexes) <= FEW_DEXES:
             listings = reading.link.together([partial(self.names, reading, dex) for dex in dexes])
-            return dict(zip(dexes, listings, strict=True))
+            return list(zip(dexes, listings, strict=True))
         lifetime_ms = self._lifetimes.listings_ms
         fact = self._all.get(reading, lifetime_ms)
         if fact.value.count <= dexes[-1].number:
@@ -54,7 +54,7 @@ class Listings:
         if fact.value.count <= dexes[-1].number:
             raise BadReply("allPerpMetas lacks a dex that perpDexs has")
         reading.use(fact, lifetime_ms)
-        return {dex: fact.value[dex] for dex in dexes}
+        return [(dex, fact.value[dex]) for dex in dexes]
 
     def _dex_list(self, reading: Reading, *, is_complete: bool) -> DexList:
         lifetime_ms, stream = self._lifetimes.listings_ms, reading.link.marks

@@ -29,8 +29,9 @@ _ACTIVE_MS = 33_000
 _MAX_ACTIVE = 32
 _AHEAD_MS = 750
 _AHEAD_TIMEOUT_SECS = 3
-# The enclave asks for terms that are up to a tenth of their lifetime younger.
-_TERMS_AHEAD_MS = 10_000
+# The enclave stops taking terms 6 s before they lapse, and a streamed mark may outlast them by 3 s.
+_TERMS_AHEAD_MS = 15_000
+_TERMS_CHECK_MS = 5_000
 
 
 class Active(NamedTuple):
@@ -51,6 +52,7 @@ class Network:
         self._accounts = Recent(_MAX_ACCOUNTS, _new_account)
         self._active: dict[bytes, Active] = {}
         self._active_lock = Lock()
+        self._terms_checked_ms = 0
 
     def cached_account(self, query: AccountQuery, need: EvidenceNeed, call: Call) -> Answer | None:
         account = self._accounts[query.user]
@@ -130,13 +132,15 @@ class Network:
 
     def read_terms_ahead(self) -> None:
         """So that an open on the main dex never waits for them."""
+        now, stream, lifetimes = self.link.clock(), self.link.marks, self._lifetimes
+        is_in_use = stream and stream.is_live() and self.markets.were_asked_within(lifetimes.listings_ms)
+        if not is_in_use or 0 <= now - self._terms_checked_ms < _TERMS_CHECK_MS:
+            return
+        self._terms_checked_ms = now
         reading = Reading(self.link, _call_of_our_own(), ahead_ms=_TERMS_AHEAD_MS)
-        shared, lifetimes = self._listings.shared(MAIN_DEX), self._lifetimes
-        is_in_use = self.markets.were_asked_within(lifetimes.listings_ms)
-        if is_in_use and self.link.marks and self.link.marks.is_live():
-            if reading.would_leave(_SPARE, POLL_WEIGHT):
-                with suppress(Fault):
-                    shared.get(reading, lifetimes.terms_ms)
+        if reading.would_leave(_SPARE, POLL_WEIGHT):
+            with suppress(Fault):
+                self._listings.shared(MAIN_DEX).get(reading, lifetimes.terms_ms)
 
     def _reading(self, query: AccountQuery, call: Call, ahead_ms: int = 0) -> Reading:
         return Reading(self.link, call, user="0x" + query.user.hex(), ahead_ms=ahead_ms)

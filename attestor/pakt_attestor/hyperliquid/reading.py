@@ -31,8 +31,8 @@ class Reading:
     def __init__(self, link: Link, call: Call, *, user: str = "", ahead_ms: int = 0) -> None:
         self.link = link
         self.call = call
-        # Empty in a reading of marks.
         self.user = user
+        self._is_of_marks = not user
         self.purpose = Purpose.ACCOUNT
         self.payers = call.payers
         # Whether the account has so many dexes that it needs the stream.
@@ -158,8 +158,10 @@ class Reading:
         try:
             return read({"type": STATE, "user": user, "dex": ""})
         except VenueFault:
+            if route is not self.link:
+                raise
             # Exits rest on marks, so those must not need account reads. The order book has a time too.
-            if route is self.link and not self.user:
+            if self._is_of_marks:
                 with suppress(Fault):
                     return read({"type": "l2Book", "coin": "BTC"})
             raise

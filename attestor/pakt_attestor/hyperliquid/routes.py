@@ -79,10 +79,9 @@ class Link(Route):
         """Those to try for a request, in order. `insists` asks for a slot that `user` has not earned."""
         if self.node and kind != ALL_STATES and self.node.is_worth_asking(kind):
             yield self.node
-        stream = self._stream
-        if self.users and stream and user and kind in FEEDS and stream.is_worth_asking(kind):
-            if self.users.slots.use(user, insists=insists):
-                yield stream
+        may_stream = user and self.stream_serves(kind, user, insists=insists)
+        if may_stream and self.users and self._stream and self.users.slots.use(user, insists=insists):
+            yield self._stream
 
     def has_free_marks(self) -> bool:
         if self.marks and self.marks.is_live():

@@ -111,8 +111,9 @@ class HyperliquidSource:
         for pool in filter(None, (self._ahead, self._requests)):
             pool.shutdown(wait=False)
         for link in self.links.values():
-            for stream in filter(None, (link.marks, link.users)):
-                stream.close()
+            if link.marks and link.users:
+                link.marks.close()
+                link.users.close()
 
     def _keep_up(self, network: Network) -> None:
         if network.link.users:

@@ -151,9 +151,10 @@ class _Connection:
             feed = data["subscription"]
             if data["method"] == "subscribe" and (pending := self._pending.get(_key(feed["type"], feed))):
                 pending.is_acknowledged = True
-        elif isinstance(data, dict) and (pending := self._pending.get(_key(channel, data))):
+        elif isinstance(data, dict):
+            pending = self._pending.get(_key(channel, data))
             # Before the acknowledgement, it is left over from an earlier subscription.
-            if pending.is_acknowledged and pending.snapshot is None:
+            if pending and pending.is_acknowledged and pending.snapshot is None:
                 pending.snapshot = data
 
 

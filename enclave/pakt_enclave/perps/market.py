@@ -21,6 +21,8 @@ class Market(Struct, kw_only=True, gc=False):
     dex: int
     dex_name: str
     time_ms: int
+    # When all but the mark was read; zero if that was with the mark.
+    terms_time_ms: int = 0
     # Zero where there is none.
     mark_e8: int
     lot_e8: int

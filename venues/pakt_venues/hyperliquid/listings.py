@@ -153,11 +153,11 @@ class AllListings:
 
     def __init__(self, reply: Any) -> None:
         self._entries = parse(reply, list)
-        self._listings: dict[Dex, Listing] = {}
+        self._listings: dict[int, Listing] = {}
         self.count = len(self._entries)
 
     def __getitem__(self, dex: Dex) -> Listing:
-        if dex not in self._listings:
+        if dex.number not in self._listings:
             entry = self._entries[dex.number]
             # The venue's documentation pairs each meta with its contexts. Its clients find the meta alone.
             meta = entry[0] if type(entry) is list and entry else entry
@@ -165,8 +165,8 @@ class AllListings:
             # Only its place in the list says which dex a meta is for.
             if universe and field(universe[0], "name", str).rpartition(":")[0] != dex.name:
                 raise BadReply(f"allPerpMetas has another dex's markets in the place of dex {dex.number}")
-            self._listings[dex] = Listing(dex.number, [meta, [None] * len(universe)])
-        return self._listings[dex]
+            self._listings[dex.number] = Listing(dex.number, [meta, [None] * len(universe)])
+        return self._listings[dex.number]
 
 
 def _funding_nano(text: Any) -> int:

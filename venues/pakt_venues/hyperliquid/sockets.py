@@ -59,4 +59,4 @@ class WebSocket:
         return decode_json(body) if body.startswith(b"{") else {}
 
     def close(self) -> None:
-        self._socket.shutdown()
+        self._socket.shutdown()  # type: ignore[no-untyped-call]

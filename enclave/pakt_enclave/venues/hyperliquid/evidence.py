@@ -49,6 +49,7 @@ def parse_market(evidence: Evidence) -> Market:
         # A HIP-3 market is named after its dex, as in xyz:TSLA.
         dex_name="main" if dex == MAIN_DEX else facts.name.partition(":")[0],
         time_ms=facts.time_ms,
+        terms_time_ms=facts.terms_time_ms,
         mark_e8=facts.mark_e8,
         lot_e8=E8 // 10 ** min(facts.size_decimals, 8),
         max_leverage=max(1, facts.tiers[0].max_leverage) if facts.tiers else 0,

@@ -24,25 +24,36 @@ from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import HyperliquidFreshness
 
 _SETTINGS_REMEMBERED = 32
+# Of margin tiers, funding and the rest, which change far more slowly than a mark.
+_MAX_TERMS_AGE_MS = 60_000
 
 
 def read_markets(
-    assets: Iterable[int], ledger: Ledger, inputs: Inputs, *, allows_isolated: bool
+    assets: Iterable[int], ledger: Ledger, inputs: Inputs, *, allows_isolated: bool, for_exit: bool
 ) -> dict[int, Market]:
     """Any that cannot be used is left out, and added to the evidence's needs."""
     policy, markets = inputs.policy, {}
     max_age_ms = min(policy.max_staleness_ms, MAX_MARK_AGE_MS)
+    max_terms_age_ms = min(policy.max_staleness_ms, _MAX_TERMS_AGE_MS)
     for asset in assets:
         query, problem = market_query(policy.chain, asset), ""
         last_used_ms = ledger.marks_ms.get(dex_of(asset), 0)
         if market := inputs.evidence.read(query, policy.oracle_key, parse_market):
             problem = age_problem("the mark", market.time_ms, last_used_ms, max_age_ms, inputs.now_ms)
+            # An exit is judged by the mark alone.
+            if market.terms_time_ms and not (problem or for_exit):
+                problem = age_problem(
+                    "the market's terms", market.terms_time_ms, 0, max_terms_age_ms, inputs.now_ms
+                )
             if not problem:
                 is_allowed = allows_isolated and market.isolated_only
                 markets[asset] = replace(market, unsupported="") if is_allowed else market
                 continue
         freshness = HyperliquidFreshness(marks_ms=_at_least(last_used_ms, max_age_ms, inputs))
-        inputs.evidence.needs.append(EvidenceNeed(query=query, hyperliquid=freshness, problem=problem))
+        if not for_exit:
+            freshness.terms_ms = _at_least(0, max_terms_age_ms, inputs)
+        need = EvidenceNeed(query=query, hyperliquid=freshness, problem=problem, for_exit=for_exit)
+        inputs.evidence.needs.append(need)
     return markets
 
 

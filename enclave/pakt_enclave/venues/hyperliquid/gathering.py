@@ -70,13 +70,14 @@ class Gathering:
             return self.on_marks_alone(action, {})
         assets = action.assets
         adds_risk = isinstance(order_of(action), Open) or isinstance(action, SetLeverage | MoveMargin)
-        markets = self.markets(assets)
+        needs_account = adds_risk or self._could_remove_a_stop(action)
+        markets = self.markets(assets, for_exit=not needs_account)
         for asset, market in markets.items():
             if market.unsupported and (adds_risk or not market.mark_e8):
                 if self._inputs.policy.allows(asset):
                     raise _unsupported(asset, market)
                 action = Unpriced(asked)
-        if isinstance(action, Unpriced) or not (adds_risk or self._could_remove_a_stop(action)):
+        if isinstance(action, Unpriced) or not needs_account:
             return self.on_marks_alone(action, markets)
 
         judges_stops = self._scope.requires_stops and type(action) is not SetLeverage
@@ -118,8 +119,10 @@ class Gathering:
         # Only reading the account releases reservations.
         return is_looser or len(reserved.stops) >= MAX_RESERVATIONS
 
-    def markets(self, assets: Sequence[int]) -> dict[int, Market]:
-        return read_markets(assets, self._ledger, self._inputs, allows_isolated=self._scope.allows_isolated)
+    def markets(self, assets: Sequence[int], *, for_exit: bool = False) -> dict[int, Market]:
+        return read_markets(
+            assets, self._ledger, self._inputs, allows_isolated=self._scope.allows_isolated, for_exit=for_exit
+        )
 
     def on_marks_alone(self, action: PerpsAction, markets: dict[int, Market]) -> Gathered:
         self._inputs.evidence.require_all()

@@ -82,7 +82,8 @@ class Hyperliquid(Venue[HyperliquidRequest, Gathered, ProposedPerps]):
         allowed = sorted(asset for asset in inputs.policy.assets or () if isinstance(asset, int))
         assets = list(dict.fromkeys(selection.assets)) or allowed[:MAX_CONTEXT_ASSETS]
         gathering = Gathering(inputs, inputs.policy.sub_account)
-        markets = gathering.markets(assets)
+        # A client asks for marks alone to price its exit.
+        markets = gathering.markets(assets, for_exit=selection.marks_only)
         inputs.evidence.require_all()
         context.markets.extend(describe_market(inputs.policy, asset, markets[asset]) for asset in assets)
 
