@@ -55,6 +55,7 @@ class Sandbox:
         metered: bool = False,
         latency_ms: int = 0,
         dexes: int | None = None,
+        node: bool = False,
         fact_lifetime_ms: int | None = 0,
         store: str | None = None,
         governance: Governance | None = None,
@@ -70,6 +71,7 @@ class Sandbox:
             governance,
         )
         self._latency_ms, self._dexes = latency_ms, dexes
+        self._with_node = node
         self._with_ethereum = ethereum
         self.ethereum: Ethereum | None = None
         self._state_path = self.directory / "sandbox.json"
@@ -145,6 +147,8 @@ class Sandbox:
         """Another one shares the first one's keys and store."""
         network = "--hyperliquid-testnet-url" if self._testnet else "--hyperliquid-url"
         options = [network, self.venue_server.url]
+        if self._with_node:
+            options += [network.replace("-url", "-node-url"), self.venue_server.node_url]
         options += [] if self._metered else ["--weight-per-minute", "0"]
         options += (
             [] if self._fact_lifetime_ms is None else ["--fact-lifetime-ms", str(self._fact_lifetime_ms)]

@@ -102,13 +102,15 @@ class Endpoints:
             except MALFORMED as error:
                 raise undecodable(error) from None
 
-    def exchange(self, request: Json, over_websocket: bool = False) -> Json:
+    def exchange(self, request: Json, over_websocket: bool = False, from_elsewhere: bool = False) -> Json:
+        """`from_elsewhere` is from another IP address than the one that is metered."""
         try:
             parsed = wire.Request.model_validate(request)
         except ValidationError as error:
             raise undecodable(error) from None
         with self._current() as state:
-            self._meter_for(over_websocket).admit("exchange", exchange.weight(parsed), state.now)
+            if not from_elsewhere:
+                self._meter_for(over_websocket).admit("exchange", exchange.weight(parsed), state.now)
             if outage := self._conditions.outage("exchange", parsed.action.type):
                 return _suffer(outage)
             return exchange.execute(state, self._conditions, parsed)
