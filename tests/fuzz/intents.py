@@ -32,7 +32,7 @@ class Intents(Target):
     def check(self, data, parsed):
         (root, intent), document = parsed, json.loads(data)
         written, kind = document["intent"], intent.WhichOneof("kind")
-        assert (root.hex(), kind) == (document["pakt_root"], written["kind"])
+        assert (root, kind) == (bytes.fromhex(document["pakt_root"].removeprefix("0x")), written["kind"])
         message = getattr(intent, kind)
         if kind == "hyperliquid_action":
             request = parsing.from_json(message)

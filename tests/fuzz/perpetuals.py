@@ -18,13 +18,13 @@ from tests.fuzz.target import Target
 from tests.fuzz.world import ACTIONS, NOW_MS, World, drafts, encoded, intents
 
 # The order in which the venue hashes keys, whichever object they stand in.
-_KEY_ORDER = "type orders cancels grouping builder asset isCross leverage a b p s r t c o f"
-_KEY_ORDER = [*_KEY_ORDER.split(), "limit", "tif", "trigger", "isMarket", "triggerPx", "tpsl"]
+_KEY_ORDER = """type orders cancels modifies oid order grouping builder asset cloid isCross leverage isBuy ntli
+time a b p s r t c o f limit tif trigger isMarket triggerPx tpsl"""
 
 
 def _in_venue_order(value):
     if isinstance(value, dict):
-        return {key: _in_venue_order(value[key]) for key in sorted(value, key=_KEY_ORDER.index)}
+        return {key: _in_venue_order(value[key]) for key in sorted(value, key=_KEY_ORDER.split().index)}
     return [_in_venue_order(each) for each in value] if isinstance(value, list) else value
 
 
@@ -51,36 +51,53 @@ def as_order(legs):
     return {"type": "order", "orders": orders, "grouping": "na"}
 
 
+def _as_judged(order, *, replaces):
+    amounts = (order["a"], order["b"], _e8(order["p"]), _e8(order["s"]))
+    if trigger := order["t"].get("trigger"):
+        assert order["r"]
+        at_e8 = _e8(trigger["triggerPx"])
+        return actions.Trigger(*amounts, at_e8, trigger["tpsl"] == "sl", trigger["isMarket"])
+    tif = order["t"]["limit"]["tif"]
+    assert tif in ("Ioc", "FrontendMarket", "Gtc", "Alo")
+    return actions.Leg(*amounts, order["r"], rests=replaces or tif in ("Gtc", "Alo"))
+
+
+def _require_same_orders(judged, orders, *, replaces=False):
+    asked = [_as_judged(order, replaces=replaces) for order in orders]
+    legs = [each for each in asked if isinstance(each, actions.Leg)]
+    triggers = [each for each in asked if isinstance(each, actions.Trigger)]
+    assert (list(judged.legs), list(judged.triggers)) == (legs, triggers)
+    assert isinstance(judged, actions.Open) == any(not leg.reduce_only for leg in legs)
+    assert set(judged.assets) == {order["a"] for order in orders} and len(orders) <= 40
+
+
 def require_same_action(request, action, nonce, expires_ms):
     """What gets signed is what was asked for, and what gets judged is what gets signed."""
     digest = action_digest(CHAIN_HYPERLIQUID_MAINNET, request.wire, request.nonce, request.expires_ms)
     assert digest == sdk_digest(action, nonce, expires_ms)
-    assert action["type"] in ("order", "cancel", "updateLeverage")
-    legs, triggers, judged = [], [], request.action
-    for order in action.get("orders", ()):
-        amounts = (order["a"], order["b"], _e8(order["p"]), _e8(order["s"]))
-        if trigger := order["t"].get("trigger"):
-            assert order["r"]
-            at_e8 = _e8(trigger["triggerPx"])
-            triggers.append(actions.Trigger(*amounts, at_e8, trigger["tpsl"] == "sl", trigger["isMarket"]))
-        else:
-            assert order["t"] == {"limit": {"tif": "Ioc"}}
-            legs.append(actions.Leg(*amounts, order["r"]))
-    if action["type"] == "order":
-        builder = action.get("builder") and (
-            bytes.fromhex(action["builder"]["b"][2:]),
-            action["builder"]["f"],
-        )
-        assert (list(judged.legs), list(judged.triggers), judged.builder) == (legs, triggers, builder)
-        assert isinstance(judged, actions.Open) == any(not leg.reduce_only for leg in legs)
-    elif action["type"] == "cancel":
-        assert judged == actions.Cancel([(each["a"], each["o"]) for each in action["cancels"]])
-    else:
-        assert (
-            judged == actions.SetLeverage(action["asset"], action["leverage"]) and action["isCross"] is True
-        )
-    named = [each["a"] for each in action.get("orders") or action.get("cancels") or [{"a": action["asset"]}]]
-    assert set(judged.assets) == set(named) and len(named) <= 10
+    judged = request.action
+    match action["type"]:
+        case "order":
+            _require_same_orders(judged, action["orders"])
+            builder = action.get("builder")
+            assert judged.builder == (builder and (bytes.fromhex(builder["b"][2:]), builder["f"]))
+        case "cancel" | "cancelByCloid":
+            keys = ("a", "o") if action["type"] == "cancel" else ("asset", "cloid")
+            targets = [(each[keys[0]], each[keys[1]]) for each in action["cancels"]]
+            fast = actions.FreeCancel(targets, spares_triggers=True)
+            assert judged == (fast if action.get("f") else actions.Cancel(targets)) and len(targets) <= 40
+        case "modify" | "batchModify":
+            modifies = action.get("modifies", [action])
+            assert judged.targets == [(each["order"]["a"], each["oid"]) for each in modifies]
+            _require_same_orders(judged.order, [each["order"] for each in modifies], replaces=True)
+        case "scheduleCancel":
+            assert judged == actions.ScheduleCancel(action.get("time"))
+        case "updateLeverage":
+            kind = actions.SetLeverage if action["isCross"] else actions.SetMarginMode
+            assert judged == kind(action["asset"], action["leverage"], isolated=not action["isCross"])
+        case kind:
+            assert kind == "updateIsolatedMargin"
+            assert judged == actions.MoveMargin(action["asset"], action["ntli"])
 
 
 class Actions(Target):

@@ -40,7 +40,7 @@ class _ReceiptFile(Target):
             host = PaktService(world, world.keys.deployment, world.attestor(), witness, world.clock)
             token = host.GetActivationToken(rpc.GetActivationTokenRequest(account=world.account)).token
             host.ActivatePakt(rpc.ActivatePaktRequest(activation=world.activation(*artifact, token)))
-            for intent in intents()[::2]:
+            for intent in intents()[:7:2]:
                 host.ProposeExecution(
                     rpc.ProposeExecutionRequest(proposal=world.proposal(artifact.root, intent))
                 )

@@ -39,6 +39,7 @@ BUILDER = "0x" + "ab" * 20
 ORDER_ID = "00000000-0000-4000-8000-000000000000"
 EXEC_TYPES = ("address", "address", "uint256", "address", "bytes")
 EXEC_SELECTOR = keccak(f"exec({','.join(EXEC_TYPES)})".encode())[:4]
+_RESTING = actions.ioc() | {"t": {"limit": {"tif": "Gtc"}}}
 ACTIONS = [
     actions.order(actions.ioc(), actions.ioc(ETH, "0.01", "3000", buy=False)),
     actions.order(actions.ioc(buy=False, reduce=True) | {"c": "0x" + "12" * 16}),
@@ -46,6 +47,12 @@ ACTIONS = [
     actions.on_position(actions.trigger("58000"), actions.trigger("65000", kind="tp")),
     actions.cancel(1, 2),
     actions.set_leverage(2),
+    actions.order(_RESTING),
+    {"type": "cancelByCloid", "cancels": [{"asset": BTC, "cloid": "0x" + "12" * 16}], "f": True},
+    {"type": "modify", "oid": 1, "order": _RESTING, "a": True},
+    {"type": "batchModify", "modifies": [{"oid": "0x" + "12" * 16, "order": _RESTING}]},
+    {"type": "scheduleCancel", "time": NOW_MS + 60_000},
+    {"type": "updateIsolatedMargin", "asset": BTC, "isBuy": True, "ntli": 5_000_000},
 ]
 
 
