@@ -4,12 +4,14 @@ import json
 import os
 import shutil
 import sys
+from contextlib import closing
 
 import pytest
 
 from pakt import owner
 from pakt.connection import Connection
 from pakt.profile import Profile
+from pakt.watching import Watcher
 from pakt_host.home import Home
 from pakt_proto.faults import Fault
 from pakt_simulator.sandbox import Sandbox
@@ -147,6 +149,8 @@ def test_an_upgrade_from_draft_to_retirement(tmp_path):
             assert [each.approval.to_measurement.hex() for each in connection.enclave.pending_upgrades] == [
                 NEW
             ]
+        with closing(Watcher(sandbox.trader.profile, sandbox.clock)) as watcher:
+            assert [NEW in each.message for each in watcher.poll() if each.kind == "upgrade"] == [True]
         assert [each["stage"] for each in status()["upgrades"]] == ["waiting"]
         assert "not usable for another" in refused(1, *handover(NEW))
 

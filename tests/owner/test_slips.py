@@ -265,6 +265,18 @@ def test_the_advice_for_a_profile_with_no_account_runs_as_printed(sandbox, folde
     assert run_printed(sandbox, advice, "onboard").returncode == 0 and (folder / "me.json").exists()
 
 
+def test_the_advice_of_a_disable_runs_as_printed(sandbox, folder):
+    trader = sandbox.add_trader()
+    assert trader.propose(small_buy(trader)).signed
+    sandbox.venue.set_position(trader.user, "BTC", "0.01")
+    advice = pakt(sandbox, saved(trader.profile, folder), "disable", stdin="y\nn\n")
+    assert run_printed(sandbox, advice.stdout, "--revoke").returncode == 0
+    assert run_printed(sandbox, advice.stdout, "--close").returncode == 0
+    assert not sandbox.venue.position(trader.user, "BTC")
+    # This one is on a card, whose lines are wrapped.
+    assert run_printed(sandbox, advice.stderr, "renew").returncode == 0
+
+
 def test_long_work_is_counted_on_a_terminal_and_nowhere_else(sandbox, folder, monkeypatch):
     monkeypatch.setattr(progress, "_EVERY_SECS", 0)
     profile, export = saved(sandbox.trader.profile, folder), folder / "export"

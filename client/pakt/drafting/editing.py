@@ -6,6 +6,7 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import TYPE_CHECKING
 
+from pakt.advice import onboard_command
 from pakt.drafting.drafts import parse_draft
 from pakt.drafting.templates import TEMPLATE_DEPOSIT_USD
 from pakt.drafting.values import Json, json_integer
@@ -40,7 +41,7 @@ def with_keys(
 def with_keys_of(draft: Json, profile: "Profile") -> Json:
     """A copy that names the profile's account and its pinned attestor."""
     if profile.key_address is None:
-        raise invalid("the profile has no key_address: run `pakt onboard`")
+        raise invalid(f"the profile has no key_address: run {onboard_command()}")
     return with_keys(
         draft,
         agent_key=profile.key_address,

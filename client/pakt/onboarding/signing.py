@@ -114,11 +114,14 @@ def parse_address(text: str, what: str) -> bytes:
 
 
 def _wrap(prefix: str, text: str) -> str:
-    return textwrap.fill(
-        printable(text),
+    """A command in backticks stays on one line, so that it can be copied."""
+    glued = re.sub(r"`[^`]*`", lambda command: command[0].replace(" ", "\0"), printable(text))
+    wrapped = textwrap.fill(
+        glued,
         100,
         initial_indent=prefix,
         subsequent_indent=" " * len(prefix),
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return wrapped.replace("\0", " ")
