@@ -25,55 +25,70 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 from pakt_proto.v1 import consent_pb2 as pakt_dot_v1_dot_consent__pb2
 from pakt_proto.v1 import deployment_pb2 as pakt_dot_v1_dot_deployment__pb2
+from pakt_proto.v1 import fleet_pb2 as pakt_dot_v1_dot_fleet__pb2
 from pakt_proto.v1 import mark_pb2 as pakt_dot_v1_dot_mark__pb2
 from pakt_proto.v1 import receipt_pb2 as pakt_dot_v1_dot_receipt__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dpakt/v1/witness_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x18pakt/v1/deployment.proto\x1a\x12pakt/v1/mark.proto\x1a\x15pakt/v1/receipt.proto\"b\n\x19RegisterDeploymentRequest\x12\'\n\ndeployment\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Deployment\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"I\n\x1aRegisterDeploymentResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"a\n\x12OpenCommitsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x16\n\x0esealed_commits\x18\x02 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"e\n\x0c\x43ommitResult\x12\x0e\n\x06\x61nswer\x18\x01 \x01(\x0c\x12\x14\n\x0csealed_state\x18\x02 \x01(\x0c\x12\x1d\n\x05\x66\x61ult\x18\x03 \x01(\x0b\x32\x0e.pakt.v1.Fault\x12\x10\n\x08replayed\x18\x04 \x01(\x08\"\x81\x01\n\x13OpenCommitsResponse\x12&\n\x07results\x18\x01 \x03(\x0b\x32\x15.pakt.v1.CommitResult\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x15\n\rkey_statement\x18\x08 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"f\n\rAccountLookup\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x14\n\x0crequest_hash\x18\x02 \x01(\x0c\x12\x17\n\x0fwith_activation\x18\x03 \x01(\x08\x12\x12\n\nwith_token\x18\x04 \x01(\x08\"s\n\x13ReadAccountsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\'\n\x07lookups\x18\x02 \x03(\x0b\x32\x16.pakt.v1.AccountLookup\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\xa7\x01\n\rStoredAccount\x12\x14\n\x0csealed_state\x18\x01 \x01(\x0c\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12&\n\x06record\x18\x03 \x01(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\'\n\nactivation\x18\x04 \x01(\x0b\x32\x13.pakt.v1.Activation\x12\x10\n\x08\x61rchived\x18\x05 \x01(\x08\x12\r\n\x05token\x18\x06 \x01(\x0c\"m\n\x14ReadAccountsResponse\x12(\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32\x16.pakt.v1.StoredAccount\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"X\n\x15\x44isableAccountRequest\x12!\n\x07\x64isable\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Disable\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"`\n\x16\x44isableAccountResponse\x12(\n\x0f\x61\x63knowledgement\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"x\n\x13ReadReceiptsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.pakt.v1.ReceiptSelection\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"X\n\x14ReadReceiptsResponse\x12\"\n\x04page\x18\x01 \x01(\x0b\x32\x14.pakt.v1.ReceiptPage\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\x97\x01\n\x0f\x41nnotateRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x03 \x01(\t\x12\'\n\nannotation\x18\x04 \x01(\x0b\x32\x13.pakt.v1.Annotation\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"0\n\x10\x41nnotateResponse\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"Z\n\x10GetStatusRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x11\n\tchallenge\x18\x02 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"R\n\x11GetStatusResponse\x12\x1f\n\x06status\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"b\n\x16\x41nnounceUpgradeRequest\x12*\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x18.pakt.v1.UpgradeApproval\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"Z\n\x17\x41nnounceUpgradeResponse\x12!\n\x07upgrade\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Upgrade\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark2\x81\x05\n\x0eWitnessService\x12]\n\x12RegisterDeployment\x12\".pakt.v1.RegisterDeploymentRequest\x1a#.pakt.v1.RegisterDeploymentResponse\x12H\n\x0bOpenCommits\x12\x1b.pakt.v1.OpenCommitsRequest\x1a\x1c.pakt.v1.OpenCommitsResponse\x12K\n\x0cReadAccounts\x12\x1c.pakt.v1.ReadAccountsRequest\x1a\x1d.pakt.v1.ReadAccountsResponse\x12Q\n\x0e\x44isableAccount\x12\x1e.pakt.v1.DisableAccountRequest\x1a\x1f.pakt.v1.DisableAccountResponse\x12K\n\x0cReadReceipts\x12\x1c.pakt.v1.ReadReceiptsRequest\x1a\x1d.pakt.v1.ReadReceiptsResponse\x12?\n\x08\x41nnotate\x12\x18.pakt.v1.AnnotateRequest\x1a\x19.pakt.v1.AnnotateResponse\x12\x42\n\tGetStatus\x12\x19.pakt.v1.GetStatusRequest\x1a\x1a.pakt.v1.GetStatusResponse\x12T\n\x0f\x41nnounceUpgrade\x12\x1f.pakt.v1.AnnounceUpgradeRequest\x1a .pakt.v1.AnnounceUpgradeResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1dpakt/v1/witness_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x15pakt/v1/consent.proto\x1a\x18pakt/v1/deployment.proto\x1a\x13pakt/v1/fleet.proto\x1a\x12pakt/v1/mark.proto\x1a\x15pakt/v1/receipt.proto\"b\n\x19RegisterDeploymentRequest\x12\'\n\ndeployment\x18\x01 \x01(\x0b\x32\x13.pakt.v1.Deployment\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"I\n\x1aRegisterDeploymentResponse\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"a\n\x12OpenCommitsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x16\n\x0esealed_commits\x18\x02 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"e\n\x0c\x43ommitResult\x12\x0e\n\x06\x61nswer\x18\x01 \x01(\x0c\x12\x14\n\x0csealed_state\x18\x02 \x01(\x0c\x12\x1d\n\x05\x66\x61ult\x18\x03 \x01(\x0b\x32\x0e.pakt.v1.Fault\x12\x10\n\x08replayed\x18\x04 \x01(\x08\"\x81\x01\n\x13OpenCommitsResponse\x12&\n\x07results\x18\x01 \x03(\x0b\x32\x15.pakt.v1.CommitResult\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x15\n\rkey_statement\x18\x08 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"f\n\rAccountLookup\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x14\n\x0crequest_hash\x18\x02 \x01(\x0c\x12\x17\n\x0fwith_activation\x18\x03 \x01(\x08\x12\x12\n\nwith_token\x18\x04 \x01(\x08\"s\n\x13ReadAccountsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\'\n\x07lookups\x18\x02 \x03(\x0b\x32\x16.pakt.v1.AccountLookup\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\xa7\x01\n\rStoredAccount\x12\x14\n\x0csealed_state\x18\x01 \x01(\x0c\x12\x0e\n\x06\x61\x63tive\x18\x02 \x01(\x08\x12&\n\x06record\x18\x03 \x01(\x0b\x32\x16.pakt.v1.ReceiptRecord\x12\'\n\nactivation\x18\x04 \x01(\x0b\x32\x13.pakt.v1.Activation\x12\x10\n\x08\x61rchived\x18\x05 \x01(\x08\x12\r\n\x05token\x18\x06 \x01(\x0c\"m\n\x14ReadAccountsResponse\x12(\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32\x16.pakt.v1.StoredAccount\x12\r\n\x05\x65poch\x18\x02 \x01(\x04\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"X\n\x15\x44isableAccountRequest\x12!\n\x07\x64isable\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Disable\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"`\n\x16\x44isableAccountResponse\x12(\n\x0f\x61\x63knowledgement\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"x\n\x13ReadReceiptsRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12,\n\tselection\x18\x02 \x01(\x0b\x32\x19.pakt.v1.ReceiptSelection\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"X\n\x14ReadReceiptsResponse\x12\"\n\x04page\x18\x01 \x01(\x0b\x32\x14.pakt.v1.ReceiptPage\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\x97\x01\n\x0f\x41nnotateRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x12\n\naccount_id\x18\x02 \x01(\x0c\x12\x12\n\nreceipt_id\x18\x03 \x01(\t\x12\'\n\nannotation\x18\x04 \x01(\x0b\x32\x13.pakt.v1.Annotation\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"0\n\x10\x41nnotateResponse\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\x92\x01\n\x14ReadDirectoryRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12&\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x16.pakt.v1.AccountFilter\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"u\n\x15ReadDirectoryResponse\x12)\n\x08\x61\x63\x63ounts\x18\x01 \x03(\x0b\x32\x17.pakt.v1.AccountSummary\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"\xb3\x01\n\x0fReadFeedRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12&\n\x06\x66ilter\x18\x02 \x01(\x0b\x32\x16.pakt.v1.AccountFilter\x12\x0e\n\x06\x63ursor\x18\x03 \x01(\t\x12\r\n\x05limit\x18\x04 \x01(\r\x12\x10\n\x08\x66rom_now\x18\x05 \x01(\x08\x12\x12\n\nnames_only\x18\x06 \x01(\x08\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"g\n\x0eStoredDecision\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12!\n\x07\x61\x63\x63ount\x18\x02 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x0e\n\x06\x61nswer\x18\x03 \x01(\x0c\x12\x0e\n\x06\x63ursor\x18\x04 \x01(\t\"\x94\x01\n\x10ReadFeedResponse\x12(\n\x07\x65ntries\x18\x01 \x03(\x0b\x32\x17.pakt.v1.StoredDecision\x12\x13\n\x0bnext_cursor\x18\x02 \x01(\t\x12\x11\n\tcaught_up\x18\x03 \x01(\x08\x12\x10\n\x08restored\x18\x04 \x01(\x08\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"K\n\x14GetHostSecretRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"E\n\x15GetHostSecretResponse\x12\x0e\n\x06secret\x18\x01 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"Z\n\x10GetStatusRequest\x12\x15\n\rdeployment_id\x18\x01 \x01(\x0c\x12\x11\n\tchallenge\x18\x02 \x01(\x0c\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"R\n\x11GetStatusResponse\x12\x1f\n\x06status\x18\x01 \x01(\x0b\x32\x0f.pakt.v1.Signed\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"b\n\x16\x41nnounceUpgradeRequest\x12*\n\x08\x61pproval\x18\x01 \x01(\x0b\x32\x18.pakt.v1.UpgradeApproval\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark\"Z\n\x17\x41nnounceUpgradeResponse\x12!\n\x07upgrade\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Upgrade\x12\x1c\n\x05marks\x18\x0f \x03(\x0b\x32\r.pakt.v1.Mark2\xe2\x06\n\x0eWitnessService\x12]\n\x12RegisterDeployment\x12\".pakt.v1.RegisterDeploymentRequest\x1a#.pakt.v1.RegisterDeploymentResponse\x12H\n\x0bOpenCommits\x12\x1b.pakt.v1.OpenCommitsRequest\x1a\x1c.pakt.v1.OpenCommitsResponse\x12K\n\x0cReadAccounts\x12\x1c.pakt.v1.ReadAccountsRequest\x1a\x1d.pakt.v1.ReadAccountsResponse\x12Q\n\x0e\x44isableAccount\x12\x1e.pakt.v1.DisableAccountRequest\x1a\x1f.pakt.v1.DisableAccountResponse\x12K\n\x0cReadReceipts\x12\x1c.pakt.v1.ReadReceiptsRequest\x1a\x1d.pakt.v1.ReadReceiptsResponse\x12?\n\x08\x41nnotate\x12\x18.pakt.v1.AnnotateRequest\x1a\x19.pakt.v1.AnnotateResponse\x12N\n\rReadDirectory\x12\x1d.pakt.v1.ReadDirectoryRequest\x1a\x1e.pakt.v1.ReadDirectoryResponse\x12?\n\x08ReadFeed\x12\x18.pakt.v1.ReadFeedRequest\x1a\x19.pakt.v1.ReadFeedResponse\x12N\n\rGetHostSecret\x12\x1d.pakt.v1.GetHostSecretRequest\x1a\x1e.pakt.v1.GetHostSecretResponse\x12\x42\n\tGetStatus\x12\x19.pakt.v1.GetStatusRequest\x1a\x1a.pakt.v1.GetStatusResponse\x12T\n\x0f\x41nnounceUpgrade\x12\x1f.pakt.v1.AnnounceUpgradeRequest\x1a .pakt.v1.AnnounceUpgradeResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.witness_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
-  _globals['_REGISTERDEPLOYMENTREQUEST']._serialized_start=156
-  _globals['_REGISTERDEPLOYMENTREQUEST']._serialized_end=254
-  _globals['_REGISTERDEPLOYMENTRESPONSE']._serialized_start=256
-  _globals['_REGISTERDEPLOYMENTRESPONSE']._serialized_end=329
-  _globals['_OPENCOMMITSREQUEST']._serialized_start=331
-  _globals['_OPENCOMMITSREQUEST']._serialized_end=428
-  _globals['_COMMITRESULT']._serialized_start=430
-  _globals['_COMMITRESULT']._serialized_end=531
-  _globals['_OPENCOMMITSRESPONSE']._serialized_start=534
-  _globals['_OPENCOMMITSRESPONSE']._serialized_end=663
-  _globals['_ACCOUNTLOOKUP']._serialized_start=665
-  _globals['_ACCOUNTLOOKUP']._serialized_end=767
-  _globals['_READACCOUNTSREQUEST']._serialized_start=769
-  _globals['_READACCOUNTSREQUEST']._serialized_end=884
-  _globals['_STOREDACCOUNT']._serialized_start=887
-  _globals['_STOREDACCOUNT']._serialized_end=1054
-  _globals['_READACCOUNTSRESPONSE']._serialized_start=1056
-  _globals['_READACCOUNTSRESPONSE']._serialized_end=1165
-  _globals['_DISABLEACCOUNTREQUEST']._serialized_start=1167
-  _globals['_DISABLEACCOUNTREQUEST']._serialized_end=1255
-  _globals['_DISABLEACCOUNTRESPONSE']._serialized_start=1257
-  _globals['_DISABLEACCOUNTRESPONSE']._serialized_end=1353
-  _globals['_READRECEIPTSREQUEST']._serialized_start=1355
-  _globals['_READRECEIPTSREQUEST']._serialized_end=1475
-  _globals['_READRECEIPTSRESPONSE']._serialized_start=1477
-  _globals['_READRECEIPTSRESPONSE']._serialized_end=1565
-  _globals['_ANNOTATEREQUEST']._serialized_start=1568
-  _globals['_ANNOTATEREQUEST']._serialized_end=1719
-  _globals['_ANNOTATERESPONSE']._serialized_start=1721
-  _globals['_ANNOTATERESPONSE']._serialized_end=1769
-  _globals['_GETSTATUSREQUEST']._serialized_start=1771
-  _globals['_GETSTATUSREQUEST']._serialized_end=1861
-  _globals['_GETSTATUSRESPONSE']._serialized_start=1863
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1945
-  _globals['_ANNOUNCEUPGRADEREQUEST']._serialized_start=1947
-  _globals['_ANNOUNCEUPGRADEREQUEST']._serialized_end=2045
-  _globals['_ANNOUNCEUPGRADERESPONSE']._serialized_start=2047
-  _globals['_ANNOUNCEUPGRADERESPONSE']._serialized_end=2137
-  _globals['_WITNESSSERVICE']._serialized_start=2140
-  _globals['_WITNESSSERVICE']._serialized_end=2781
+  _globals['_REGISTERDEPLOYMENTREQUEST']._serialized_start=177
+  _globals['_REGISTERDEPLOYMENTREQUEST']._serialized_end=275
+  _globals['_REGISTERDEPLOYMENTRESPONSE']._serialized_start=277
+  _globals['_REGISTERDEPLOYMENTRESPONSE']._serialized_end=350
+  _globals['_OPENCOMMITSREQUEST']._serialized_start=352
+  _globals['_OPENCOMMITSREQUEST']._serialized_end=449
+  _globals['_COMMITRESULT']._serialized_start=451
+  _globals['_COMMITRESULT']._serialized_end=552
+  _globals['_OPENCOMMITSRESPONSE']._serialized_start=555
+  _globals['_OPENCOMMITSRESPONSE']._serialized_end=684
+  _globals['_ACCOUNTLOOKUP']._serialized_start=686
+  _globals['_ACCOUNTLOOKUP']._serialized_end=788
+  _globals['_READACCOUNTSREQUEST']._serialized_start=790
+  _globals['_READACCOUNTSREQUEST']._serialized_end=905
+  _globals['_STOREDACCOUNT']._serialized_start=908
+  _globals['_STOREDACCOUNT']._serialized_end=1075
+  _globals['_READACCOUNTSRESPONSE']._serialized_start=1077
+  _globals['_READACCOUNTSRESPONSE']._serialized_end=1186
+  _globals['_DISABLEACCOUNTREQUEST']._serialized_start=1188
+  _globals['_DISABLEACCOUNTREQUEST']._serialized_end=1276
+  _globals['_DISABLEACCOUNTRESPONSE']._serialized_start=1278
+  _globals['_DISABLEACCOUNTRESPONSE']._serialized_end=1374
+  _globals['_READRECEIPTSREQUEST']._serialized_start=1376
+  _globals['_READRECEIPTSREQUEST']._serialized_end=1496
+  _globals['_READRECEIPTSRESPONSE']._serialized_start=1498
+  _globals['_READRECEIPTSRESPONSE']._serialized_end=1586
+  _globals['_ANNOTATEREQUEST']._serialized_start=1589
+  _globals['_ANNOTATEREQUEST']._serialized_end=1740
+  _globals['_ANNOTATERESPONSE']._serialized_start=1742
+  _globals['_ANNOTATERESPONSE']._serialized_end=1790
+  _globals['_READDIRECTORYREQUEST']._serialized_start=1793
+  _globals['_READDIRECTORYREQUEST']._serialized_end=1939
+  _globals['_READDIRECTORYRESPONSE']._serialized_start=1941
+  _globals['_READDIRECTORYRESPONSE']._serialized_end=2058
+  _globals['_READFEEDREQUEST']._serialized_start=2061
+  _globals['_READFEEDREQUEST']._serialized_end=2240
+  _globals['_STOREDDECISION']._serialized_start=2242
+  _globals['_STOREDDECISION']._serialized_end=2345
+  _globals['_READFEEDRESPONSE']._serialized_start=2348
+  _globals['_READFEEDRESPONSE']._serialized_end=2496
+  _globals['_GETHOSTSECRETREQUEST']._serialized_start=2498
+  _globals['_GETHOSTSECRETREQUEST']._serialized_end=2573
+  _globals['_GETHOSTSECRETRESPONSE']._serialized_start=2575
+  _globals['_GETHOSTSECRETRESPONSE']._serialized_end=2644
+  _globals['_GETSTATUSREQUEST']._serialized_start=2646
+  _globals['_GETSTATUSREQUEST']._serialized_end=2736
+  _globals['_GETSTATUSRESPONSE']._serialized_start=2738
+  _globals['_GETSTATUSRESPONSE']._serialized_end=2820
+  _globals['_ANNOUNCEUPGRADEREQUEST']._serialized_start=2822
+  _globals['_ANNOUNCEUPGRADEREQUEST']._serialized_end=2920
+  _globals['_ANNOUNCEUPGRADERESPONSE']._serialized_start=2922
+  _globals['_ANNOUNCEUPGRADERESPONSE']._serialized_end=3012
+  _globals['_WITNESSSERVICE']._serialized_start=3015
+  _globals['_WITNESSSERVICE']._serialized_end=3881
 # @@protoc_insertion_point(module_scope)

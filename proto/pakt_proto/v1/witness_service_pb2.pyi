@@ -10,6 +10,7 @@ from google.protobuf.internal import containers as _containers
 from pakt_proto.v1 import common_pb2 as _common_pb2
 from pakt_proto.v1 import consent_pb2 as _consent_pb2
 from pakt_proto.v1 import deployment_pb2 as _deployment_pb2
+from pakt_proto.v1 import fleet_pb2 as _fleet_pb2
 from pakt_proto.v1 import mark_pb2 as _mark_pb2
 from pakt_proto.v1 import receipt_pb2 as _receipt_pb2
 import builtins as _builtins
@@ -445,6 +446,218 @@ class AnnotateResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AnnotateResponse: _TypeAlias = AnnotateResponse  # noqa: Y015
+
+@_typing.final
+class ReadDirectoryRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    deployment_id: _builtins.bytes
+    cursor: _builtins.str
+    """As in ListAccountsRequest."""
+    limit: _builtins.int
+    @_builtins.property
+    def filter(self) -> _fleet_pb2.AccountFilter: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        deployment_id: _builtins.bytes = ...,
+        filter: _fleet_pb2.AccountFilter | None = ...,
+        cursor: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "deployment_id", b"deployment_id", "filter", b"filter", "limit", b"limit", "marks", b"marks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadDirectoryRequest: _TypeAlias = ReadDirectoryRequest  # noqa: Y015
+
+@_typing.final
+class ReadDirectoryResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNTS_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    @_builtins.property
+    def accounts(self) -> _containers.RepeatedCompositeFieldContainer[_fleet_pb2.AccountSummary]: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        accounts: _abc.Iterable[_fleet_pb2.AccountSummary] | None = ...,
+        next_cursor: _builtins.str = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["accounts", b"accounts", "marks", b"marks", "next_cursor", b"next_cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadDirectoryResponse: _TypeAlias = ReadDirectoryResponse  # noqa: Y015
+
+@_typing.final
+class ReadFeedRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
+    FILTER_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    LIMIT_FIELD_NUMBER: _builtins.int
+    FROM_NOW_FIELD_NUMBER: _builtins.int
+    NAMES_ONLY_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    deployment_id: _builtins.bytes
+    cursor: _builtins.str
+    """As in ListDecisionsRequest."""
+    limit: _builtins.int
+    from_now: _builtins.bool
+    names_only: _builtins.bool
+    """Only which accounts have new decisions: one entry each, with no answer or cursor, and no limit."""
+    @_builtins.property
+    def filter(self) -> _fleet_pb2.AccountFilter: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        deployment_id: _builtins.bytes = ...,
+        filter: _fleet_pb2.AccountFilter | None = ...,
+        cursor: _builtins.str = ...,
+        limit: _builtins.int = ...,
+        from_now: _builtins.bool = ...,
+        names_only: _builtins.bool = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["filter", b"filter"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["cursor", b"cursor", "deployment_id", b"deployment_id", "filter", b"filter", "from_now", b"from_now", "limit", b"limit", "marks", b"marks", "names_only", b"names_only"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFeedRequest: _TypeAlias = ReadFeedRequest  # noqa: Y015
+
+@_typing.final
+class StoredDecision(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    ACCOUNT_FIELD_NUMBER: _builtins.int
+    ANSWER_FIELD_NUMBER: _builtins.int
+    CURSOR_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.bytes
+    answer: _builtins.bytes
+    """An encoded SignedReceipt."""
+    cursor: _builtins.str
+    @_builtins.property
+    def account(self) -> _common_pb2.Account: ...
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.bytes = ...,
+        account: _common_pb2.Account | None = ...,
+        answer: _builtins.bytes = ...,
+        cursor: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "account_id", b"account_id", "answer", b"answer", "cursor", b"cursor"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___StoredDecision: _TypeAlias = StoredDecision  # noqa: Y015
+
+@_typing.final
+class ReadFeedResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ENTRIES_FIELD_NUMBER: _builtins.int
+    NEXT_CURSOR_FIELD_NUMBER: _builtins.int
+    CAUGHT_UP_FIELD_NUMBER: _builtins.int
+    RESTORED_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    next_cursor: _builtins.str
+    """As in ListDecisionsResponse."""
+    caught_up: _builtins.bool
+    restored: _builtins.bool
+    @_builtins.property
+    def entries(self) -> _containers.RepeatedCompositeFieldContainer[Global___StoredDecision]: ...
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        entries: _abc.Iterable[Global___StoredDecision] | None = ...,
+        next_cursor: _builtins.str = ...,
+        caught_up: _builtins.bool = ...,
+        restored: _builtins.bool = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["caught_up", b"caught_up", "entries", b"entries", "marks", b"marks", "next_cursor", b"next_cursor", "restored", b"restored"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___ReadFeedResponse: _TypeAlias = ReadFeedResponse  # noqa: Y015
+
+@_typing.final
+class GetHostSecretRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    DEPLOYMENT_ID_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    deployment_id: _builtins.bytes
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        deployment_id: _builtins.bytes = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["deployment_id", b"deployment_id", "marks", b"marks"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetHostSecretRequest: _TypeAlias = GetHostSecretRequest  # noqa: Y015
+
+@_typing.final
+class GetHostSecretResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    SECRET_FIELD_NUMBER: _builtins.int
+    MARKS_FIELD_NUMBER: _builtins.int
+    secret: _builtins.bytes
+    @_builtins.property
+    def marks(self) -> _containers.RepeatedCompositeFieldContainer[_mark_pb2.Mark]: ...
+    def __init__(
+        self,
+        *,
+        secret: _builtins.bytes = ...,
+        marks: _abc.Iterable[_mark_pb2.Mark] | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["marks", b"marks", "secret", b"secret"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GetHostSecretResponse: _TypeAlias = GetHostSecretResponse  # noqa: Y015
 
 @_typing.final
 class GetStatusRequest(_message.Message):
