@@ -1,7 +1,7 @@
 """What a client can check of an execution context: the Pakt, and the addresses, that the owner signed."""
 
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from pakt.profile import funds_address
 from pakt_attestation.enclave import VerifiedEnclave
@@ -14,11 +14,6 @@ from pakt_proto.signing import recover_address
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.pakt_service_pb2 import GetExecutionContextResponse
-from pakt_proto.v1.receipt_pb2 import ReceiptInputs
-from pakt_proto.wire import decode
-
-if TYPE_CHECKING:
-    from pakt import account as sdk
 
 
 class Decoded(NamedTuple):
@@ -36,7 +31,7 @@ def decoded(canonical_ssz: bytes) -> Decoded:
 def require_owners(enclave: VerifiedEnclave, account: Account, response: GetExecutionContextResponse) -> None:
     """Whether that Pakt is still in force is for the witness to say."""
     activation, context = response.activation, response.context
-    _require_signed(enclave, account, activation)
+    require_signed(enclave, account, activation)
     policy = decoded(activation.canonical_ssz).policy
     signed = {
         "pakt_root": activation.pakt_root,
@@ -50,30 +45,7 @@ def require_owners(enclave: VerifiedEnclave, account: Account, response: GetExec
             raise Fault(Code.VERIFICATION_FAILED, f"the host shows another {name} than the owner signed")
 
 
-def latest_activation(account: "sdk.Account") -> Activation | None:
-    """The last one that the witness stored, in force or not. None if there never was one."""
-    head = account.head()
-    if not head.activation_signature:
-        return None
-    if head.active:
-        try:
-            return account.context(marks_only=True).activation
-        except Fault as fault:
-            # A context needs the venue's marks, and the receipts do not.
-            if fault.code == Code.VERIFICATION_FAILED:
-                raise
-    for page in account.receipt_pages(newest_first=True, page_size=1000):
-        for record in page.records:
-            activation = decode(ReceiptInputs, record.inputs).activation
-            if activation.owner_signature == head.activation_signature:
-                _require_signed(account.connection.enclave, account.name, activation)
-                return activation
-    if head.archived_through:
-        raise Fault(Code.RECEIPT_ARCHIVED, "the latest Pakt is not in force, and its receipt is archived")
-    raise Fault(Code.VERIFICATION_FAILED, "the host left out the latest activation, which the witness holds")
-
-
-def _require_signed(enclave: VerifiedEnclave, account: Account, activation: Activation) -> None:
+def require_signed(enclave: VerifiedEnclave, account: Account, activation: Activation) -> None:
     account_id = identity.account_id(enclave.deployment_id, account)
     message = typed_data.activation(enclave.deployment_id, enclave.environment, account_id, activation)
     if (

@@ -1,9 +1,9 @@
 import pytest
 
 from pakt import drafting
+from pakt.onboarding.latest import latest_activation
 from pakt.onboarding.pakts import active_pakt
 from pakt.profile import Profile
-from pakt.signed_pakt import latest_activation
 from pakt_proto.faults import Fault
 from pakt_proto.v1.receipt_pb2 import ReceiptInputs
 from tests.kit import USD, balanced

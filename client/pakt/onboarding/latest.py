@@ -5,10 +5,12 @@ from typing import NamedTuple
 from pakt import drafting
 from pakt.account import Account
 from pakt.advice import command
-from pakt.signed_pakt import decoded, latest_activation
+from pakt.signed_pakt import decoded, require_signed
 from pakt_enclave.artifact.pakt import Pakt
 from pakt_proto.faults import Code, Fault
-from pakt_proto.v1.receipt_pb2 import ChainHead
+from pakt_proto.v1.consent_pb2 import Activation
+from pakt_proto.v1.receipt_pb2 import ChainHead, ReceiptInputs
+from pakt_proto.wire import decode
 
 
 class Latest(NamedTuple):
@@ -32,6 +34,29 @@ def head_of_new(account: Account) -> ChainHead:
         if fault.code != Code.PERMISSION_DENIED:
             raise
         return ChainHead()
+
+
+def latest_activation(account: Account) -> Activation | None:
+    """The last one that the witness stored, in force or not. None if there never was one."""
+    head = account.head()
+    if not head.activation_signature:
+        return None
+    if head.active:
+        try:
+            return account.context(marks_only=True).activation
+        except Fault as fault:
+            # A context needs the venue's marks, and the receipts do not.
+            if fault.code == Code.VERIFICATION_FAILED:
+                raise
+    for page in account.receipt_pages(newest_first=True, page_size=1000):
+        for record in page.records:
+            activation = decode(ReceiptInputs, record.inputs).activation
+            if activation.owner_signature == head.activation_signature:
+                require_signed(account.connection.enclave, account.name, activation)
+                return activation
+    if head.archived_through:
+        raise Fault(Code.RECEIPT_ARCHIVED, "the latest Pakt is not in force, and its receipt is archived")
+    raise Fault(Code.VERIFICATION_FAILED, "the host left out the latest activation, which the witness holds")
 
 
 def latest_pakt(account: Account) -> Latest | None:

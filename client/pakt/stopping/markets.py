@@ -5,8 +5,9 @@ from contextlib import suppress
 
 from pakt.connection import Connection
 from pakt.onboarding import pakts
+from pakt.onboarding.latest import latest_activation
 from pakt.profile import Profile
-from pakt.signed_pakt import decoded, latest_activation
+from pakt.signed_pakt import decoded
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Fault
 
