@@ -1,6 +1,5 @@
 """The official SDK's and ccxt's everyday loops, against the simulated venue on loopback."""
 
-import asyncio
 import time
 from queue import Queue
 
@@ -10,10 +9,10 @@ from hyperliquid.info import Info
 from hyperliquid.utils.types import Cloid
 
 from pakt_simulator.hyperliquid import Venue, VenueServer
+from tests.clients.kit import ccxt_command, run_client
 from tests.simulator.hyperliquid_trader import Trader
 
 GTC = {"limit": {"tif": "Gtc"}}
-SYMBOL = "BTC/USDC:USDC"
 
 
 @pytest.fixture
@@ -65,61 +64,9 @@ def test_the_official_sdk_follows_the_book_and_its_fills(venue, trader, url):
         info.disconnect_websocket()
 
 
-def ccxt_config(venue, owner, url):
+@pytest.mark.parametrize("script", ["ccxt_at_the_venue.py", "ccxt_watching.py"])
+def test_ccxt_trades_and_watches(venue, trader, url, script):
     agent = Trader(venue, usd=0)
-    venue.approve_agent(owner.address, agent.address)
-    api = {"public": url, "private": url, "ws": {"public": url.replace("http", "ws") + "/ws"}}
-    return {
-        "walletAddress": owner.address,
-        "privateKey": agent.key.key.to_0x_hex(),
-        "urls": {"api": api, "test": api},
-        "options": {"sandboxMode": True},
-        "enableRateLimit": False,
-    }
-
-
-def test_ccxt_loads_markets_and_trades(venue, trader, url):
-    ccxt = pytest.importorskip("ccxt")
-    client = ccxt.hyperliquid(ccxt_config(venue, trader, url))
-    assert client.fetch_ticker(SYMBOL)["last"] == 60_000
-    assert len(client.fetch_ohlcv(SYMBOL, "5m", limit=200)) == 200
-    assert client.fetch_balance()["USDC"]["total"] == 1000
-    client.set_margin_mode("isolated", SYMBOL, {"leverage": 3})
-
-    bid = client.create_order(SYMBOL, "limit", "buy", 0.001, client.fetch_order_book(SYMBOL)["bids"][0][0])
-    moved = client.edit_order(bid["id"], SYMBOL, "limit", "buy", 0.001, 59_000)
-    assert [order["price"] for order in client.fetch_open_orders(SYMBOL)] == [59_000]
-    client.cancel_order(moved["id"], SYMBOL)
-    assert client.fetch_order(moved["id"], SYMBOL)["status"] == "canceled"
-    with pytest.raises(ccxt.OrderNotFound):
-        client.cancel_order(moved["id"], SYMBOL)
-    with pytest.raises(ccxt.InsufficientFunds):
-        client.create_order(SYMBOL, "market", "buy", 1, 60_000)
-
-    client.create_order(SYMBOL, "market", "buy", 0.01, 60_000)
-    client.add_margin(SYMBOL, 10)
-    [position] = client.fetch_positions([SYMBOL])
-    assert (position["contracts"], position["marginMode"]) == (0.01, "isolated")
-    stop = client.create_order(
-        SYMBOL, "limit", "sell", 0.01, 57_000, {"stopLossPrice": 58_000, "reduceOnly": True}
-    )
-    venue.set_mark("BTC", 58_000)
-    assert stop["id"] in [order["id"] for order in client.fetch_closed_orders(SYMBOL)]
-    assert {trade["price"] for trade in client.fetch_my_trades(SYMBOL, since=1)} == {60_000, 58_000}
-    assert client.fetch_funding_rate_history(SYMBOL)[-1]["fundingRate"] == 0.0000125
-
-
-def test_ccxt_watches_and_posts_over_its_websocket(venue, trader, url):
-    pro = pytest.importorskip("ccxt.pro")
-
-    async def loop():
-        async with pro.hyperliquid(ccxt_config(venue, trader, url)) as client, asyncio.timeout(30):
-            await client.load_markets()
-            orders = asyncio.create_task(client.watch_orders(SYMBOL))
-            assert (await client.watch_ohlcv(SYMBOL, "1m"))[-1][4] == 60_000
-            assert (await client.watch_order_book(SYMBOL))["asks"][0][0] == 60_001
-            assert (await client.watch_ticker(SYMBOL))["symbol"] == SYMBOL
-            placed = await client.create_order_ws(SYMBOL, "limit", "buy", 0.001, 59_000)
-            assert [(order["id"], order["status"]) for order in await orders] == [(placed["id"], "open")]
-
-    asyncio.run(loop())
+    venue.approve_agent(trader.address, agent.address)
+    key = agent.key.key.to_0x_hex()
+    run_client(ccxt_command(script), url=url, address=trader.address, key=key, testnet=True)

@@ -128,4 +128,6 @@ def error_in(status: Any) -> str:
 
 
 def _parse(action: Json) -> parsing.Parsed:
-    return parsing.from_json(HyperliquidAction(action_json=json.encode(action), nonce=1, expires_after_ms=1))
+    return parsing.from_json(
+        HyperliquidAction(action_json=json.encode(action).decode(), nonce=1, expires_after_ms=1)
+    )

@@ -11,7 +11,7 @@ from pakt_proto.faults import invalid
 from pakt_proto.signing import keccak, recover_address
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 
-_Time = Annotated[int, msgspec.Meta(ge=1, lt=2**63)]
+_Time = Annotated[int, msgspec.Meta(ge=1, le=2**53)]
 _Scalar = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{1,64}\Z")]
 _Address = Annotated[str, msgspec.Meta(pattern=r"^0x[0-9a-fA-F]{40}\Z")]
 # The official SDK signs as testnet for any URL but mainnet's. The Pakt decides the network.

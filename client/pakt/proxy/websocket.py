@@ -10,6 +10,7 @@ from aiohttp import ClientError, ClientWebSocketResponse, WSMsgType, web
 
 from pakt.proxy.aliases import Alias
 from pakt.proxy.exchange import Exchange
+from pakt.proxy.reporting import log
 from pakt_proto.faults import Fault
 from pakt_proto.nesting import load_json
 
@@ -64,6 +65,10 @@ class Relay:
             response = {"type": "action", "payload": await self._exchange.reply_to(payload)}
         except Fault as fault:
             response = {"type": "error", "payload": f"503 Service Unavailable: {fault}"}
+        except Exception:
+            # As over HTTP. Unanswered, the bot would wait for good.
+            log.exception("a post failed")
+            response = {"type": "error", "payload": "500 Internal Server Error"}
         await self._send({"channel": "post", "data": {"id": post_id, "response": response}})
 
     def _forward(self, message: Any) -> None:
