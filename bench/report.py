@@ -20,6 +20,8 @@ _TARGETS = {
     "throughput_unary": 1.5,
     "exit_p99": 250,
     "exits_lost": 0,
+    "proxy_order_adds": 1500,
+    "proxy_read_adds": 1000,
     "aged": 1.2,
 }
 

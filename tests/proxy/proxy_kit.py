@@ -32,9 +32,12 @@ def proxy_thread(account):
 
     async def serve():
         stopping = asyncio.Event()
-        async with serving(account) as server:
-            started.set_result((server, asyncio.get_running_loop(), stopping))
-            await stopping.wait()
+        try:
+            async with serving(account) as server:
+                started.set_result((server, asyncio.get_running_loop(), stopping))
+                await stopping.wait()
+        except Exception as error:
+            started.set_exception(error)
 
     thread = Thread(target=asyncio.run, args=[serve()], daemon=True)
     thread.start()

@@ -11,7 +11,7 @@ import websocket
 from eth_account import Account
 from hyperliquid.utils.signing import sign_agent, sign_usd_transfer_action, sign_withdraw_from_bridge_action
 
-from pakt import timeline
+from pakt import connect, timeline
 from pakt.proxy.journal import Journal
 from pakt_proto.faults import Code, Fault
 from pakt_venues.http import TransportError
@@ -38,7 +38,7 @@ def start(production):
         def start(pakt="bot", trader=None):
             trader = trader or production.add_trader(pakt)
             production.venue.set_leverage(trader.user, "BTC", 3)
-            account = production.trader_of(trader.profile).account
+            account = opened.enter_context(connect(trader.profile, production.clock)).account()
             server = opened.enter_context(proxy_thread(account))
             bot = Bot(trader, server.url)
             bot.account, bot.api, bot.stop = account, server.exchange.api, opened.close
@@ -238,12 +238,12 @@ def test_a_resend_and_a_restart_never_double_an_order(production, venue, tmp_pat
         other = bot.send(order(limit(62_000, tif="Ioc")), nonce=body["nonce"])
         assert other["response"].startswith("Invalid nonce: duplicate nonce")
         process.kill()
-    with proxy_thread(trader.account) as server:
+    with connect(trader.profile, production.clock) as link, proxy_thread(link.account()) as server:
         assert Bot(trader, server.url).post(body).json() == first["payload"]
     # Even with its journal lost, and the first signature forgotten by the enclave.
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path))
     production.clock.advance(62)
-    with proxy_thread(trader.account) as server:
+    with connect(trader.profile, production.clock) as link, proxy_thread(link.account()) as server:
         assert "filled" not in Bot(trader, server.url).post(body).data.decode()
     assert venue.position(trader.user, "BTC") == Decimal("0.001")
 
@@ -370,7 +370,7 @@ def test_an_open_without_its_stop_is_reported_loudly(start, venue, caplog, stop)
     [alarm] = [record.message for record in caplog.records if record.levelname == "CRITICAL"]
     assert alarm.startswith("UNPROTECTED: the long of 0.004 BTC lacks the stop at")
     assert "unprotected" in [
-        note["event"] for each in timeline.events(bot.account) for note in each["reported"]
+        note["event"] for each in timeline.events(bot.trader.account) for note in each["reported"]
     ]
 
 
