@@ -101,12 +101,9 @@ def _run(sandbox: Sandbox, *arguments: str, stdin: str = "") -> str:
 
 def _refresh(dashboard: Dashboard) -> None:
     """Until each of the page's feeds has been read again."""
-    dashboard.expire()
-    dashboard.view()
-    for feed in (*dashboard._feeds.values(), dashboard._venue_feed):
-        with feed._busy:
-            if error := feed._latest["error"]:
-                raise RuntimeError(f"the owner's page: {error}")
+    for part in dashboard.read_now().values():
+        if isinstance(part, dict) and part.get("error"):
+            raise RuntimeError(f"the owner's page: {part['error']}")
 
 
 def _median(call: Callable[[], object]) -> float:

@@ -238,6 +238,15 @@ class Account:
             raise Fault(Code.VERIFICATION_FAILED, "the host returned another receipt")
         return entry
 
+    def receipt_at(self, sequence: int, *, with_evidence: bool = False) -> tuple[Entry, list[bytes]]:
+        """With the evidence that the host says it cites."""
+        selection = ReceiptSelection(account_id=self.id, start=sequence, limit=1, with_evidence=with_evidence)
+        page = self.connection.host.ListReceipts(rpc.ListReceiptsRequest(selection=selection)).page
+        entries = [self._entry(record) for record in page.records]
+        if [entry.receipt.sequence for entry in entries] != [sequence]:
+            raise Fault(Code.VERIFICATION_FAILED, f"the host left out receipt {sequence}")
+        return entries[0], list(page.evidence)
+
     def receipts(self, *, newest_first: bool = False) -> Iterator[Entry]:
         for page in self.receipt_pages(newest_first=newest_first):
             yield from map(self._entry, page.records)

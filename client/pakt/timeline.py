@@ -9,20 +9,25 @@ from typing import Any
 
 from pakt.account import Account, Entry
 from pakt.drafting.registry import Registry, registry_of
+from pakt_attestation.chain import cited_evidence
 from pakt_enclave.perps import actions
-from pakt_enclave.units import date, decimal, dollars
+from pakt_enclave.units import date, decimal, dollars, usdt
+from pakt_enclave.venues.ethereum.parsing import from_order
 from pakt_enclave.venues.hyperliquid import parsing
 from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.receipts import receipt_id
+from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.v1.ethereum_pb2 import GatewayPlan
 from pakt_proto.v1.events_pb2 import AccountEvent
+from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Intent
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, ReceiptInputs
 from pakt_proto.wire import decode
 
 DEFAULT_LIMIT = 50
 # What one signed head holds.
-_MAX_OWNER_EVENTS = 1000
+MAX_OWNER_EVENTS = 1000
 _EVENTS = {
     actions.Open: "open",
     actions.Exit: "close",
@@ -47,8 +52,11 @@ def events(
     """
     if limit < 1:
         raise invalid("limit: must be at least 1")
-    registry = registry or registry_of(account.connection.profile, account.connection.clock)
+    name_of = market_names(registry or registry_of(account.connection.profile, account.connection.clock))
+    return list(islice(trail(account, name_of, min(limit, MAX_OWNER_EVENTS)), limit))
 
+
+def market_names(registry: Registry | None) -> Callable[[int], str]:
     def name_of(asset: int) -> str:
         nonlocal registry
         try:
@@ -58,15 +66,41 @@ def events(
             registry = None
             return name_of(asset)
 
-    head = account.head(event_limit=min(limit, _MAX_OWNER_EVENTS))
+    return name_of
+
+
+def trail(account: Account, name_of: Callable[[int], str], owner_events: int) -> Iterator[dict[str, Any]]:
+    """Like `events`, but reads only as far back as it is followed."""
+    head = account.head(event_limit=owner_events)
     decisions = (
-        event_of(entry, name_of)
+        event_of(entry, name_of, _plan_of(account, entry))
         for entry in _receipts_through(account, head)
         if entry.receipt.outcome.status != ACTIVATED
     )
     # An owner's event bears the sequence number of the receipt that it followed, and a tie goes to the first.
-    both = merge(map(_owner_event, head.events), decisions, key=itemgetter("sequence"), reverse=True)
-    return list(islice(both, limit))
+    return merge(map(_owner_event, head.events), decisions, key=itemgetter("sequence"), reverse=True)
+
+
+def inputs_of(entry: Entry) -> ReceiptInputs:
+    receipt, _, record = entry
+    if sha256(record.inputs).digest() != receipt.inputs_hash:
+        raise Fault(
+            Code.VERIFICATION_FAILED, f"the inputs of receipt {receipt.sequence} are not those signed"
+        )
+    return decode(ReceiptInputs, record.inputs)
+
+
+def _plan_of(account: Account, entry: Entry) -> GatewayPlan | None:
+    """A Gateway order's recipient is not in its calldata, only in the evidence that the enclave judged."""
+    inputs = inputs_of(entry)
+    if not decode(Intent, inputs.proposal.intent).HasField("prepared_gateway_order"):
+        return None
+    _, pieces = account.receipt_at(entry.receipt.sequence, with_evidence=True)
+    for piece in cited_evidence(inputs, {sha256(piece).digest(): piece for piece in pieces}).values():
+        facts = decode(Evidence, decode(Signed, piece).payload).ethereum
+        if facts.HasField("plan"):
+            return facts.plan
+    return None
 
 
 def _receipts_through(account: Account, head: ChainHead) -> Iterator[Entry]:
@@ -109,13 +143,11 @@ def _owner_event(event: AccountEvent) -> dict[str, Any]:
     }
 
 
-def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) -> dict[str, Any]:
+def event_of(
+    entry: Entry, name_of: Callable[[int], str] = "asset {}".format, plan: GatewayPlan | None = None
+) -> dict[str, Any]:
     receipt, result, record = entry
-    if sha256(record.inputs).digest() != receipt.inputs_hash:
-        raise Fault(
-            Code.VERIFICATION_FAILED, f"the inputs of receipt {receipt.sequence} are not those signed"
-        )
-    intent = decode(Intent, decode(ReceiptInputs, record.inputs).proposal.intent)
+    intent = decode(Intent, inputs_of(entry).proposal.intent)
     kind = intent.WhichOneof("kind") or "activation"
     event, action, assets = (
         kind.removeprefix("prepared_"),
@@ -129,6 +161,12 @@ def event_of(entry: Entry, name_of: Callable[[int], str] = "asset {}".format) ->
             else parsing.from_prepared(intent.prepared_hyperliquid_order)
         ).action
         event, action, assets = _EVENTS[type(request)], _describe(request, name_of), list(request.assets)
+    elif kind == "prepared_erc20_approval":
+        amount = intent.prepared_erc20_approval.amount
+        action = f"let Gateway spend {usdt(amount)}" if amount else "reset Gateway's allowance"
+    elif kind == "prepared_gateway_order":
+        action = f"sell {usdt(from_order(intent.prepared_gateway_order).action.tokens_micro)} for"
+        action += f" about {decimal(plan.output_sats, 8)} BTC, paid to {plan.recipient}" if plan else " BTC"
     return {
         "time_ms": receipt.time_ms,
         "time": iso_time(receipt.time_ms, "seconds"),

@@ -15,7 +15,6 @@ from pakt_proto.v1.pakt_service_pb2 import CreateAccountRequest
 from pakt_service.server import Server
 from pakt_simulator.trader import leg
 from tests.kit import BTC, call_pakt
-from tests.operations.operations_kit import eventually
 
 DELAY_SECS = 600
 GOVERNORS = [Account.create() for _ in range(3)]
@@ -70,9 +69,7 @@ def export_request(trader):
 def page_view(profile, clock):
     """What the page shows, once it has read the Pakt and the timeline."""
     with closing(Dashboard(profile, clock)) as dashboard:
-        for feed in ("pakt", "timeline", "venue"):
-            eventually(lambda feed=feed: any(dashboard.view()[feed].values()))
-        return dashboard.view()
+        return dashboard.read_now() | {"timeline": dashboard.history().page("all", 0)["rows"]}
 
 
 class LyingHost:

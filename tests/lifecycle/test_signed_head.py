@@ -43,10 +43,10 @@ def deny(code):
     return lie
 
 
-def assert_not_believed(sandbox, deceived, cause):
+def assert_not_believed(sandbox, deceived, cause, status="unknown"):
     with pytest.raises(Fault, match=f"verification_failed: .*{cause}"):
         active_pakt(deceived.account)
-    assert page_view(deceived.profile, sandbox.clock)["status"] == "unknown"
+    assert page_view(deceived.profile, sandbox.clock)["status"] == status
 
 
 @pytest.mark.parametrize("since", ["replaced", "activated again without a proposer", "disabled"])
@@ -64,7 +64,11 @@ def test_an_older_pakt_is_not_believed_even_with_the_head_of_its_time(sandbox, h
     else:
         canonical_ssz = trader.account.context().activation.canonical_ssz
         owner.activate(trader.account, canonical_ssz, None, trader.sign)
-    assert_not_believed(sandbox, deceived, "none is" if since == "disabled" else trader.root.hex())
+    if since == "disabled":
+        # The page has that from the witness, whatever the host says.
+        assert_not_believed(sandbox, deceived, "none is", status="disabled")
+    else:
+        assert_not_believed(sandbox, deceived, trader.root.hex())
     host.lies["ListReceipts"] = lambda _: old_head
     assert_not_believed(sandbox, deceived, "head is replayed")
 
@@ -148,7 +152,10 @@ def test_exports_and_disables_are_on_every_timeline_and_outlive_the_store(tmp_pa
             from_mcp = tools_for(session).call("get_timeline", {}).structured_content["events"]
         assert [event["event"] for event in from_mcp] == ["export", "disable", "open", "export"]
         assert pakt(sandbox, profile, "timeline", "--json").json["events"] == from_mcp
-        assert page_view(trader.profile, sandbox.clock)["timeline"]["data"] == from_mcp
+        on_page = page_view(trader.profile, sandbox.clock)["timeline"]
+        assert [row["title"] for row in on_page if row["label"] != "Filled"] == [
+            each["action"] for each in from_mcp
+        ]
         assert "key was exported" in pakt(sandbox, profile, "timeline", "--limit", 1).stdout
         events = list(trader.account.head(event_limit=10).events)
         assert events[1].disable == disable

@@ -9,18 +9,18 @@ from importlib.resources import files
 from typing import Any
 
 from pakt.inputs import parse_json
+from pakt.page.wording import problem_of
 from pakt_proto.faults import Code, Fault, invalid
 
 # Takes the call's name, the bearer's secret and the decoded body.
 Api = Callable[[str, str, Any], dict[str, Any]]
 
+_SCRIPTS = ("page", "wallet", "dom", "request", "overview", "holdings", "limits", "chart", "history")
 _STATIC = {
     "/": ("index.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
-    "/page.js": ("page.js", "text/javascript"),
-    "/wallet.js": ("wallet.js", "text/javascript"),
-    "/views.js": ("views.js", "text/javascript"),
     "/icon.svg": ("icon.svg", "image/svg+xml"),
+    **{f"/{name}.js": (f"{name}.js", "text/javascript") for name in _SCRIPTS},
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self';"
@@ -81,9 +81,9 @@ class _Handler(BaseHTTPRequestHandler):
                 raise Fault(Code.PERMISSION_DENIED, f"the page is served only as {self.server.origin}")
             kind, body = respond()
         except Exception as error:
-            fault = error if isinstance(error, Fault) else Fault(Code.INTERNAL, type(error).__name__)
-            status = _STATUSES.get(fault.code, HTTPStatus.BAD_REQUEST)
-            kind, body = "application/json", json.dumps({"error": fault.message}).encode()
+            code = error.code if isinstance(error, Fault) else Code.INTERNAL
+            status = _STATUSES.get(code, HTTPStatus.BAD_REQUEST)
+            kind, body = "application/json", json.dumps({"error": problem_of(error)}).encode()
         self.send_response(status)
         headers = _HEADERS | {"Content-Type": f"{kind}; charset=utf-8", "Content-Length": str(len(body))}
         for name, value in headers.items():

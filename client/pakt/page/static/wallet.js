@@ -11,17 +11,19 @@ export function wallets() {
   return window.ethereum ? [{ name: "your wallet", provider: window.ethereum }] : [];
 }
 
-export async function accounts(provider) {
+// Calls `changed` with the wallet's account, now and whenever the owner switches it.
+const followed = new WeakSet();
+export async function connect(provider, changed) {
   const addresses = await provider.request({ method: "eth_requestAccounts" });
   if (!addresses.length) throw new Error("The wallet shared no account.");
+  if (!followed.has(provider)) provider.on?.("accountsChanged", (now) => changed(now[0] ?? ""));
+  followed.add(provider);
+  changed(addresses[0]);
   return addresses;
 }
 
 // `prepare` takes the wallet's chain id, and gives the typed data.
-export async function sign(provider, signer, prepare) {
-  const addresses = await accounts(provider);
-  const address = addresses.find((each) => each.toLowerCase() === signer);
-  if (!address) throw new Error(`The wallet is on ${addresses[0]}. Switch it to the owner, ${signer}.`);
+export async function sign(provider, address, prepare) {
   const typedData = await prepare(Number(await provider.request({ method: "eth_chainId" })));
   return provider.request({ method: "eth_signTypedData_v4", params: [address, JSON.stringify(typedData)] });
 }
