@@ -59,11 +59,11 @@ def leaks(secrets, places):
 
 
 class SandboxWithMetrics(Sandbox):
-    def start_attestor(self):
-        return super().start_attestor("attestor", *METRICS)
+    def start_attestor(self, name, *flags):
+        return super().start_attestor(name, *flags, *METRICS)
 
-    def start_host(self):
-        return super().start_host(flags=METRICS)
+    def start_host(self, flags):
+        return super().start_host(flags=[*flags, *METRICS])
 
 
 class Tap:

@@ -190,6 +190,6 @@ def parse_intent(document: Any) -> Intent:
 def parse_request(document: Any) -> tuple[bytes, Intent]:
     """From `{pakt_root, intent}`."""
     request = validate(_Request, document)
-    if not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", request.pakt_root):
-        raise invalid("pakt_root: must be 64 hex digits, with or without 0x")
-    return bytes.fromhex(request.pakt_root.removeprefix("0x")), parse_intent(request.intent)
+    if not re.fullmatch("[0-9a-f]{64}", request.pakt_root):
+        raise invalid("pakt_root: must be 64 hex digits, in lower case and without 0x")
+    return bytes.fromhex(request.pakt_root), parse_intent(request.intent)

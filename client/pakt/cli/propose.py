@@ -16,7 +16,11 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    root, intent = parse_request(read_json(args.file))
+    request = read_json(args.file)
+    # The published schema has one spelling of a root, and people copy others.
+    if isinstance(request, dict) and isinstance(request.get("pakt_root"), str):
+        request["pakt_root"] = request["pakt_root"].lower().removeprefix("0x")
+    root, intent = parse_request(request)
     with connect(args.profile, args.clock) as connection:
         account = connection.account()
         result = account.check(root, intent) if args.dry_run else account.propose(root, intent)
