@@ -9,6 +9,7 @@ from pakt.account import Account
 from pakt.connection import Connection
 from pakt.drafting.registry import registry_of
 from pakt.onboarding import pakts, steps
+from pakt.onboarding.latest import latest_activation
 from pakt.onboarding.venue import Venue
 from pakt.page.equity import EquityPoints, Point
 from pakt.page.feed import Feed
@@ -16,7 +17,7 @@ from pakt.page.funds import Funds
 from pakt.page.history import History, Trail
 from pakt.page.limits import limits_view
 from pakt.profile import Profile
-from pakt.signed_pakt import Decoded, decoded, latest_activation
+from pakt.signed_pakt import Decoded, decoded
 from pakt_attestation.enclave import VerifiedEnclave, attest
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault
