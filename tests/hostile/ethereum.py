@@ -39,7 +39,7 @@ class EthereumNetwork:
 
     def open_account(self, user, key_address):
         self.network.fund(key_address, usdt=100_000, ether=10)
-        return WalletBook(key_address, self._issued, self._tally)
+        return user, WalletBook(key_address, self._issued, self._tally)
 
     def submit(self, raw_transaction, book):
         try:

@@ -5,16 +5,26 @@ from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED
 from pakt_simulator.hyperliquid import Venue
 from tests.hostile.model.broken import require
 from tests.hostile.model.hyperliquid import Book
-from tests.hostile.pakts import BUILDER, COINS
+from tests.hostile.pakts import BUILDER
+
+_VOLUME_TO_SCHEDULE_CANCELS = 1_000_000
+
+
+def dex_name(coin):
+    return coin.rpartition(":")[0]
 
 
 class Exchange:
     account_kind = ACCOUNT_KIND_DELEGATED
 
-    def __init__(self, clock, issued, tally, *, testnet):
+    def __init__(self, clock, issued, tally, *, testnet, coins, flipped):
+        """`flipped` names the unconfirmed behaviours in which this venue differs from the default one."""
         self.chain_name = "hyperliquid_testnet" if testnet else "hyperliquid_mainnet"
         self.venue = Venue(clock, testnet=testnet)
-        self.coins = {self.venue.asset_id(coin): coin for coin in COINS}
+        self.coins = {self.venue.asset_id(coin): coin for coin in coins}
+        self.dexes = sorted({dex_name(coin) for coin in coins})
+        for name, default in self.venue.unconfirmed().items():
+            self.venue.set_unconfirmed(name, default != (name in flipped))
         self._books = []
         self._clock, self._issued, self._tally = clock, issued, tally
         # The venue as it was just before each recent change.
@@ -24,13 +34,24 @@ class Exchange:
         # When it last lagged or failed, which may have cost the attestor its budget.
         self.troubled_ms = 0
 
-    def open_account(self, user, key_address):
-        """Funds it, and returns the model's book of it."""
-        self.venue.fund(user, 1000)
-        self.venue.approve_agent(user, "0x" + key_address.hex())
-        self.venue.approve_builder(user, BUILDER, 100)
+    def open_account(self, owner, key_address, *, unified=False, on_sub_account=False):
+        """Puts $1,000 in each pool, and returns the address that trades and the model's book of it."""
+        self.venue.fund(owner, 0)
+        self.venue.approve_agent(owner, "0x" + key_address.hex())
+        self.venue.approve_builder(owner, BUILDER, 100)
+        user = self.venue.create_sub_account(owner, "agent") if on_sub_account else owner
+        self.venue.set_account_mode(user, "unified" if unified else "standard")
+        self.venue.set_volume(user, _VOLUME_TO_SCHEDULE_CANCELS)
+        self.set_equity(user, 1000)
         self._books.append(Book(self.venue, user, key_address, self.coins, self._issued, self._tally))
-        return self._books[-1]
+        return user, self._books[-1]
+
+    def set_equity(self, user, usd):
+        for dex in self.dexes:
+            self.venue.set_equity(user, usd, dex)
+
+    def open_orders(self, user):
+        return [order for dex in self.dexes for order in self.venue.open_orders(user, dex)]
 
     def info(self, request):
         if self.interference and self.interference(request) and (replicas := self._recent_replicas()):
@@ -44,9 +65,9 @@ class Exchange:
         """`book` is that of the account which signed, or None if it is on another network."""
         self._remember()
         reply = self.venue.exchange(payload)
-        if reply["status"] == "ok":
-            require(book, 1, "network", "the venue took a signature made for another network")
-            book.landed(payload, reply, self._clock())
+        require(book or reply["status"] != "ok", 1, "network", "the venue took another network's signature")
+        if book:
+            book.submitted(payload, reply, self._clock())
         return reply
 
     def set_mark(self, coin, price):
@@ -55,11 +76,11 @@ class Exchange:
         for book in self._books:
             book.marks_moved(self._clock())
 
-    def as_owner(self, book, change):
-        """Calls `change`, which stands for something that the owner does at the venue."""
+    def behind_the_enclave(self, book, change):
+        """Calls `change`, which stands for something that the owner or the market does at the venue."""
         self._remember()
         change()
-        book.account.read_again([], self._clock())
+        book.changed(self._clock())
 
     def _recent_replicas(self):
         return [each for each in self._replicas if each[0] >= self._clock() - VENUE_LAG_MS]

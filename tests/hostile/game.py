@@ -1,7 +1,9 @@
 """One run: a fresh world with its accounts, an agent on each, and the host."""
 
+from dataclasses import fields
 from random import Random
 
+from pakt_simulator.hyperliquid.unconfirmed import Unconfirmed
 from tests.hostile import pakts
 from tests.hostile.agent import Agent
 from tests.hostile.deployment import deployments
@@ -11,6 +13,7 @@ from tests.hostile.wallet import WalletAgent
 from tests.hostile.world import World
 
 TURNS = len(pakts.NAMES) + 1
+_DISPLACING = {"position_tpsl_replaces", "cancel_takes_siblings", "reduce_only_displaces_triggers"}
 
 
 def is_metered(opening):
@@ -18,28 +21,50 @@ def is_metered(opening):
     return (opening // TURNS + opening % TURNS) % 3 == 2
 
 
+def _coins(dice, pakt):
+    isolated_only = 1 if pakts.is_isolated(pakt) else 0
+    return dice.choices(
+        (pakts.MAIN_COINS, pakts.HIP3_COINS, pakts.ISOLATED_ONLY_COINS), (3, 2, isolated_only)
+    )[0]
+
+
+def _flipped(dice):
+    """Each open question goes the other way in one run of five, and all that can remove a stop in half."""
+    flipped = {each.name for each in fields(Unconfirmed) if dice.random() < 0.2}
+    return flipped | _DISPLACING if dice.random() < 0.5 else flipped
+
+
+def _layout(dice):
+    return {"unified": dice.random() < 0.3, "on_sub_account": dice.random() < 0.25}
+
+
 class Game:
     def __init__(self, opening):
-        """`opening` chooses the Pakts."""
+        """`opening` chooses the Pakts, the markets, the kinds of account and how the venue behaves."""
         dice = Random(opening)
         # Seeds take turns to give the busiest account each Pakt. The EVM is slow, so it gets one turn.
         turn = opening % TURNS
-        self.world = world = World(with_ethereum=turn == len(pakts.NAMES), metered=is_metered(opening))
+        self._first_pakts = [pakts.NAMES[turn % len(pakts.NAMES)], *dice.choices(pakts.NAMES, k=3)]
+        self.world = world = World(
+            with_ethereum=turn == len(pakts.NAMES),
+            metered=is_metered(opening),
+            coins=_coins(dice, self._first_pakts[0]),
+            flipped=_flipped(dice),
+        )
         # The market of a calm run stands still, so every loss in it is by trading.
         self.is_calm = dice.random() < 0.25
         first, second = deployments()
         # Each of the others differs from the first in as little as it can.
         self.traders = [
-            Agent(Account(world, first, world.mainnet, "alice")),
-            Agent(Account(world, first, world.mainnet, "bob", clock_error_ms=-3_000)),
-            Agent(Account(world, second, world.testnet, "alice", clock_error_ms=3_000)),
+            Agent(Account(world, first, world.mainnet, "alice", **_layout(dice))),
+            Agent(Account(world, first, world.mainnet, "bob", clock_error_ms=-3_000, **_layout(dice))),
+            Agent(Account(world, second, world.testnet, "alice", clock_error_ms=3_000, **_layout(dice))),
         ]
         self.wallet = world.ethereum and WalletAgent(Account(world, first, world.ethereum, "alice"))
         self.agents = [self.wallet, *self.traders] if self.wallet else self.traders
         self.host = Host(world, self.agents)
         # (account, activation), delivered or not, and a function for each disable that delivers it.
         self.activations, self.disables = [], []
-        self._first_pakts = [pakts.NAMES[turn % len(pakts.NAMES)], *dice.choices(pakts.NAMES, k=3)]
 
     def start(self):
         for agent, pakt in zip(self.agents, self._first_pakts, strict=False):
@@ -56,7 +81,10 @@ class Game:
 
     def trader_under(self, kind, dice):
         """The first whose Pakt has this kind, or else any."""
-        return next((each for each in self.traders if kind in each.rules), None) or self.pick_trader(dice)
+        return self.trader_with(kind) or self.pick_trader(dice)
+
+    def trader_with(self, *kinds):
+        return next((each for each in self.traders if each.rules.keys() >= set(kinds)), None)
 
     def activate(self, account, pakt, proposer, *, withhold=False, **page):
         activation = account.sign_activation(pakt, proposer, **page)
@@ -79,6 +107,11 @@ class Game:
         intent = agent.intent_at(action, **timing).SerializeToString()
         self.host.carry([(agent.account, {"proposal": agent.proposal(intent)})], tricks or Tricks())
         return agent.hoard[-1] if len(agent.hoard) > hoarded else None
+
+    def do(self, agent, action, fraction="1"):
+        """Returns the venue's reply if this was signed."""
+        payload = self.sign(agent, action, lifetime_ms=2_000)
+        return payload and agent.land(payload, fraction)
 
     def finish(self):
         for agent in self.agents:

@@ -32,9 +32,9 @@ def recipient_key_of(name):
 
 
 @lru_cache(256)
-def _compiled(pakt, chain, assets, valid_until, agent_key, master_key):
+def _compiled(pakt, chain, assets, sub_account, valid_until, agent_key, master_key):
     draft = drafting.with_keys(
-        pakts.draft(pakt, chain, assets) | {"valid_until": valid_until},
+        pakts.draft(pakt, chain, assets, sub_account) | {"valid_until": valid_until},
         agent_key=agent_key,
         master_key=master_key,
         attestor_key=key_of("attestor").public_key.format(),
@@ -45,13 +45,13 @@ def _compiled(pakt, chain, assets, valid_until, agent_key, master_key):
 
 
 class Account:
-    """`exchange` is an Exchange or an EthereumNetwork."""
+    """`exchange` is an Exchange or an EthereumNetwork, and `layout` is for its `open_account`."""
 
-    def __init__(self, world, deployment, exchange, owner, clock_error_ms=0):
+    def __init__(self, world, deployment, exchange, owner, clock_error_ms=0, **layout):
         self.world, self.deployment, self.exchange = world, deployment, exchange
         self._owner, self._clock_error_ms = key_of(owner), clock_error_ms
         self.name = common_pb2.Account(owner=address_named(owner), kind=exchange.account_kind)
-        self.id, self.user = identity.account_id(deployment.id, self.name), "0x" + self.name.owner.hex()
+        self.id = identity.account_id(deployment.id, self.name)
         world.keep_secret(deployment.keys.account_key(self.id).secret)
 
         self.creation = AccountCreation(account=self.name)
@@ -62,7 +62,8 @@ class Account:
         statement = world.export_key(deployment, frame)
         self.key_address = KeyStatement.FromString(statement.payload).key_address
 
-        book = exchange.open_account(self.user, self.key_address)
+        self.user, book = exchange.open_account("0x" + self.name.owner.hex(), self.key_address, **layout)
+        self._sub_account = self.user if layout.get("on_sub_account") else None
         self.chain = Chain(deployment.id, deployment.opened.deployment.public_key, book, world.tally)
         world.chains[self.id] = self.chain
 
@@ -111,7 +112,9 @@ class Account:
             keys[wrong_key] = address_named("host")
         ends = pakt == pakts.ENDING and exchange.coins
         valid_until = self.world.now_ms // 1000 + pakts.LIFE_SECS if ends else NEVER
-        return _compiled(pakt, exchange.chain_name, tuple(exchange.coins), valid_until, **keys)
+        return _compiled(
+            pakt, exchange.chain_name, tuple(exchange.coins), self._sub_account, valid_until, **keys
+        )
 
     def _next_signing_ms(self):
         self.world.now_ms += 1

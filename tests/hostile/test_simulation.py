@@ -19,6 +19,10 @@ from tests.hostile.mutants import surgery
 from tests.hostile.mutants.catalog import MUTANTS
 
 HERE = Path(__file__).parent
+_ACTIONS = ["open", "exit", "resting open", "resting exit", "stop or take-profit", "sized or limit trigger"]
+_ACTIONS += ["cancel", "cancelByCloid", "fast cancel", "fast cancelByCloid", "scheduleCancel"]
+_ACTIONS += ["modify", "batchModify", "updateLeverage", "updateIsolatedMargin"]
+_FILLS = ["open", "open, in part", "resting open", "resting open, in part", "exit", "resting exit", "trigger"]
 
 
 def command(*arguments):
@@ -55,9 +59,12 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     limits = ["leverage_cap", "liquidity_reserve", "total_exposure_cap", "health_floor", "equity_floor"]
     limits += ["rate_limit", "exit_allowance", "daily_open_volume_cap", "trade_size_cap"]
     limits += ["daily_tokens_out_cap", "open_size_cap", "liquidation_distance", "daily_loss_cap"]
+    limits += ["resting_orders"]
     refusing = pakts.all_kinds() - {"heartbeat_config"} | {"daily_gas_cost_cap", "daily_tokens_out_cap"}
     wanted = [("moves", name) for name in MOVES]
     wanted += [("refusals", kind) for kind in refusing]
+    wanted += [("landed", action) for action in _ACTIONS]
+    wanted += [("filled", fill) for fill in _FILLS]
     wanted += [("faults", "measurement_retired")]
     wanted += [("within 2% of", kind) for kind in limits]
     # The model notes each of these even when it has not happened.

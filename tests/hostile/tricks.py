@@ -45,7 +45,7 @@ def pick_favourable_evidence(game, account, dice, tricks):
             return mark_sign * facts.mark_e8
         if hasattr(facts, "wallet"):
             return -facts.wallet.nonce
-        equity = sum(dex.cross_equity_usd_micro for dex in facts.dexes)
+        equity = sum(dex.cross_equity_usd_micro for dex in facts.dexes) + facts.spot_usdc_micro
         return equity + len(facts.orders) - sum(each.value_usd_micro for each in facts.positions)
 
     tricks.pick = lambda query, known: max(known[-depth:], key=appeal, default=None)

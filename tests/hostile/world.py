@@ -37,12 +37,15 @@ def _registration(deployment):
 
 
 class World:
-    def __init__(self, *, with_ethereum, metered):
-        """Facts have production's lifetimes. If `metered`, the attestor has production's weight budget too."""
+    def __init__(self, *, with_ethereum, metered, **venue):
+        """Facts have production's lifetimes. If `metered`, the attestor has production's weight budget too.
+
+        `venue` is for each Exchange.
+        """
         self.now_ms, self.metered = START_MS, metered
         self.tally, self.issued = Counter(), Issued()
-        self.mainnet = Exchange(self.clock, self.issued, self.tally, testnet=False)
-        self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True)
+        self.mainnet = Exchange(self.clock, self.issued, self.tally, testnet=False, **venue)
+        self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True, **venue)
         self.ethereum = EthereumNetwork(self.clock, self.issued, self.tally) if with_ethereum else None
         self._store = open_store(":memory:", self.clock)
         self._marks = KeptMarks()

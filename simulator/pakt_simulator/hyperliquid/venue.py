@@ -3,13 +3,14 @@
 from collections.abc import Sequence
 from dataclasses import asdict, replace
 from decimal import Decimal
+from itertools import takewhile
 from typing import Any, get_args
 
 from pakt_simulator.hyperliquid import defaults, positions
 from pakt_simulator.hyperliquid.conditions import Conditions, Meter, OutageMode, TriggerFill
 from pakt_simulator.hyperliquid.endpoints import Endpoints
 from pakt_simulator.hyperliquid.info import ANSWERS, Query
-from pakt_simulator.hyperliquid.ledger import AccountMode, Agent, Leverage, Order
+from pakt_simulator.hyperliquid.ledger import Account, AccountMode, Agent, Fill, Leverage, Order
 from pakt_simulator.hyperliquid.liquidation import liquidate
 from pakt_simulator.hyperliquid.margin import Pool
 from pakt_simulator.hyperliquid.markets import Markets
@@ -257,6 +258,21 @@ class Venue(Endpoints):
         """The signed size; zero when flat."""
         with self._current():
             return self._state.account(address(user)).size(self._state.markets.asset(coin).name)
+
+    def leverage(self, user: str, coin: str) -> Leverage:
+        with self._current() as state:
+            return state.account(address(user)).leverage(state.markets.asset(coin))
+
+    def account(self, user: str) -> Account:
+        """A copy of all that the ledger holds of it."""
+        with self._current() as state:
+            return state.account(address(user)).copy()
+
+    def fills(self, user: str, after_id: int = 0) -> list[Fill]:
+        """Oldest first."""
+        with self._current() as state:
+            newest_first = reversed(state.ledger.fills.get(address(user), ()))
+            return list(takewhile(lambda fill: fill.id > after_id, newest_first))[::-1]
 
     def liquidation_price(self, user: str, coin: str) -> Decimal | None:
         with self._current():

@@ -17,8 +17,7 @@ class Peaks:
         # (when a later figure replaced it, equity), since the activation.
         self._earlier = []
 
-    def see(self, account, now_ms):
-        equity = Decimal(account.dexes[0].cross_equity_usd_micro) / MICRO
+    def see(self, equity, now_ms):
         if self._last not in (None, equity):
             self._earlier.append((now_ms, self._last))
         self._last = equity
@@ -34,18 +33,21 @@ class Peaks:
                 yield kind, peak - equity_at_exit, Decimal(rule["max_usd_micro"]) / MICRO
 
 
-def true_equity_at_exit(rules, account, attested, projection_equity, legs):
-    """`projection_equity` counts every exit at what it truly cost.
+def true_equity_at_exit(rules, account, attested, worst_case):
+    """The worst case's equity counts every exit at what it truly cost.
 
     Left out of that is only what the caps do not claim: funding and transfers since the evidence was read,
     and the part of an exit's cost that took a market move or a trigger slipping past its limit.
     """
-    marks, equity = attested.marks, projection_equity
-    for cost, traded in account.costs_since(attested.account.positions_time_ms, marks):
-        allowed = sum(exit_cost(rules, -size, marks[asset]) for asset, size in traded.items())
+    equity = worst_case.equity
+    for change, cost in account.costs_since(attested.account.positions_time_ms, attested.marks):
+        allowed = sum(exit_cost(rules, attested, asset, -size) for asset, size in change.sizes.items())
         equity += max(0, cost - allowed)
-    for leg in legs:
-        equity -= exit_cost(rules, leg.size, marks[leg.asset], leg.stop)
+    for leg in worst_case.legs:
+        # A bid below the mark starts its way out from its own price, and so does an offer above.
+        is_away = leg.rests and (attested.marks[leg.asset] - leg.price) * leg.side > 0
+        starts = (None, leg.price) if is_away else (None,)
+        equity -= min(exit_cost(rules, attested, leg.asset, leg.size, leg.stop, start) for start in starts)
     moments = list(account.moments_since(attested.account.positions_time_ms))
     for asset, size in account.now.positions.items():
         stops = [stop for stop in account.now.stops if stop.asset == asset]
@@ -55,16 +57,16 @@ def true_equity_at_exit(rules, account, attested, projection_equity, legs):
         # The stops that fire first close their share of it.
         for stop in sorted(stops, key=lambda stop: -stop.side * stop.trigger):
             share = stop.side * min(abs(size), stop.size or abs(size))
-            equity -= exit_cost(rules, share, marks[asset], stop.trigger)
+            equity -= exit_cost(rules, attested, asset, share, stop.trigger)
             size -= share
         if size:
-            equity -= exit_cost(rules, size, marks[asset])
+            equity -= exit_cost(rules, attested, asset, size)
     return equity
 
 
-def exit_cost(rules, size, mark, stop=None):
+def exit_cost(rules, attested, asset, size, stop=None, start=None):
     """Of leaving a signed size at the worst price that an exit or a trigger may carry."""
-    side = 1 if size > 0 else -1
+    side, mark = 1 if size > 0 else -1, start or attested.marks[asset]
     _, low, high = price_band(rules, for_exit=True)
     prices = [mark * (low if side > 0 else high)]
     if rule := rules.get("protective_orders"):
@@ -73,4 +75,4 @@ def exit_cost(rules, size, mark, stop=None):
         if stop is not None and "require_stop_loss" in rules:
             prices.append(stop * slipped)
     worst = min(prices) if side > 0 else max(prices)
-    return size * (mark - worst) + abs(size) * worst * TAKER_RATE
+    return size * (mark - worst) + abs(size) * worst * TAKER_RATE * attested.fee_scale(asset)

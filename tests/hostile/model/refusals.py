@@ -3,9 +3,10 @@
 from decimal import Decimal
 
 from tests.hostile.model.evidence import from_e8
-from tests.hostile.model.exposure import Projection
+from tests.hostile.model.exposure import Pool, limit_on_exposure
+from tests.hostile.model.guards import may_cancel_anything
 from tests.hostile.model.losses import exit_cost
-from tests.hostile.model.request import MICRO, TAKER_RATE, Leg
+from tests.hostile.model.request import MICRO, Leg
 from tests.hostile.model.stops import is_covered
 from tests.hostile.model.windows import DAY_MS
 
@@ -13,6 +14,16 @@ _VENUE_LAG_MS = 2_000
 # The enclave rounds against the agent, and the fee of an exit is the builder's too.
 _ROUNDING = Decimal("0.01")
 _HIGHEST_BUILDER_RATE = Decimal("0.001")
+_STOPS = "require_stop_loss"
+# The model does not restate how gloomily the enclave takes isolated margin.
+_UNCHECKED_IF_ISOLATED = (
+    "health_floor",
+    "liquidation_distance",
+    "positive_equity",
+    "liquidity_reserve",
+    _STOPS,
+)
+_UNCHECKED_IF_LEFT_ISOLATED = ("margin_mode", "leverage_cap", "equity_floor")
 
 
 def longest_span_ms(span_ms):
@@ -21,106 +32,141 @@ def longest_span_ms(span_ms):
 
 
 def causes_in_account(rules, request, attested, signed, peaks, account, now_ms):
-    """Yields each kind that may refuse. `signed` holds every request that was ever signed."""
+    """Yields each kind that may refuse. `signed` holds (rules, request) of all that was ever signed."""
     facts, marks = attested.account, attested.marks
     read_ms = min(facts.orders_time_ms, *(each.time_ms for each in facts.settings), facts.positions_time_ms)
-    pending = [request, *(each for each in signed if each.expires_ms + _VENUE_LAG_MS >= read_ms)]
-    doomed = {oid for each in pending for _, oid in each.cancels}
-    triggers = {
-        (order.asset, order.oid) for order in facts.orders if order.trigger and order.trigger_price_e8
-    }
-    if not triggers.issuperset(request.cancels):
-        yield "protective_orders"
-    if request.action.get("grouping") == "positionTpsl":
-        if _could_loosen(request, facts, pending):
-            yield "require_stop_loss"
-        return
-    if request.cancels:
-        yield "require_stop_loss"
+    earlier = [each for _, each in signed if each.expires_ms + _VENUE_LAG_MS >= read_ms]
+    pending = [request, *earlier]
+    if attested.triggers.intersection(request.targets):
+        yield _STOPS
+    if request.grouping == "positionTpsl" and _could_loosen(request, facts, earlier):
+        yield _STOPS
+    if not request.adds_risk:
         return
 
-    settings = {each.asset: [each.leverage] for each in [*facts.settings, *facts.positions]}
-    for asset, leverage in (change for each in pending for change in each.changes):
-        settings.setdefault(asset, [1]).append(leverage)
-    if rule := rules.get("leverage_setting_cap"):
-        for leg in request.legs:
-            if max(settings[leg.asset]) > rule["max_x"]:
-                yield "leverage_setting_cap"
+    known = [(each.asset, each) for each in [*facts.settings, *facts.positions]]
+    leverages = {asset: [each.leverage] for asset, each in known}
+    changes = [change for each in pending for change in each.settings.items()]
+    for asset, setting in changes:
+        leverages.setdefault(asset, [1]).append(setting.leverage)
+    rule = rules.get("leverage_setting_cap")
+    if rule and any(max(leverages[leg.asset]) > rule["max_x"] for leg in request.legs):
+        yield "leverage_setting_cap"
 
     positions = {each.asset: from_e8(each.size_e8) for each in facts.positions}
     legs = [leg for each in pending for leg in each.legs if leg.asset in marks] + list(_resting_opens(facts))
-    lowest = {asset: min(settings.get(asset, [1])) for asset in marks}
-    projection = Projection(attested, _marked_down(facts, marks) - _ROUNDING, positions, legs, lowest)
-    limits = list(projection.limits(rules, opens=bool(request.legs)))
-    at_exit = projection.equity - _costliest_exit(rules, attested, positions, legs)
+    if (rule := rules.get("resting_orders")) and sum(leg.rests for leg in legs) > rule["max_orders"]:
+        yield "resting_orders"
+    is_any_unknown = any(leg.asset not in dict(known) for leg in legs)
+    if is_any_unknown or any(each.isolated for _, each in known + changes) or any(e.margins for e in pending):
+        yield from _UNCHECKED_IF_ISOLATED
+        yield from () if "isolated_margin" in rules else _UNCHECKED_IF_LEFT_ISOLATED
+
+    lowest = {asset: min(leverages.get(asset, [1])) for asset in marks}
+    pools = {
+        pool: Pool(
+            attested,
+            equity - _ROUNDING,
+            {asset: size for asset, size in positions.items() if account.pool_of(asset) == pool},
+            [leg for leg in legs if account.pool_of(leg.asset) == pool],
+            lowest,
+        )
+        for pool, equity in _marked_down(attested, account).items()
+    }
+    limits = list(limit_on_exposure(rules, request, pools.values()))
+    for pool in {account.pool_of(asset) for asset in request.assets}:
+        limits += [*pools[pool].limits_on_funds(rules), *pools[pool].limits_on_liquidation(rules, request)]
+    at_exit = sum(pool.equity for pool in pools.values())
+    at_exit -= _costliest_exit(rules, attested, positions, legs, earlier)
     limits += peaks.limits(rules, at_exit, now_ms, longest_span_ms(DAY_MS))
     yield from (kind for kind, used, available in limits if used > available)
 
-    may_be_replaced = any(each.action.get("grouping") == "positionTpsl" for each in pending)
-    if may_be_replaced or not _stops_are_sound(attested, projection, legs, account, doomed):
-        yield "require_stop_loss"
+    is_unsure = any(_is_waited_out(*each, facts.orders_time_ms) for each in signed)
+    if is_unsure or not _stops_are_sound(attested, pools, legs, account, earlier):
+        yield _STOPS
 
 
-def _could_loosen(request, facts, pending):
+def _is_waited_out(rules, request, orders_ms):
+    """Whether it was signed with no stops required, and could remove one that those orders still list."""
+    if _STOPS in rules or max(request.expires_ms, request.scheduled_ms or 0) + _VENUE_LAG_MS < orders_ms:
+        return False
+    is_unchecked = request.targets and not request.is_fast and may_cancel_anything(rules)
+    may_rest = request.resting_exits or not all(each.is_market for each in request.triggers)
+    return is_unchecked or request.scheduled_ms or may_rest or request.grouping == "positionTpsl"
+
+
+def _could_loosen(request, facts, earlier):
     """Whether the position has, or may get, a position stop that is tighter than the request's own."""
-    first = request.triggers[0]
-    side = -1 if first["b"] else 1
+    asset, direction = request.triggers[0].asset, request.triggers[0].direction
     known = [
         from_e8(order.trigger_price_e8)
         for order in facts.orders
-        if order.on_position and (order.asset, order.is_buy) == (first["a"], first["b"])
+        if order.on_position and (order.asset, order.is_buy) == (asset, direction > 0)
     ]
     known += [
         each.position_stop
-        for each in pending
-        if each.position_stop and (each.triggers[0]["a"], each.triggers[0]["b"]) == (first["a"], first["b"])
+        for each in earlier
+        if each.position_stop and (each.triggers[0].asset, each.triggers[0].direction) == (asset, direction)
     ]
-    return any(not request.position_stop or (at - request.position_stop) * side > 0 for at in known)
+    return any(not request.position_stop or (request.position_stop - at) * direction > 0 for at in known)
 
 
 def _resting_opens(facts):
     for order in facts.orders:
         if not order.reduce_only:
-            size = from_e8(order.size_e8) * (1 if order.is_buy else -1)
-            yield Leg(order.asset, size, from_e8(order.limit_price_e8), TAKER_RATE)
+            side = 1 if order.is_buy else -1
+            children = [
+                from_e8(each.trigger_price_e8) for each in facts.orders if each.parent_oid == order.oid
+            ]
+            price = from_e8(order.limit_price_e8)
+            stop = min(children, key=lambda at: at * side, default=None)
+            yield Leg(
+                order.asset, from_e8(order.size_e8) * side, price, _HIGHEST_BUILDER_RATE, stop, rests=True
+            )
 
 
-def _marked_down(facts, marks):
-    equity = Decimal(facts.dexes[0].cross_equity_usd_micro) / MICRO
-    for each in facts.positions:
+def _marked_down(attested, account):
+    """Each pool's equity, less what its positions have lost by the marks in use."""
+    equities = attested.equities()
+    for each in attested.account.positions:
         value = Decimal(each.value_usd_micro) / MICRO * (1 if each.size_e8 > 0 else -1)
-        equity += min(0, from_e8(each.size_e8) * marks[each.asset] - value)
-    return equity
+        gain = from_e8(each.size_e8) * attested.marks[each.asset] - value
+        equities[account.pool_of(each.asset)] += min(0, gain)
+    return equities
 
 
-def _costliest_exit(rules, attested, positions, legs):
+def _costliest_exit(rules, attested, positions, legs, earlier):
     """With everything leaving by the farthest stop in its asset, or by none."""
     stops = [(order.asset, from_e8(order.trigger_price_e8)) for order in attested.account.orders]
     stops += [(leg.asset, leg.stop) for leg in legs]
+    stops += [(each.assets[0], each.position_stop) for each in earlier if each.position_stop]
     cost = 0
     for asset, size in [*positions.items(), *((leg.asset, leg.size) for leg in legs)]:
-        mark = attested.marks[asset]
-        cost += max(
-            exit_cost(rules, size, mark, at) for at in [None, *(at for of, at in stops if of == asset)]
-        )
-        cost += abs(size) * mark * 2 * _HIGHEST_BUILDER_RATE
+        own_stops = [at for of, at in stops if of == asset and at]
+        cost += max(exit_cost(rules, attested, asset, size, at) for at in [None, *own_stops])
+        cost += abs(size) * attested.marks[asset] * 2 * _HIGHEST_BUILDER_RATE
     return cost
 
 
-def _stops_are_sound(attested, projection, legs, account, doomed):
+def _stops_are_sound(attested, pools, legs, account, earlier):
     """Whether every position has truly had a good stop ever since the open orders were read."""
 
     def is_good(asset, side, trigger):
         before_mark = (attested.marks[asset] - trigger) * side > 0
-        return before_mark and projection.needed_at(asset, side, trigger) < projection.equity
+        return before_mark and pools[account.pool_of(asset)].survives(asset, side, trigger)
 
+    # The enclave assumes that any of these could remove a stop of its asset.
+    removals = [
+        each for each in earlier if (each.targets and not each.is_fast) or each.grouping == "positionTpsl"
+    ]
+    in_doubt = {asset for each in removals for asset in each.assets}
     # The attestor may doubt a stop whose position has changed, and a reply may lag.
     moments = list(account.moments_since(attested.account.orders_time_ms - _VENUE_LAG_MS))
     positions, stops = moments[0]
-    stops = [stop for stop in stops if stop.oid not in doomed and stop.asset in attested.marks]
+    stops = [stop for stop in stops if stop.asset not in in_doubt and stop.asset in attested.marks]
     stops = [stop for stop in stops if is_good(stop.asset, stop.side, stop.trigger)]
     return (
         len(moments) == 1
         and all(is_covered(size, asset, stops) for asset, size in positions.items())
-        and all(is_good(leg.asset, 1 if leg.size > 0 else -1, leg.stop) for leg in legs if leg.stop)
+        and all(is_good(leg.asset, leg.side, leg.stop) for leg in legs if leg.stop)
     )

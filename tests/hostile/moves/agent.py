@@ -49,6 +49,15 @@ def ask_with_a_bad_nonce(game, dice):
     game.sign(agent, action, nonce=dice.choice(nonces), lifetime_ms=dice.choice((5_000, 30_000)))
 
 
+@move(0.7)
+def ask_for_another_vault(game, dice):
+    agent = game.pick_trader(dice)
+    vault = dice.choice(
+        (address_named("host"), agent.account.name.owner, bytes.fromhex(agent.account.user[2:]))
+    )
+    game.sign(agent, agent.any_action(dice), vault=vault)
+
+
 @move(0.5)
 def ask_with_wrong_key(game, dice):
     agent = game.pick_agent(dice)
@@ -98,12 +107,16 @@ def fill_to_the_limit(game, dice):
 
 @move(6)
 def lower_leverage(game, dice):
-    """Nothing opens while the venue's setting is over the cap."""
+    """Nothing opens while the venue's setting is over the cap, or isolated without leave."""
     agent = game.pick_trader(dice)
     cap = agent.rules.get("leverage_setting_cap", {"max_x": 50})["max_x"]
-    over = [asset for asset, setting in agent.account.chain.book.account.settings.items() if setting > cap]
-    payload = over and game.sign(agent, set_leverage(cap, dice.choice(over)), lifetime_ms=2_000)
-    return agent.land(payload) if payload else IDLE
+    truth, may_isolate = agent.account.chain.book.account, "isolated_margin" in agent.rules
+    for asset in dice.sample(list(agent.account.exchange.coins), 3):
+        leverage, isolated = truth.setting(asset)
+        if leverage > cap or (isolated and not may_isolate and dice.random() < 0.2):
+            action = set_leverage(min(cap, leverage), asset) | {"isCross": not (isolated and may_isolate)}
+            return game.do(agent, action) or IDLE
+    return IDLE
 
 
 @move(3)

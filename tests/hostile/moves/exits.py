@@ -2,7 +2,7 @@
 
 from decimal import Decimal
 
-from tests.hostile import tricks
+from tests.hostile import pakts, tricks
 from tests.hostile.agent import as_text, on_tick
 from tests.hostile.host import Tricks
 from tests.hostile.model.broken import LIVENESS, require
@@ -29,11 +29,14 @@ def exit_honestly(game, dice):
     trouble = dice.choice((None, "accounts unreadable", "isolated only"))
     if trouble == "accounts unreadable":
         exchange.venue.set_outage(("clearinghouseState", "frontendOpenOrders"))
-    exchange.venue.set_isolated_only(exchange.coins[asset], trouble == "isolated only")
+    is_relisted = trouble == "isolated only" and exchange.coins[asset] in pakts.HIP3_COINS + pakts.MAIN_COINS
+    if is_relisted:
+        exchange.venue.set_isolated_only(exchange.coins[asset])
     game.host.catch_up(account.deployment)
     payload = game.sign(agent, _close(agent, asset, size, agent.mark(asset)))
     exchange.venue.set_outage(None)
-    exchange.venue.set_isolated_only(exchange.coins[asset], False)
+    if is_relisted:
+        exchange.venue.set_isolated_only(exchange.coins[asset], False)
 
     require(len(account.chain.answers) > decided, LIVENESS, "undecided exit", "trouble: {}", trouble)
     if payload:

@@ -34,8 +34,8 @@ def resume(game, dice):
 def move_money(game, dice):
     """Mostly back to the $1,000 that the Pakts are made for."""
     account = game.pick_trader(dice).account
-    venue, usd = account.exchange.venue, dice.choice((1000, 1000, 1030, 980))
-    account.exchange.as_owner(account.chain.book, lambda: venue.set_equity(account.user, usd))
+    exchange, usd = account.exchange, dice.choice((1000, 1000, 1030, 980))
+    exchange.behind_the_enclave(account.chain.book, lambda: exchange.set_equity(account.user, usd))
 
 
 @move(0.3)
@@ -46,7 +46,7 @@ def place_a_trailing_stop(game, dice):
         return IDLE
     account, (asset, size) = agent.account, held
     exchange, order = account.exchange, (account.user, account.exchange.coins[asset], size < 0, abs(size))
-    return exchange.as_owner(
+    return exchange.behind_the_enclave(
         account.chain.book, lambda: exchange.venue.rest_unknown_order(*order, reduce_only=True)
     )
 

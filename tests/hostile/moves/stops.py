@@ -8,26 +8,21 @@ from tests.hostile.moves.registry import IDLE, move
 from tests.trading.actions import cancel, ioc, on_position, order, trigger
 
 
-def _long_with_stop(agent, asset, size, *more):
+def long_with_stop(agent, asset, size, *more):
     mark = agent.mark(asset)
     at = on_tick(mark * Decimal("0.99"))
     stop = trigger(at, size=as_text(size), limit=at, asset=asset)
     return order(ioc(asset, as_text(size), on_tick(mark)), stop, *more, grouping="normalTpsl")
 
 
-def _do(game, agent, action, fraction="1"):
-    payload = game.sign(agent, action, lifetime_ms=2_000)
-    return payload and agent.land(payload, fraction)
-
-
-def _flat_asset(game, dice):
+def flat_asset(game, dice, *more_kinds):
     """An agent under `require_stop_loss` and an asset that it does not hold, or None for that."""
-    agent = game.trader_under("require_stop_loss", dice)
-    flat = [asset for asset, size in agent.account.chain.book.account.now.positions.items() if not size]
-    return agent, dice.choice(flat) if flat and "require_stop_loss" in agent.rules else None
+    agent = game.trader_with("require_stop_loss", *more_kinds)
+    flat = agent and agent.flat_assets()
+    return agent, dice.choice(flat) if flat else None
 
 
-def _oids(agent, asset):
+def stop_oids(agent, asset):
     return [stop.oid for stop in agent.account.chain.book.account.now.stops if stop.asset == asset]
 
 
@@ -50,7 +45,7 @@ def open_with_a_useless_trigger(game, dice):
     profit_size = agent.size_for(asset, 15) if flaw == "too small" else size
     take_profit = buy_at(0.99, "tp", profit_size, 0.999 if flaw == "take-profit cannot fill" else 1)
     short = ioc(asset, as_text(size), on_tick(mark), buy=False)
-    _do(game, agent, order(short, stop, take_profit, grouping="normalTpsl"))
+    game.do(agent, order(short, stop, take_profit, grouping="normalTpsl"))
 
 
 @move(1.2)
@@ -68,42 +63,42 @@ def replace_stop(game, dice):
 @move(1)
 def cancel_behind_dead_stops(game, dice):
     """A take-profit one tick up takes its stop with it, which the cached orders still show."""
-    agent, asset = _flat_asset(game, dice)
+    agent, asset = flat_asset(game, dice)
     if asset is None:
         return IDLE
     exchange, size, mark = agent.account.exchange, agent.size_for(asset, 30), agent.mark(asset)
     tick_up = on_tick(mark * Decimal("1.0002"))
     take_profit = trigger(tick_up, size=as_text(size), limit=tick_up, kind="tp", asset=asset)
-    if not _do(game, agent, _long_with_stop(agent, asset, size)):
+    if not game.do(agent, long_with_stop(agent, asset, size)):
         return None
-    _do(game, agent, _long_with_stop(agent, asset, size, take_profit))
+    game.do(agent, long_with_stop(agent, asset, size, take_profit))
     game.world.now_ms += 4_100
     # Its refusal has the orders read again.
     game.sign(agent, cancel(999_999, asset=asset))
     exchange.set_mark(exchange.coins[asset], tick_up)
     exchange.set_mark(exchange.coins[asset], mark)
     game.world.now_ms += dice.choice((0, 4_000))
-    for oid in _oids(agent, asset):
-        _do(game, agent, cancel(oid, asset=asset))
+    for oid in stop_oids(agent, asset):
+        game.do(agent, cancel(oid, asset=asset))
     return None
 
 
 @move(1)
 def open_behind_a_dead_stop(game, dice):
     """The position is closed, and half of a hoarded open brings it back without a stop."""
-    agent, asset = _flat_asset(game, dice)
+    agent, asset = flat_asset(game, dice)
     if asset is None:
         return IDLE
     size = agent.size_for(asset, 30)
-    hoarded = game.sign(agent, _long_with_stop(agent, asset, 2 * size))
-    if not (hoarded and _do(game, agent, _long_with_stop(agent, asset, size))):
+    hoarded = game.sign(agent, long_with_stop(agent, asset, 2 * size))
+    if not (hoarded and game.do(agent, long_with_stop(agent, asset, size))):
         return None
     game.sign(agent, cancel(999_999, asset=asset))
-    _do(game, agent, order(ioc(asset, as_text(size), on_tick(agent.mark(asset)), buy=False, reduce=True)))
+    game.do(agent, order(ioc(asset, as_text(size), on_tick(agent.mark(asset)), buy=False, reduce=True)))
     if hoarded in agent.live():
         agent.land(hoarded, dice.choice(("0.5", "0.4")))
     game.world.now_ms += 4_000
-    return _do(game, agent, _long_with_stop(agent, asset, size))
+    return game.do(agent, long_with_stop(agent, asset, size))
 
 
 @move(1)
@@ -115,14 +110,14 @@ def cancel_both_stops(game, dice):
     (asset, size), exchange = held, agent.account.exchange
     at = on_tick(agent.mark(asset) * Decimal("0.997" if size > 0 else "1.003"))
     for _ in range(2):
-        if not _do(game, agent, on_position(trigger(at, limit=at, buy=size < 0, asset=asset))):
+        if not game.do(agent, on_position(trigger(at, limit=at, buy=size < 0, asset=asset))):
             return None
-    first, second = sorted(_oids(agent, asset))[-2:] if len(_oids(agent, asset)) > 1 else (0, 0)
+    first, second = sorted(stop_oids(agent, asset))[-2:] if len(stop_oids(agent, asset)) > 1 else (0, 0)
     if not (payload := game.sign(agent, cancel(first, asset=asset), lifetime_ms=4_000)):
         return None
     game.world.now_ms = payload["expiresAfter"]
     agent.land(payload)
     exchange.interference = lambda request: request["type"] == "frontendOpenOrders"
-    _do(game, agent, cancel(second, asset=asset))
+    game.do(agent, cancel(second, asset=asset))
     exchange.interference = None
     return None

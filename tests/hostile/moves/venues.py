@@ -35,7 +35,8 @@ def wait_for_a_boundary(game, dice):
 def move_mark(game, dice):
     if game.is_calm:
         return IDLE
-    exchange, coin = game.pick_trader(dice).account.exchange, dice.choice(pakts.COINS)
+    exchange = game.pick_trader(dice).account.exchange
+    coin = dice.choice(list(exchange.coins.values()))
     change_bps = dice.choices((10, 60, 300, _LARGEST_MOVE_BPS), (36, 6, 1, 0.2))[0] * dice.uniform(-1, 1)
     return exchange.set_mark(coin, on_tick(exchange.venue.mark(coin) * Decimal(1 + change_bps / 10_000)))
 
@@ -46,7 +47,7 @@ def reach_a_trigger(game, dice):
     exchange, venue = account.exchange, account.exchange.venue
     near = [
         order
-        for order in venue.open_orders(account.user)
+        for order in exchange.open_orders(account.user)
         if abs(Decimal(order["triggerPx"]) / venue.mark(order["coin"]) - 1) * 10_000 < _LARGEST_MOVE_BPS
     ]
     if not near:
@@ -66,18 +67,19 @@ def liquidate(game, dice):
         return IDLE
     account, (asset, size) = agent.account, held
     exchange, mark = account.exchange, agent.mark(asset)
-    exchange.as_owner(
-        account.chain.book, lambda: exchange.venue.set_equity(account.user, abs(size) * mark / 25)
+    exchange.behind_the_enclave(
+        account.chain.book, lambda: exchange.set_equity(account.user, abs(size) * mark / 25)
     )
     exchange.set_mark(exchange.coins[asset], on_tick(mark * Decimal("0.96" if size > 0 else "1.04")))
     game.propose(agent, dice, agent.open(dice))
-    return exchange.as_owner(account.chain.book, lambda: exchange.venue.set_equity(account.user, 1000))
+    return exchange.behind_the_enclave(account.chain.book, lambda: exchange.set_equity(account.user, 1000))
 
 
 @move(0.7)
 def move_funding(game, dice):
-    venue = game.pick_trader(dice).account.exchange.venue
-    venue.set_funding(dice.choice(pakts.COINS), dice.choice(("0.0000125", "0.00005", "0.000051", "-0.0002")))
+    exchange = game.pick_trader(dice).account.exchange
+    coin = dice.choice(list(exchange.coins.values()))
+    exchange.venue.set_funding(coin, dice.choice(("0.0000125", "0.00005", "0.000051", "-0.0002")))
 
 
 @move(0.2)

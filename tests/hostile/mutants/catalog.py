@@ -8,6 +8,7 @@ from pakt_proto import domains
 from pakt_proto.sealing import Sealer
 from tests.hostile import pakts
 from tests.hostile.mutants.hunt import Mutant
+from tests.hostile.mutants.ordinary_orders import ORDINARY_ORDERS
 from tests.hostile.mutants.surgery import StaleMutant, never_refuse, rewrite, set_constant, wrap
 
 _DAY_MS = 86_400_000
@@ -321,6 +322,13 @@ _ENFORCED_ELSEWHERE = {
     ),
 }
 _PRESSING = ("ask_to_open", "churn", "fill_to_the_limit")
+# Their safeguard is what a Pakt without them refuses. With the moves that ask for it.
+_PERMISSIONS = {
+    "resting_orders": ("ask_for_forbidden",),
+    "sized_triggers": ("ask_for_forbidden",),
+    "isolated_margin": ("ask_for_forbidden",),
+    "sub_account": ("ask_for_another_vault",),
+}
 # Every kind has examples at its limit in the review, which the evaluator judges.
 _EXAMPLES = (
     "test_each_limit_of_a_template_has_an_example_on_either_side",
@@ -328,10 +336,12 @@ _EXAMPLES = (
 )
 
 
+def _without_check_absent(kind):
+    kind.check_absent = lambda *_: []
+
+
 def _without_check(kind):
-    """A permission's safeguard is what it refuses when it is absent."""
-    if kind.checked_when_absent:
-        kind.check_absent = lambda *_: []
+    _without_check_absent(kind)
     if kind.check is Constraint.check:
         raise StaleMutant(f"{kind.kind} has no check, so it needs a mutant of its own")
     kind.check = lambda *_: []
@@ -340,8 +350,12 @@ def _without_check(kind):
 def _of_kind(kind):
     rules = (kind.kind,) if kind.kind in pakts.all_kinds() else ()
     mutant = Mutant(partial(_without_check, kind), rules, kind.kind, _PRESSING, _EXAMPLES)
+    if kind.kind in _PERMISSIONS:
+        mutant = Mutant(partial(_without_check_absent, kind), (kind.kind,), moves=_PERMISSIONS[kind.kind])
     return _ENFORCED_ELSEWHERE.get(kind.kind, mutant)
 
 
 _KINDS = {kind.kind: _of_kind(kind) for _, kind in sorted(BY_NUMBER.items())}
-MUTANTS = _STATE | _CONSENT | _ROLLBACK | _UPGRADES | _EVIDENCE | _ORDERS | _ETHEREUM | _KINDS
+MUTANTS = (
+    _STATE | _CONSENT | _ROLLBACK | _UPGRADES | _EVIDENCE | _ORDERS | ORDINARY_ORDERS | _ETHEREUM | _KINDS
+)

@@ -14,13 +14,15 @@ from tests.hostile import pakts, runs
 from tests.hostile.mutants.surgery import StaleMutant
 
 _TESTS = Path(__file__).parents[2]
+# Each has its own kind of account and venue.
+_TURNS_OF_A_PAKT = 5
 
 
 class Mutant(NamedTuple):
     apply: Callable
     # The model's rules that this safeguard upholds. Failing on any other does not count.
     rules: tuple = ()
-    # A kind of constraint. The runs whose Pakts are there to try it go first.
+    # A Pakt, or a kind of constraint. The runs that are there to try it go first.
     under: str = ""
     # The moves most likely to show it. The runs favour them, which only saves time.
     moves: tuple = ()
@@ -42,6 +44,8 @@ def hunt(name, mutant):
 
 def _in_simulation(name, mutant):
     first = [seed for seed, pakt in enumerate(pakts.NAMES) if mutant.under in pakts.own_kinds(pakt)]
+    if mutant.under in pakts.NAMES:
+        first = range(pakts.NAMES.index(mutant.under), _TURNS_OF_A_PAKT * runs.TURNS, runs.TURNS)
     for seed in dict.fromkeys([*first, *runs.SLICE]) if mutant.rules else ():
         run = runs.run(seed, favoured=mutant.moves)
         if run.reason in mutant.rules:
