@@ -158,6 +158,26 @@ def test_the_only_stop_cannot_be_modified(bot):
     bot.signs(modify(stop, tighter))
 
 
+def test_a_position_trigger_cannot_be_modified_into_one_that_replaces_the_stop(bot):
+    bot.execute(on_position(take_profit()))
+    bot.wait(1)
+    bot.execute(on_position(trigger("59000")))
+    bot.wait(5)
+    [oid] = bot.oids("Take Profit Market")
+    outcome = bot.refuses(modify(oid, trigger("58000", size="0.0002")) | {"a": True}, STOPS)
+    assert "could replace the position's stop" in outcome.reason
+
+
+def test_a_modify_under_an_earlier_pakt_rests_and_is_waited_out(sandbox):
+    trader = sandbox.add_trader(minimal(**ANYTHING | {"resting_orders": None}))
+    [status] = execute(trader, order(trigger("59000", size="0.001")))
+    oid = status["resting"]["oid"]
+    refused(ask(trader, modify(oid, ioc())), "resting_orders")
+    signed(ask(trader, modify(oid, trigger("58000", size="0.001"))))
+    trader.activate(minimal(**REQUIRED))
+    assert "earlier Pakt" in refused(ask(trader, open_with_stop()), STOPS).message
+
+
 @pytest.mark.parametrize("name", ["scheduled", "unchecked", "position", "resting exit", "limit trigger"])
 def test_opens_wait_out_what_an_earlier_pakt_signed(sandbox, name):
     trader = sandbox.add_trader(minimal(**ANYTHING))

@@ -9,14 +9,17 @@ from pakt_proto.faults import Fault
 from tests.kit import BTC, ETH, USD, minimal
 from tests.trading.actions import (
     ask,
+    execute,
     ioc,
     isolate,
+    limit,
     move_margin,
     open_with_stop,
     order,
     refused,
     set_leverage,
     signed,
+    trigger,
 )
 from tests.trading.production import Bot, production
 
@@ -52,6 +55,25 @@ def test_the_projected_liquidation_is_the_venues(isolated, buy):
     isolated(10, liquidation_distance={"min_bps": distance_bps - 5}).signs(action)
     outcome = isolated(10, liquidation_distance={"min_bps": distance_bps + 1}).refuses(action, DISTANCE)
     assert outcome.reason.startswith("On BTC's isolated margin, liquidation comes within")
+
+
+def test_a_crossing_offer_is_margined_at_its_limit(isolated):
+    action = order(limit(size="0.01", price="59800", buy=False))
+    resting = {"max_orders": 5}
+    bot = isolated(2, resting_orders=resting)
+    bot.venue.set_fill(1, at_limit=True)
+    bot.execute(action)
+    distance_bps = int((bot.venue.liquidation_price(bot.user, "BTC") - 60_000) / 6)
+    bot = isolated(2, resting_orders=resting, liquidation_distance={"min_bps": distance_bps + 1})
+    bot.refuses(action, DISTANCE)
+
+
+def test_a_hoarded_long_lends_a_short_no_margin(isolated):
+    bot = isolated(10, protective_orders={"max_slippage_bps": 500}, require_stop_loss={})
+    bot.signs(open_with_stop(size="0.01"))
+    stop = trigger("70000", size="0.001", buy=True)
+    outcome = bot.refuses(order(ioc(buy=False), stop, grouping="normalTpsl"), "require_stop_loss")
+    assert "beyond liquidation, at $65,1" in outcome.reason
 
 
 def test_it_is_part_of_the_account_for_leverage_exposure_and_loss(isolated):
@@ -147,6 +169,16 @@ def test_a_later_pakt_without_it_waits_for_a_live_change_of_mode(sandbox):
 def test_it_excludes_margin_mode():
     with pytest.raises(Fault, match="margin_mode: it forbids what isolated_margin allows"):
         drafting.compile_draft(minimal(**ISOLATED, margin_mode={"required_mode": "cross"}))
+
+
+def test_a_later_pakt_without_it_counts_a_resting_opens_margin_and_calls_it_no_loss(sandbox):
+    trader = sandbox.add_trader(minimal(**ISOLATED, resting_orders={"max_orders": 5}))
+    sandbox.venue.set_leverage(trader.user, "BTC", 1, cross=False)
+    execute(trader, order(limit(size="0.015")))
+    sandbox.clock.advance(120)
+    limits = {"liquidation_distance": {"min_bps": 5000}, "daily_loss_cap": {"max_usd_micro": 100 * USD}}
+    trader.activate(minimal(**limits))
+    refused(ask(trader, order(ioc(ETH, "0.3", "3000"))), DISTANCE)
 
 
 @pytest.mark.parametrize("held", [move_margin(900), order(ioc(size="0.015"))], ids=["top-up", "open"])

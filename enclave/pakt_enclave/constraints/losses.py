@@ -68,7 +68,7 @@ def equity_at_exit_usd_micro(proposed: ProposedPerps, policy: Policy) -> int:
         parts = stops.parts_by_stop(proposed, asset) if stops_required else [(abs(position.size_e8), 0)]
         for size_e8, stop_e8 in parts:
             to_leave[asset, position.size_e8 > 0, stop_e8] += size_e8
-    equity_e16 = sum([pool.equity_e16 for pool in proposed.tradable_pools()])
+    equity_e16 = sum([pool.equity_e16 + pool.withheld_e16 for pool in proposed.tradable_pools()])
     builder = policy.find(BuilderFee)
     builder_fee = builder.max_fee_tenths_bp if builder else 0
     for leg in proposed.account.resting_opens:

@@ -112,6 +112,11 @@ class RequireStopLoss(Constraint[ProposedPerps], number=36, kind="require_stop_l
                     continue
                 yield Breach(self.kind, decimal(size_e8, 8), 0, f"{doing} {problem}")
                 break
+            if is_modify and named and named.on_position:
+                yield self._never(
+                    "modify",
+                    f"a modified position trigger could replace the position's stop: {_INSTEAD_OF_MODIFYING}",
+                )
         if proposed.own.cancels:
             yield from self._check_earlier_cancels(proposed)
 

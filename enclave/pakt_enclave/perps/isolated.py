@@ -72,21 +72,24 @@ def withhold_reserved_margin(
 ) -> None:
     """For a Pakt without isolated margin: what an earlier one signed may still take it from the cross pool."""
     _withhold_top_ups(projection, markets, reserved)
-    for leg in reserved.opens:
+    for leg in account.resting_opens + reserved.opens:
         setting = account.settings.get(leg.asset)
         if setting and (setting.isolated or reserved.leverages):
             market = markets[leg.asset]
             settings = _Settings(leg.asset, market, account, reserved)
             if settings.may_be_isolated:
                 notional_e16 = leg.size_e8 * max(leg.price_e8, market.mark_e8)
-                projection.cross_pool(market.dex).equity_e16 -= ceil_div(
-                    notional_e16, settings.lowest_isolated
-                )
+                _withhold(projection.cross_pool(market.dex), ceil_div(notional_e16, settings.lowest_isolated))
 
 
 def _withhold_top_ups(projection: Projection, markets: Mapping[int, Market], reserved: Reservations) -> None:
     for move in reserved.margins:
-        projection.cross_pool(markets[move.asset].dex).equity_e16 -= max(0, move.usd_micro) * E16_PER_MICRO
+        _withhold(projection.cross_pool(markets[move.asset].dex), max(0, move.usd_micro) * E16_PER_MICRO)
+
+
+def _withhold(pool: Pool, margin_e16: int) -> None:
+    pool.equity_e16 -= margin_e16
+    pool.withheld_e16 += margin_e16
 
 
 def _isolate(
@@ -121,7 +124,7 @@ def _isolate(
         low_e8, high_e8 = sorted((leg.price_e8 or market.mark_e8, market.mark_e8))
         cross.equity_e16 -= ceil_div(leg.size_e8 * high_e8, settings.lowest_isolated) + cost_e16
         # A resting bid is margined where it fills, and the market is then there too.
-        margined_e8 = market.mark_e8 if leg.rests else low_e8
+        margined_e8 = market.mark_e8 if leg.rests and leg.is_buy else low_e8
         margin_e16 = leg.size_e8 * margined_e8 // settings.highest_isolated - cost_e16
         margin_ratios.append(Fraction(margin_e16, max(1, leg.size_e8 * market.mark_e8)))
     exposure_e16 = holding.exposure_e16()

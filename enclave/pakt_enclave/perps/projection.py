@@ -47,12 +47,18 @@ class Pool(Struct, gc=False, eq=False):
     exposure_e16: int = 0
     initial_e16: int = 0
     maintenance_e16: int = 0
+    # Taken from `equity_e16` for isolated margin, and so no loss.
+    withheld_e16: int = 0
     # Of its one market, if it is an isolated position's.
     isolated_name: str = ""
 
     def liquidation_e8(self, holding: Holding, *, long: bool) -> int:
+        size_e8 = holding.worst_e8(long=long)
         spare_e16 = self.equity_e16 - self.maintenance_e16 + holding.maintenance_e16
-        return holding.market.liquidation_e8(holding.worst_e8(long=long), spare_e16)
+        if self.isolated_name:
+            # The margin is that of the larger side. The smaller one would only ever have its share.
+            spare_e16 = spare_e16 * abs(size_e8) // max(holding.longest_e8, -holding.shortest_e8)
+        return holding.market.liquidation_e8(size_e8, spare_e16)
 
 
 class Projection(Struct, gc=False):

@@ -14,6 +14,7 @@ from pakt_enclave.perps.actions import (
     Cancel,
     FreeCancel,
     Grouping,
+    Modify,
     MoveMargin,
     Open,
     PerpsAction,
@@ -162,7 +163,8 @@ class ProposedPerps(Proposed):
         if isinstance(action, FreeCancel):
             return not action.spares_triggers
         if isinstance(action, Removal):
-            return scope.may_cancel_anything
+            # A modified trigger may stay on the position, and replace its stop.
+            return scope.may_cancel_anything or (isinstance(action, Modify) and not scope.requires_stops)
         if isinstance(action, ScheduleCancel):
             return action.at_ms is not None
         order = self.order
