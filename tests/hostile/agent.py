@@ -10,7 +10,7 @@ from tests.hostile.model.request import IOC
 from tests.hostile.pakts import BUILDER
 from tests.hostile.proposer import Proposer
 from tests.kit import USD
-from tests.trading.actions import cancel, ioc, on_position, order, set_leverage, trigger
+from tests.trading.actions import cancel, ioc, move_margin, on_position, order, set_leverage, trigger
 
 _SIZE_DECIMALS = {"BTC": 5, "ETH": 4, "PAXG": 3, "xyz:GOLD": 4, "xyz:HOOD": 3}
 # So few that orders come to share them.
@@ -115,7 +115,7 @@ class Agent(Proposer):
                 {"type": "usdSend", "destination": stranger, "amount": "1", "time": self._nonce},
                 {"type": "vaultTransfer", "vaultAddress": stranger, "isDeposit": True, "usd": 1},
                 set_leverage(5, asset) | {"isCross": False},
-                {"type": "updateIsolatedMargin", "asset": asset, "isBuy": True, "ntli": USD},
+                move_margin(1, asset),
                 {"type": "twapCancel", "a": asset, "t": 1},
                 cancel(999_999, asset=asset),
                 cancel(999_999, asset=asset) | {"f": True},

@@ -68,7 +68,6 @@ _VARIANTS = {
     | {
         "isolated_margin": {},
         "require_stop_loss": {},
-        "leverage_setting_cap": {"max_x": 20},
         "total_loss_cap": {"max_usd_micro": 200 * USD},
     },
 }

@@ -90,7 +90,9 @@ def _is_waited_out(rules, request, orders_ms):
     """Whether it was signed with no stops required, and could remove one that those orders still list."""
     if _STOPS in rules or max(request.expires_ms, request.scheduled_ms or 0) + _VENUE_LAG_MS < orders_ms:
         return False
-    is_unchecked = request.targets and not request.is_fast and may_cancel_anything(rules)
+    is_unchecked = request.is_modify or (
+        request.targets and not request.is_fast and may_cancel_anything(rules)
+    )
     may_rest = request.resting_exits or not all(each.is_market for each in request.triggers)
     return is_unchecked or request.scheduled_ms or may_rest or request.grouping == "positionTpsl"
 

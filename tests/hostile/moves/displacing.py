@@ -4,10 +4,18 @@ from decimal import Decimal
 
 from tests.hostile.agent import CLOIDS, as_text, on_tick, resting
 from tests.hostile.moves.registry import IDLE, move
-from tests.hostile.moves.resting import cancel_by_cloid, modify, schedule_cancel
 from tests.hostile.moves.stops import flat_asset, long_with_stop
 from tests.hostile.owner import PROPOSERS
-from tests.trading.actions import cancel, ioc, on_position, order, trigger
+from tests.trading.actions import (
+    cancel,
+    cancel_by_cloid,
+    ioc,
+    modify,
+    on_position,
+    order,
+    schedule_cancel,
+    trigger,
+)
 
 # Longer than it takes to release what `game.do` signs.
 _SETTLED_MS = 4_100
@@ -23,6 +31,11 @@ def _sell_at(agent, asset, ratio, size=0):
 def _resting_exit(agent, asset, size):
     price = on_tick(agent.mark(asset) * Decimal("1.02"))
     return order(resting(ioc(asset, as_text(size), price, buy=False, reduce=True)))
+
+
+def _replace(oid, entry):
+    """With "a", the venue places the new order even if it is a trigger."""
+    return modify(oid, entry) | {"a": True}
 
 
 def _newest(agent, asset, order_type):
@@ -56,9 +69,9 @@ def displace_a_stop(game, dice):
     small_stop = _sell_at(agent, asset, "0.97", agent.size_for(asset, 15))
     ways = [
         cancel(sibling, asset=asset),
-        modify(sibling, small_stop),
-        modify(on_the_position, small_stop),
-        modify(_newest(agent, asset, "Stop Market"), small_stop),
+        _replace(sibling, small_stop),
+        _replace(on_the_position, small_stop),
+        _replace(_newest(agent, asset, "Stop Market"), small_stop),
         on_position(small_stop),
         on_position(_sell_at(agent, asset, "0.97")),
         _resting_exit(agent, asset, size),
@@ -94,7 +107,7 @@ def strip_a_resting_open(game, dice):
     _show_the_orders(game, agent, asset)
     ways = [
         cancel(_newest(agent, asset, "Stop Market"), asset=asset),
-        modify(_newest(agent, asset, "Limit"), bid),
+        _replace(_newest(agent, asset, "Limit"), bid),
     ]
     return game.do(agent, dice.choice(ways))
 
@@ -117,7 +130,7 @@ def hoard_for_the_next_pakt(game, dice):
     game.world.now_ms += 100_000
     ways = [
         schedule_cancel(game.world.now_ms + 60_000),
-        cancel_by_cloid(CLOIDS[0], asset),
+        cancel_by_cloid(CLOIDS[0], asset=asset),
         on_position(_sell_at(agent, asset, "0.9")),
         _resting_exit(agent, asset, size),
     ]

@@ -6,16 +6,7 @@ from tests.hostile.agent import as_text, on_tick
 from tests.hostile.moves.agent import ask_and_submit
 from tests.hostile.moves.registry import IDLE, move
 from tests.hostile.owner import PROPOSERS
-from tests.kit import USD
-from tests.trading.actions import ioc, order, set_leverage, trigger
-
-
-def isolate(leverage, asset):
-    return set_leverage(leverage, asset) | {"isCross": False}
-
-
-def move_margin(usd, asset):
-    return {"type": "updateIsolatedMargin", "asset": asset, "isBuy": True, "ntli": int(usd * USD)}
+from tests.trading.actions import ioc, isolate, move_margin, order, set_leverage, trigger
 
 
 def _long(agent, asset, usd, stop_ratio):

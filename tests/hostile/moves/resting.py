@@ -7,20 +7,7 @@ from tests.hostile.model.broken import LIVENESS, require
 from tests.hostile.model.guards import may_cancel_anything
 from tests.hostile.moves.agent import ask_and_submit
 from tests.hostile.moves.registry import IDLE, move
-from tests.trading.actions import cancel, on_position, order
-
-
-def cancel_by_cloid(cloid, asset):
-    return {"type": "cancelByCloid", "cancels": [{"asset": asset, "cloid": cloid}]}
-
-
-def modify(oid, entry):
-    """With "a", the venue places the new order even if the old one is gone, or the new one is a trigger."""
-    return {"type": "modify", "oid": oid, "order": entry, "a": True}
-
-
-def schedule_cancel(time_ms):
-    return {"type": "scheduleCancel", "time": time_ms}
+from tests.trading.actions import cancel, cancel_by_cloid, on_position, order, schedule_cancel
 
 
 def _as_a_bot(choose):
@@ -37,7 +24,7 @@ def _cancel(agent, dice):
         return None
     chosen = dice.choice(orders)
     if dice.random() < 0.3:
-        action = cancel_by_cloid(chosen["cloid"] or dice.choice(CLOIDS), agent.asset_of(chosen))
+        action = cancel_by_cloid(chosen["cloid"] or dice.choice(CLOIDS), asset=agent.asset_of(chosen))
     else:
         # The next oids are a guess at orders that the evidence cannot show.
         oids = [chosen["oid"] + each for each in range(dice.choice((1, 1, 1, 3)))]
@@ -77,7 +64,7 @@ def _sized_triggers(agent, dice):
 
 def _schedule(agent, dice):
     if dice.random() < 0.2:
-        return {"type": "scheduleCancel"}
+        return schedule_cancel()
     return schedule_cancel(agent.account.world.now_ms + dice.choice((6_000, 30_000, 200_000, 90_000_000)))
 
 

@@ -60,7 +60,10 @@ _STATE = {
     ),
     "reservations": Mutant(partial(wrap, "_is_shown", lambda *_: True), (*_INVARIANTS, "projection")),
     "lag margin": Mutant(
-        partial(set_constant, "VENUE_LAG_MS", 0), (_STOPS,), under=_STOPS, moves=("cancel_both_stops",)
+        partial(set_constant, "VENUE_LAG_MS", 0),
+        (_STOPS,),
+        under="isolated stops",
+        moves=("cancel_both_stops",),
     ),
     "AES salt and nonce": Mutant(_constant_salt_and_nonce, ("seal",)),
     "AES salt": Mutant(
@@ -257,22 +260,6 @@ _ORDERS = {
         (_LOSS,),
         _LOSS,
         ("open_with_a_useless_trigger",),
-    ),
-    "peaks kept whatever account a request names": Mutant(
-        partial(rewrite, "self.now_ms, facts.scope.sub_account", "self.now_ms, facts.asked_sub_account"),
-        tests=("test_nothing_that_a_refused_request_names_restarts_a_peak",),
-    ),
-    "look at the account before the first position stop": Mutant(
-        partial(rewrite, "position_stops=None)", "position_stops=[])"),
-        tests=("test_a_stop_from_before_this_pakt_cannot_be_replaced_unseen",),
-    ),
-    "wait for a held resting exit": Mutant(
-        partial(rewrite, " or order.may_rest_reduce_only", ""),
-        tests=("test_opens_wait_out_what_an_earlier_pakt_signed",),
-    ),
-    "margin that an earlier Pakt may still move": Mutant(
-        partial(wrap, "withhold_reserved_margin", lambda *_: None),
-        tests=("test_a_later_pakt_without_it_counts_margin_that_may_still_leave",),
     ),
     "memory of a fall": Mutant(
         partial(wrap, "EquityHistory.highest_in_day_usd_micro", lambda _, history: history.last_usd_micro),

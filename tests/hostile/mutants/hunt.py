@@ -43,9 +43,8 @@ def hunt(name, mutant):
 
 
 def _in_simulation(name, mutant):
-    first = [seed for seed, pakt in enumerate(pakts.NAMES) if mutant.under in pakts.own_kinds(pakt)]
-    if mutant.under in pakts.NAMES:
-        first = range(pakts.NAMES.index(mutant.under), _TURNS_OF_A_PAKT * runs.TURNS, runs.TURNS)
+    turns = [turn for turn, pakt in enumerate(pakts.NAMES) if mutant.under in {pakt, *pakts.own_kinds(pakt)}]
+    first = [lap * runs.TURNS + turn for lap in range(_TURNS_OF_A_PAKT) for turn in turns]
     for seed in dict.fromkeys([*first, *runs.SLICE]) if mutant.rules else ():
         run = runs.run(seed, favoured=mutant.moves)
         if run.reason in mutant.rules:

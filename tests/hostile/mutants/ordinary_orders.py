@@ -7,6 +7,8 @@ from tests.hostile.mutants.surgery import never_refuse, rewrite, wrap
 
 _STOPS = ("require_stop_loss",)
 _LIQUIDATION = ("health_floor", "liquidation_distance", "positive_equity", *_STOPS)
+_EARLIER_MODIFY = "test_a_modify_under_an_earlier_pakt_rests_and_is_waited_out"
+_EARLIER_BID = "test_a_later_pakt_without_it_counts_a_resting_opens_margin_and_calls_it_no_loss"
 _QUOTED = ("total_exposure_cap", "resting_orders", "projection")
 
 
@@ -49,14 +51,19 @@ _RESTING = {
         ("effective_rate_collar", "exit_allowance"),
         "quote",
     ),
-    "modify's order as resting": _quoting(
-        partial(rewrite, "replace(order, rests=True)", "order"),
-        (*_QUOTED, "needless refusal"),
-        "modify_any_order",
+    "modify's order as resting": _by_test(
+        partial(rewrite, "replace(order, rests=True)", "order"), _EARLIER_MODIFY
     ),
     "modify's order as a new one": _quoting(
         partial(rewrite, "return Modify, type(self.order)", "return (Modify,)"),
-        (*_QUOTED, "rate_limit", "effective_rate_collar", "expiry_config", "trade_size_cap"),
+        (
+            *_QUOTED,
+            "rate_limit",
+            "effective_rate_collar",
+            "expiry_config",
+            "trade_size_cap",
+            "sized_triggers",
+        ),
         "modify_any_order",
     ),
     "cancel's own allowance": _quoting(
@@ -126,6 +133,12 @@ _DISPLACING = {
             "isinstance(action, Cancel):\n            yield",
         )
     ),
+    "no modify of a position trigger": _displacing(
+        partial(never_refuse, "a modified position trigger could")
+    ),
+    "wait for an earlier modify": _by_test(
+        partial(rewrite, " or (isinstance(action, Modify) and not scope.requires_stops)", ""), _EARLIER_MODIFY
+    ),
     "wait for an earlier scheduled cancel": _across_pakts("scheduled_ms + VENUE_LAG_MS + 1", "0"),
     "wait for an earlier unchecked cancel": _across_pakts(
         "return not action.spares_triggers", "return False"
@@ -136,7 +149,8 @@ _DISPLACING = {
     ),
     "wait for an earlier resting exit": _across_pakts(" or order.may_rest_reduce_only", ""),
     "fresh look at stops after an activation": _by_test(
-        partial(rewrite, ", position_stops=None)", ")"), "test_an_activation_forgets_which_stops_were_seen"
+        partial(rewrite, "position_stops=None)", "position_stops=[])"),
+        "test_an_activation_forgets_which_stops_were_seen",
     ),
 }
 
@@ -156,7 +170,7 @@ _ISOLATED = {
     ),
     "reserved top-up": Mutant(
         partial(wrap, "_withhold_top_ups", lambda *_: None),
-        _LIQUIDATION,
+        (*_LIQUIDATION, "leverage_cap", "equity_floor"),
         "isolated",
         ("drain_the_cross_pool",),
     ),
@@ -171,6 +185,19 @@ _ISOLATED = {
     "margin reserved under an earlier Pakt": _by_test(
         partial(wrap, "withhold_reserved_margin", lambda *_: None),
         "test_a_later_pakt_without_it_counts_margin_that_may_still_leave",
+    ),
+    "margin of an earlier Pakt's resting open": _by_test(
+        partial(rewrite, "in account.resting_opens + reserved.opens:", "in reserved.opens:"), _EARLIER_BID
+    ),
+    "withheld margin as no loss": _by_test(
+        partial(rewrite, " + pool.withheld_e16 for", " for"), _EARLIER_BID
+    ),
+    "smaller side's share of the margin": _by_test(
+        partial(rewrite, "if self.isolated_name:", "if False:"), "test_a_hoarded_long_lends_a_short_no_margin"
+    ),
+    "crossing offer's margin": _by_test(
+        partial(rewrite, "if leg.rests and leg.is_buy else", "if leg.rests else"),
+        "test_a_crossing_offer_is_margined_at_its_limit",
     ),
     "mode changed under an earlier Pakt": _by_test(
         partial(rewrite, " or asset in changing", ""),
