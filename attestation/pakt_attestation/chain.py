@@ -6,7 +6,6 @@ from collections.abc import Mapping
 from pakt_attestation import verdicts
 from pakt_attestation.verdicts import fail
 from pakt_enclave.consent import ActivePakt, activation_time, grant_of, signed_pakt, to_grant
-from pakt_enclave.venues.evidence import EvidenceReader
 from pakt_enclave.venues.usage import Usage, decode_usage
 from pakt_proto import identity
 from pakt_proto.receipts import receipt_id, split_hashes
@@ -161,13 +160,13 @@ class Chain:
             fail("the chain does not start with the owner's activation")
         if proposal.account_id != self.account_id:
             fail("the proposal is for another account")
-        reader = EvidenceReader({_query_of(piece): piece for piece in evidence.values()})
-        recorded = pakt.inputs(self._usage, reader, now_ms)
+        at_hand = {_query_of(piece): piece for piece in evidence.values()}
+        recorded = pakt.inputs(self._usage, at_hand, now_ms)
         usage: Usage | None
         if rules_version_of(receipt) == RULES_VERSION:
             usage = verdicts.recomputed(self._deployment_id, proposal, pakt, recorded, receipt.outcome)
         else:
-            verdicts.require_attested(evidence.values(), recorded.policy)
+            verdicts.require_attested(evidence.values(), recorded.policy, now_ms)
             usage = verdicts.recomputed_from_older(
                 self._deployment_id, proposal, pakt, recorded, receipt.outcome
             )

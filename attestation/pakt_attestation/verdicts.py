@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from typing import Any, NoReturn
 
-from coincurve import PublicKey
 from msgspec import Struct, msgpack, structs, to_builtins
 
 from pakt_enclave.consent import ActivePakt
@@ -14,9 +13,9 @@ from pakt_enclave.venues.base import Inputs
 from pakt_enclave.venues.evidence import EvidenceNeeded
 from pakt_enclave.venues.registry import parse_intent
 from pakt_enclave.venues.usage import Usage
-from pakt_proto import domains
+from pakt_proto.certificates import open_evidence
 from pakt_proto.faults import Code, Fault
-from pakt_proto.signing import is_signed, recover_address
+from pakt_proto.signing import recover_address
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.proposal_pb2 import Proposal
@@ -70,15 +69,13 @@ def _decide(
     return decide(deployment_id, proposal, pakt, inputs, lambda _: signature, Refresh())
 
 
-def require_attested(pieces: Iterable[bytes], policy: Policy) -> None:
+def require_attested(pieces: Iterable[bytes], policy: Policy, now_ms: int) -> None:
     """Today's rules may give up on an older decision before they have read all of its evidence."""
     for piece in pieces:
-        signed = decode(Signed, piece)
-        evidence = decode(Evidence, signed.payload)
-        is_market = evidence.HasField("hyperliquid_market")
-        key = policy.oracle_key if is_market else policy.state_source_key
-        if not is_signed(PublicKey(key), domains.EVIDENCE, signed.payload, signed.signature):
-            fail(f"evidence is not signed by the Pakt's key 0x{key.hex()}")
+        is_market = decode(Evidence, decode(Signed, piece).payload).HasField("hyperliquid_market")
+        evidence, valid_ms = open_evidence(policy.oracle_key if is_market else policy.state_source_key, piece)
+        if now_ms not in valid_ms:
+            fail("evidence is signed under a certificate that was not in force")
         if not is_market and evidence.state_source_id != policy.state_source_id:
             fail(f"evidence is from state source {evidence.state_source_id}, which the Pakt does not name")
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol
 from coincurve import PrivateKey
 from google.protobuf.message import Message
 
+from pakt_attestor.keys import EvidenceKeys, Signer
 from pakt_proto import domains
 from pakt_proto.ethereum import plan_query
 from pakt_proto.faults import Code, Fault, invalid
@@ -102,7 +103,7 @@ class _Subject:
         self.kind = kind
         self.query = query
         self.source = source
-        self.last: tuple[Message | None, bytes] = (None, b"")
+        self.last: tuple[Message | None, Signer | None, bytes] = (None, None, b"")
 
 
 class EvidenceService:
@@ -110,7 +111,7 @@ class EvidenceService:
 
     def __init__(
         self,
-        key: PrivateKey,
+        keys: EvidenceKeys | PrivateKey,
         *,
         state_source_id: int,
         sources: Sequence[Source],
@@ -118,7 +119,7 @@ class EvidenceService:
         timeout_secs: float = 8,
         workers: int = 32,
     ) -> None:
-        self._key = key
+        self._keys = keys if isinstance(keys, EvidenceKeys) else EvidenceKeys(keys)
         self._state_source_id = state_source_id
         sources = [*sources, _SampleSource()]
         self._sources = {kind: source for source in sources for kind in source.kinds}
@@ -163,7 +164,10 @@ class EvidenceService:
         if self._plan_order is None:
             raise Fault(Code.EXECUTION_NOT_INTEGRATED, "this attestor does not create Gateway orders")
         order = self._plan_order(request.wallet, request.terms)
-        need = EvidenceNeed(query=plan_query(request.wallet, order.order_id))
+        # Release 0.1.0's clients check a plan against the named key, so that one signs if it can.
+        need = EvidenceNeed(
+            query=plan_query(request.wallet, order.order_id), takes_certificate=self._keys.named_is_offline
+        )
         [result] = self.GetEvidence(GetEvidenceRequest(needs=[need])).results
         if result.HasField("fault"):
             raise Fault.from_message(result.fault)
@@ -209,16 +213,19 @@ class EvidenceService:
             return _failure(error)
 
     def _sign(self, subject: _Subject, need: EvidenceNeed, answer: Answer) -> EvidenceResult:
-        facts, signed = subject.last
-        if facts is not answer.facts:
+        signer, usable_ms = self._keys.choose(takes_certificate=need.takes_certificate)
+        facts, last_signer, signed = subject.last
+        if facts is not answer.facts or last_signer is not signer:
             # Signatures are deterministic, so equal facts give equal bytes even once forgotten here.
-            evidence = Evidence(query=need.query, state_source_id=self._state_source_id)
+            evidence = Evidence(
+                query=need.query, state_source_id=self._state_source_id, certificate=signer.certificate
+            )
             getattr(evidence, subject.kind).CopyFrom(answer.facts)
-            signed = sign_statement(self._key, domains.EVIDENCE, evidence).SerializeToString()
-            subject.last = (answer.facts, signed)
+            signed = sign_statement(signer.key, domains.EVIDENCE, evidence).SerializeToString()
+            subject.last = (answer.facts, signer, signed)
         return EvidenceResult(
             signed=signed,
-            reuse_ms=min(max(answer.reuse_ms, 0), _MAX_REUSE_MS),
+            reuse_ms=min(max(answer.reuse_ms, 0), usable_ms, _MAX_REUSE_MS),
             read_now=answer.read_now,
             refresh_wait_ms=answer.refresh_wait_ms,
         )

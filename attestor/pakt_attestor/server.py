@@ -1,9 +1,8 @@
 """The attestor program: the evidence service and the witness, on one port."""
 
-import json
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,14 +14,13 @@ from pakt_attestor import access
 from pakt_attestor.ethereum import EthereumSource
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
+from pakt_attestor.keys import NAMED_KEY_FILE, SIGNING_KEY_FILE, EvidenceKeys, load_key
 from pakt_attestor.witness import WitnessService, open_store
 from pakt_attestor.witness.store import holds_store
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import invalid
-from pakt_proto.files import write_secret
 from pakt_proto.limits import MAX_FRAME_BYTES
 from pakt_proto.marks import KeptMarks
-from pakt_proto.nesting import load_json
 from pakt_proto.rpc import services
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Chain
 from pakt_service.listening import Listening
@@ -33,7 +31,6 @@ from pakt_venues.hyperliquid.sockets import WebSocket
 if TYPE_CHECKING:
     from pakt_service.metrics import Metrics
 
-_KEY_FILE_VERSION = 1
 _VENUE_WORKERS = 128
 # Short, since the public API is asked next.
 _NODE_TIMEOUT_SECS = 1
@@ -63,7 +60,7 @@ class Settings:
 
     @property
     def key_files(self) -> tuple[Path, Path]:
-        return self.directory / "attestor.key", self.directory / "witness.key"
+        return self.directory / NAMED_KEY_FILE, self.directory / "witness.key"
 
 
 class Attestor(NamedTuple):
@@ -101,9 +98,9 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         store = stack.enter_context(closing(open_store(settings.store or settings.default_store, clock)))
         # A new key would be of no use to the deployments that pinned the lost one.
         is_new = not store.deployments() and not (settings.store and settings.default_store.exists())
-        attestor_key, witness_key = (load_key(path, create=is_new) for path in settings.key_files)
+        evidence_keys, witness_key = _load_keys(settings, clock, create=is_new)
         evidence = EvidenceService(
-            attestor_key,
+            evidence_keys,
             state_source_id=settings.state_source_id,
             sources=[source, ethereum],
             plan_order=ethereum.plan_order,
@@ -121,12 +118,26 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
         )
         if server.metrics:
             _instrument(server.metrics, source)
+            server.metrics.sample(
+                "pakt_certificate_seconds_left",
+                "Until the signing key must have been replaced",
+                evidence_keys.certificate_secs_left,
+                "signing_key",
+            )
         # A venue's outage leaves it ready: the witness must go on serving disables and retries.
         server.start(
             {"the witness's store": store.check, "a write to the witness's store": witness.marker.renew}
         )
         stack.callback(server.stop)
-        yield Attestor(server, attestor_key.public_key.format(), witness_key.public_key.format())
+        yield Attestor(server, evidence_keys.named_key, witness_key.public_key.format())
+
+
+def _load_keys(settings: Settings, clock: Clock, *, create: bool) -> tuple[EvidenceKeys, PrivateKey]:
+    named_file, witness_file = settings.key_files
+    signing_file = settings.directory / SIGNING_KEY_FILE
+    is_offline = signing_file.exists() and not named_file.exists()
+    named = None if is_offline else load_key(named_file, create=create)
+    return EvidenceKeys(named, signing_file, clock), load_key(witness_file, create=create)
 
 
 def _require_store(settings: Settings) -> None:
@@ -173,29 +184,6 @@ def _instrument(metrics: "Metrics", source: HyperliquidSource) -> None:
         lambda: {network: not link.is_down for network, link in links},
         "network",
     )
-
-
-def load_key(path: Path, *, create: bool) -> PrivateKey:
-    """The file also holds the public key, because nearly any damaged secret is another valid one."""
-    if create and not path.exists():
-        with suppress(FileExistsError):  # another process was quicker
-            write_secret(path, json.dumps(_key_document(PrivateKey())).encode() + b"\n")
-    if not path.exists():
-        raise invalid(f"{path} is missing, though its store is there: put back your copy of the key")
-    with suppress(ValueError, KeyError, TypeError):
-        document = load_json(path.read_bytes())
-        key = PrivateKey.from_int(int(document["private_key"], 16))
-        if document == _key_document(key):
-            return key
-    raise invalid(f"{path} is damaged, or not a version {_KEY_FILE_VERSION} key file: put back your copy")
-
-
-def _key_document(key: PrivateKey) -> dict[str, int | str]:
-    return {
-        "version": _KEY_FILE_VERSION,
-        "private_key": "0x" + key.secret.hex(),
-        "public_key": "0x" + key.public_key.format().hex(),
-    }
 
 
 def _hyperliquid_source(settings: Settings, clock: Clock, stack: ExitStack) -> HyperliquidSource:

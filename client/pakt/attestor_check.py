@@ -4,7 +4,7 @@ Under any other key the enclave would sign nothing, exits included. This cannot 
 """
 
 from pakt.link import Link
-from pakt_enclave.venues.evidence import EvidenceReader
+from pakt_enclave.venues.evidence import EvidenceNeeded, EvidenceReader
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.evidence_pb2 import EvidenceQuery, Sample
 from pakt_proto.v1.pakt_service_pb2 import GetSampleEvidenceRequest
@@ -18,10 +18,12 @@ def require_attestor(connection: Link, keys: set[bytes], state_source_id: int) -
     if not connection.enclave.takes_tokens:
         return
     evidence = connection.host.GetSampleEvidence(GetSampleEvidenceRequest()).evidence
-    reader = EvidenceReader({_QUERY: evidence})
+    reader = EvidenceReader({_QUERY: evidence}, connection.clock())
     for key in keys:
         try:
             reader.read(_QUERY, key, lambda sample: sample, state_source_id)
+        except EvidenceNeeded as needed:
+            raise Fault(Code.VERIFICATION_FAILED, f"the attestor's {needed}") from None
         except Fault as fault:
             raise Fault(
                 Code.VERIFICATION_FAILED,

@@ -12,16 +12,13 @@ from pakt_enclave.constraints.base import Policy
 from pakt_enclave.constraints.ethereum import BitcoinRecipients
 from pakt_enclave.fields import ETHEREUM, Uint, chain_name
 from pakt_enclave.units import BPS, decimal
-from pakt_proto import domains
+from pakt_proto.certificates import open_evidence
 from pakt_proto.ethereum import CHAIN_LABEL, USDT_DECIMALS, least_sats, plan_query
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_proto.signing import keccak, open_statement, parse_public_key
-from pakt_proto.v1.common_pb2 import Signed
+from pakt_proto.signing import keccak
 from pakt_proto.v1.context_pb2 import ExecutionContext
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, GatewayPlan
-from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.pakt_service_pb2 import PlanGatewayOrderRequest
-from pakt_proto.wire import decode
 
 DEFAULT_SLIPPAGE_BPS = 50
 _APPROVAL_GAS = 70_000
@@ -94,8 +91,11 @@ def prepare_order(
         PlanGatewayOrderRequest(account_id=account.id, terms=asked)
     ).order
 
-    key = parse_public_key(connection.profile.attestor_key, "attestor_key")
-    evidence = open_statement(Evidence, key, domains.EVIDENCE, decode(Signed, order.evidence))
+    evidence, valid_ms = open_evidence(connection.profile.attestor_key, order.evidence)
+    if connection.clock() not in valid_ms:
+        raise Fault(
+            Code.VERIFICATION_FAILED, "the order's plan is signed under a certificate that is not in force"
+        )
     plan = evidence.ethereum.plan
     planned = GatewayOrderTerms(amount=plan.amount, recipient=plan.recipient, slippage_bps=plan.slippage_bps)
     query = plan_query(context.key_address, order.order_id)

@@ -16,7 +16,7 @@ from pakt_enclave.decide import Refresh, decide, dry_run
 from pakt_enclave.keys import Keys
 from pakt_enclave.state import State, open_state
 from pakt_enclave.venues.base import Inputs
-from pakt_enclave.venues.evidence import EvidenceNeeded, EvidenceReader
+from pakt_enclave.venues.evidence import EvidenceNeeded
 from pakt_enclave.venues.registry import VENUES
 from pakt_enclave.venues.usage import decode_usage, encode_usage
 from pakt_proto import identity
@@ -47,7 +47,7 @@ def run_batch(keys: Keys, measurement: bytes, batch: Batch, result: BatchResult)
     decided = []
     for index, step in enumerate(steps):
         try:
-            end = _take(keys, step, EvidenceReader(at_hand), batch.time_ms)
+            end = _take(keys, step, at_hand, batch.time_ms)
         except EvidenceNeeded as needed:
             end = StepResult(needs=needed.needs)
         except Fault as fault:
@@ -63,7 +63,7 @@ def run_batch(keys: Keys, measurement: bytes, batch: Batch, result: BatchResult)
         result.sealed_commits = seal_commits(keys, measurement, batch.epoch, decided)
 
 
-def _take(keys: Keys, step: Step, evidence: EvidenceReader, time_ms: int) -> Decided | StepResult:
+def _take(keys: Keys, step: Step, at_hand: dict[bytes, bytes], time_ms: int) -> Decided | StepResult:
     """Only a proposal or an activation commits anything."""
     state = open_state(keys, require_length(step.account_id, 32, "account_id"), step.sealed_state)
     kind = step.WhichOneof("request")
@@ -72,7 +72,7 @@ def _take(keys: Keys, step: Step, evidence: EvidenceReader, time_ms: int) -> Dec
     if not state.grant:
         raise Fault(Code.PAKT_NOT_ACTIVE, "this account has no active Pakt")
     pakt = _active_pakts[state.grant]
-    inputs = pakt.inputs(decode_usage(state.usage), evidence, now_ms=max(time_ms, state.time_ms))
+    inputs = pakt.inputs(decode_usage(state.usage), at_hand, now_ms=max(time_ms, state.time_ms))
     refresh = Refresh(step.refreshed, step.refresh_wait_ms)
     if kind == "proposal":
         return _propose(keys, step, state, pakt, inputs, refresh)

@@ -1,5 +1,6 @@
 """The owner's activation and the proposer's request. Receipt verification runs the same checks."""
 
+from collections.abc import Mapping
 from itertools import zip_longest
 
 from pakt_enclave.artifact.pakt import Pakt
@@ -38,14 +39,14 @@ class ActivePakt:
         self._venue_account = grant.account.owner if is_delegated else grant.key_address
         self._rules = grant.rules
 
-    def inputs(self, usage: Usage, evidence: EvidenceReader, now_ms: int) -> Inputs:
+    def inputs(self, usage: Usage, evidence_at_hand: Mapping[bytes, bytes], now_ms: int) -> Inputs:
         policy = _policies[self._rules]
         return Inputs(
             policy=policy,
             key_address=self._key_address,
             venue_account=policy.sub_account or self._venue_account,
             usage=usage,
-            evidence=evidence,
+            evidence=EvidenceReader(evidence_at_hand, now_ms),
             now_ms=now_ms,
         )
 

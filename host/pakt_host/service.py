@@ -67,7 +67,7 @@ class PaktService(Host):
         )
 
     def GetSampleEvidence(self, request: rpc.GetSampleEvidenceRequest) -> rpc.GetSampleEvidenceResponse:
-        need = EvidenceNeed(query=EvidenceQuery(sample=Sample()).SerializeToString())
+        need = EvidenceNeed(query=EvidenceQuery(sample=Sample()).SerializeToString(), takes_certificate=True)
         [result] = self._attestor.GetEvidence(GetEvidenceRequest(needs=[need])).results
         if result.HasField("fault"):
             raise Fault(Code.EVIDENCE_UNAVAILABLE, f"the attestor gave no sample: {result.fault.message}")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 import pytest
 
 from pakt.doctor import examine
-from pakt_attestor.server import load_key
+from pakt_attestor.keys import load_key
 from pakt_proto.rpc.client import Endpoint
 from pakt_simulator.sandbox import Sandbox
 from tests.crashes.test_disk import limit_files

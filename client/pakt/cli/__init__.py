@@ -40,6 +40,7 @@ COMMANDS = {
     "attestor": "run the evidence service and the witness",
     "deployment": "create a deployment, add a replica or upgrade its code",
     "store": "back up, restore, move or archive the witness's store",
+    "signing-key": "replace the key that the attestor signs evidence with",
     "access": "issue and revoke callers' credentials",
 }
 # The commands that need nothing of the client live with their service.
@@ -47,6 +48,7 @@ _MODULES = {
     "host": "pakt_host.command",
     "attestor": "pakt_attestor.command",
     "store": "pakt_attestor.store_command",
+    "signing-key": "pakt_attestor.signing_key_command",
     "access": "pakt_service.access_command",
 }
 _SERVICES = {"sandbox", "host", "attestor", "page", "proxy", "watch"}

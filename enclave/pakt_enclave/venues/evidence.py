@@ -4,16 +4,11 @@ from collections.abc import Callable, Mapping
 from hashlib import sha256
 from typing import Any, TypeVar
 
-from coincurve import PublicKey
-
 from pakt_enclave.cache import Cache
-from pakt_proto import domains
+from pakt_proto.certificates import open_evidence
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import WINDOW_GRACE_MS
-from pakt_proto.signing import is_signed
-from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed
-from pakt_proto.wire import decode
 
 T = TypeVar("T")
 MAX_EVIDENCE_BYTES = 512 * 1024
@@ -24,11 +19,13 @@ class EvidenceNeeded(Exception):
 
     def __init__(self, needs: list[EvidenceNeed]) -> None:
         super().__init__("; ".join(need.problem or "evidence is missing" for need in needs))
+        for need in needs:
+            need.takes_certificate = True
         self.needs = needs
 
 
 class _Document:
-    __slots__ = ("facts", "id", "query", "signed", "signer", "source_id")
+    __slots__ = ("facts", "id", "query", "signed", "signer", "source_id", "valid_ms")
 
     def __init__(self, signed: bytes) -> None:
         if len(signed) > MAX_EVIDENCE_BYTES:
@@ -40,20 +37,21 @@ class _Document:
         self.signer = b""
         self.query = b""
         self.source_id = 0
+        self.valid_ms = range(0)
         self.facts: Any = None
 
 
 _documents = Cache(_Document, generation_bytes=512 * 1024)
-_keys = Cache(PublicKey, generation_bytes=33 * 1024)
 
 
 class EvidenceReader:
     """One decision's view of the evidence at hand, which is keyed by encoded query."""
 
-    __slots__ = ("_at_hand", "needs", "used")
+    __slots__ = ("_at_hand", "_now_ms", "needs", "used")
 
-    def __init__(self, at_hand: Mapping[bytes, bytes]) -> None:
+    def __init__(self, at_hand: Mapping[bytes, bytes], now_ms: int) -> None:
         self._at_hand = at_hand
+        self._now_ms = now_ms
         # Signed evidence by id, in the order of first use.
         self.used: dict[bytes, bytes] = {}
         self.needs: list[EvidenceNeed] = []
@@ -68,6 +66,9 @@ class EvidenceReader:
         document = _documents[signed]
         if document.signer != signer or document.query != query:
             _verify(document, query, signer, parse)
+        if self._now_ms not in document.valid_ms:
+            problem = "evidence is signed under a certificate that has expired, or is not yet in force"
+            raise EvidenceNeeded([EvidenceNeed(query=query, problem=problem)])
         if source_id is not None and document.source_id != source_id:
             raise Fault(
                 Code.EVIDENCE_UNAVAILABLE,
@@ -84,16 +85,12 @@ class EvidenceReader:
 
 def _verify(document: _Document, query: bytes, signer: bytes, parse: Callable[[Evidence], Any]) -> None:
     try:
-        signed = decode(Signed, document.signed)
-    except Fault:
-        raise Fault(Code.EVIDENCE_UNAVAILABLE, "evidence is malformed") from None
-    payload = signed.payload
-    if not is_signed(_keys[signer], domains.EVIDENCE, payload, signed.signature):
-        raise Fault(Code.EVIDENCE_UNAVAILABLE, f"evidence is not signed by the Pakt's key 0x{signer.hex()}")
-    evidence = decode(Evidence, payload)
+        evidence, valid_ms = open_evidence(signer, document.signed)
+    except Fault as fault:
+        raise Fault(Code.EVIDENCE_UNAVAILABLE, fault.message) from None
     if evidence.query != query:
         raise Fault(Code.EVIDENCE_UNAVAILABLE, "evidence is for another account, asset or network")
-    document.facts = parse(evidence)
+    document.facts, document.valid_ms = parse(evidence), valid_ms
     document.signer, document.query, document.source_id = signer, query, evidence.state_source_id
 
 

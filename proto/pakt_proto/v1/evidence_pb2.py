@@ -27,7 +27,7 @@ from pakt_proto.v1 import ethereum_pb2 as pakt_dot_v1_dot_ethereum__pb2
 from pakt_proto.v1 import hyperliquid_pb2 as pakt_dot_v1_dot_hyperliquid__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/evidence.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x16pakt/v1/ethereum.proto\x1a\x19pakt/v1/hyperliquid.proto\"\x08\n\x06Sample\"\xd0\x01\n\rEvidenceQuery\x12\x32\n\x12hyperliquid_market\x18\x01 \x01(\x0b\x32\x14.pakt.v1.MarketQueryH\x00\x12\x34\n\x13hyperliquid_account\x18\x02 \x01(\x0b\x32\x15.pakt.v1.AccountQueryH\x00\x12*\n\x08\x65thereum\x18\x03 \x01(\x0b\x32\x16.pakt.v1.EthereumQueryH\x00\x12!\n\x06sample\x18\x0f \x01(\x0b\x32\x0f.pakt.v1.SampleH\x00\x42\x06\n\x04kind\"\xf5\x01\n\x08\x45vidence\x12\r\n\x05query\x18\x01 \x01(\x0c\x12\x17\n\x0fstate_source_id\x18\x02 \x01(\x04\x12-\n\x12hyperliquid_market\x18\x03 \x01(\x0b\x32\x0f.pakt.v1.MarketH\x00\x12:\n\x13hyperliquid_account\x18\x04 \x01(\x0b\x32\x1b.pakt.v1.HyperliquidAccountH\x00\x12*\n\x08\x65thereum\x18\x05 \x01(\x0b\x32\x16.pakt.v1.EthereumFactsH\x00\x12!\n\x06sample\x18\x0f \x01(\x0b\x32\x0f.pakt.v1.SampleH\x00\x42\x07\n\x05\x66\x61\x63ts\"\xc5\x01\n\x0c\x45videnceNeed\x12\r\n\x05query\x18\x01 \x01(\x0c\x12\x34\n\x0bhyperliquid\x18\x02 \x01(\x0b\x32\x1d.pakt.v1.HyperliquidFreshnessH\x00\x12.\n\x08\x65thereum\x18\x03 \x01(\x0b\x32\x1a.pakt.v1.EthereumFreshnessH\x00\x12\x0f\n\x07refresh\x18\x04 \x01(\x08\x12\x0f\n\x07problem\x18\x05 \x01(\t\x12\x10\n\x08\x66or_exit\x18\x06 \x01(\x08\x42\x0c\n\nnot_before\"|\n\x0e\x45videnceResult\x12\x0e\n\x06signed\x18\x01 \x01(\x0c\x12\x10\n\x08reuse_ms\x18\x02 \x01(\r\x12\x1d\n\x05\x66\x61ult\x18\x03 \x01(\x0b\x32\x0e.pakt.v1.Fault\x12\x10\n\x08read_now\x18\x04 \x01(\x08\x12\x17\n\x0frefresh_wait_ms\x18\x05 \x01(\rb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/evidence.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\x1a\x16pakt/v1/ethereum.proto\x1a\x19pakt/v1/hyperliquid.proto\"\x08\n\x06Sample\"\xd0\x01\n\rEvidenceQuery\x12\x32\n\x12hyperliquid_market\x18\x01 \x01(\x0b\x32\x14.pakt.v1.MarketQueryH\x00\x12\x34\n\x13hyperliquid_account\x18\x02 \x01(\x0b\x32\x15.pakt.v1.AccountQueryH\x00\x12*\n\x08\x65thereum\x18\x03 \x01(\x0b\x32\x16.pakt.v1.EthereumQueryH\x00\x12!\n\x06sample\x18\x0f \x01(\x0b\x32\x0f.pakt.v1.SampleH\x00\x42\x06\n\x04kind\"b\n\x0b\x43\x65rtificate\x12\x11\n\tnamed_key\x18\x01 \x01(\x0c\x12\x13\n\x0bsigning_key\x18\x02 \x01(\x0c\x12\x15\n\rnot_before_ms\x18\x03 \x01(\x04\x12\x14\n\x0cnot_after_ms\x18\x04 \x01(\x04\"\x8a\x02\n\x08\x45vidence\x12\r\n\x05query\x18\x01 \x01(\x0c\x12\x17\n\x0fstate_source_id\x18\x02 \x01(\x04\x12\x13\n\x0b\x63\x65rtificate\x18\x0e \x01(\x0c\x12-\n\x12hyperliquid_market\x18\x03 \x01(\x0b\x32\x0f.pakt.v1.MarketH\x00\x12:\n\x13hyperliquid_account\x18\x04 \x01(\x0b\x32\x1b.pakt.v1.HyperliquidAccountH\x00\x12*\n\x08\x65thereum\x18\x05 \x01(\x0b\x32\x16.pakt.v1.EthereumFactsH\x00\x12!\n\x06sample\x18\x0f \x01(\x0b\x32\x0f.pakt.v1.SampleH\x00\x42\x07\n\x05\x66\x61\x63ts\"\xe0\x01\n\x0c\x45videnceNeed\x12\r\n\x05query\x18\x01 \x01(\x0c\x12\x34\n\x0bhyperliquid\x18\x02 \x01(\x0b\x32\x1d.pakt.v1.HyperliquidFreshnessH\x00\x12.\n\x08\x65thereum\x18\x03 \x01(\x0b\x32\x1a.pakt.v1.EthereumFreshnessH\x00\x12\x0f\n\x07refresh\x18\x04 \x01(\x08\x12\x0f\n\x07problem\x18\x05 \x01(\t\x12\x10\n\x08\x66or_exit\x18\x06 \x01(\x08\x12\x19\n\x11takes_certificate\x18\x0e \x01(\x08\x42\x0c\n\nnot_before\"|\n\x0e\x45videnceResult\x12\x0e\n\x06signed\x18\x01 \x01(\x0c\x12\x10\n\x08reuse_ms\x18\x02 \x01(\r\x12\x1d\n\x05\x66\x61ult\x18\x03 \x01(\x0b\x32\x0e.pakt.v1.Fault\x12\x10\n\x08read_now\x18\x04 \x01(\x08\x12\x17\n\x0frefresh_wait_ms\x18\x05 \x01(\rb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -38,10 +38,12 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_SAMPLE']._serialized_end=116
   _globals['_EVIDENCEQUERY']._serialized_start=119
   _globals['_EVIDENCEQUERY']._serialized_end=327
-  _globals['_EVIDENCE']._serialized_start=330
-  _globals['_EVIDENCE']._serialized_end=575
-  _globals['_EVIDENCENEED']._serialized_start=578
-  _globals['_EVIDENCENEED']._serialized_end=775
-  _globals['_EVIDENCERESULT']._serialized_start=777
-  _globals['_EVIDENCERESULT']._serialized_end=901
+  _globals['_CERTIFICATE']._serialized_start=329
+  _globals['_CERTIFICATE']._serialized_end=427
+  _globals['_EVIDENCE']._serialized_start=430
+  _globals['_EVIDENCE']._serialized_end=696
+  _globals['_EVIDENCENEED']._serialized_start=699
+  _globals['_EVIDENCENEED']._serialized_end=923
+  _globals['_EVIDENCERESULT']._serialized_start=925
+  _globals['_EVIDENCERESULT']._serialized_end=1049
 # @@protoc_insertion_point(module_scope)

@@ -71,13 +71,46 @@ class EvidenceQuery(_message.Message):
 Global___EvidenceQuery: _TypeAlias = EvidenceQuery  # noqa: Y015
 
 @_typing.final
+class Certificate(_message.Message):
+    """Signed under "pakt/certificate/1\\0" by the key that Pakts name, which can then stay offline."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    NAMED_KEY_FIELD_NUMBER: _builtins.int
+    SIGNING_KEY_FIELD_NUMBER: _builtins.int
+    NOT_BEFORE_MS_FIELD_NUMBER: _builtins.int
+    NOT_AFTER_MS_FIELD_NUMBER: _builtins.int
+    named_key: _builtins.bytes
+    signing_key: _builtins.bytes
+    """It may sign evidence, and nothing else."""
+    not_before_ms: _builtins.int
+    """At most 32 days apart. The second is the first millisecond at which the key is not believed."""
+    not_after_ms: _builtins.int
+    def __init__(
+        self,
+        *,
+        named_key: _builtins.bytes = ...,
+        signing_key: _builtins.bytes = ...,
+        not_before_ms: _builtins.int = ...,
+        not_after_ms: _builtins.int = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["named_key", b"named_key", "not_after_ms", b"not_after_ms", "not_before_ms", b"not_before_ms", "signing_key", b"signing_key"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___Certificate: _TypeAlias = Certificate  # noqa: Y015
+
+@_typing.final
 class Evidence(_message.Message):
-    """Signed by the attestor under "pakt/evidence/1\\0"."""
+    """Signed under "pakt/evidence/1\\0" by the key that the Pakt names, or by the certificate's."""
 
     DESCRIPTOR: _descriptor.Descriptor
 
     QUERY_FIELD_NUMBER: _builtins.int
     STATE_SOURCE_ID_FIELD_NUMBER: _builtins.int
+    CERTIFICATE_FIELD_NUMBER: _builtins.int
     HYPERLIQUID_MARKET_FIELD_NUMBER: _builtins.int
     HYPERLIQUID_ACCOUNT_FIELD_NUMBER: _builtins.int
     ETHEREUM_FIELD_NUMBER: _builtins.int
@@ -85,6 +118,8 @@ class Evidence(_message.Message):
     query: _builtins.bytes
     """The encoded EvidenceQuery that this answers, byte for byte: it names network and account."""
     state_source_id: _builtins.int
+    certificate: _builtins.bytes
+    """An encoded Signed whose payload is a Certificate."""
     @_builtins.property
     def hyperliquid_market(self) -> _hyperliquid_pb2.Market: ...
     @_builtins.property
@@ -98,6 +133,7 @@ class Evidence(_message.Message):
         *,
         query: _builtins.bytes = ...,
         state_source_id: _builtins.int = ...,
+        certificate: _builtins.bytes = ...,
         hyperliquid_market: _hyperliquid_pb2.Market | None = ...,
         hyperliquid_account: _hyperliquid_pb2.HyperliquidAccount | None = ...,
         ethereum: _ethereum_pb2.EthereumFacts | None = ...,
@@ -105,7 +141,7 @@ class Evidence(_message.Message):
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "sample", b"sample"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "query", b"query", "sample", b"sample", "state_source_id", b"state_source_id"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["certificate", b"certificate", "ethereum", b"ethereum", "facts", b"facts", "hyperliquid_account", b"hyperliquid_account", "hyperliquid_market", b"hyperliquid_market", "query", b"query", "sample", b"sample", "state_source_id", b"state_source_id"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_facts: _TypeAlias = _typing.Literal["hyperliquid_market", "hyperliquid_account", "ethereum", "sample"]  # noqa: Y015
     _WhichOneofArgType_facts: _TypeAlias = _typing.Literal["facts", b"facts"]  # noqa: Y015
@@ -125,6 +161,7 @@ class EvidenceNeed(_message.Message):
     REFRESH_FIELD_NUMBER: _builtins.int
     PROBLEM_FIELD_NUMBER: _builtins.int
     FOR_EXIT_FIELD_NUMBER: _builtins.int
+    TAKES_CERTIFICATE_FIELD_NUMBER: _builtins.int
     query: _builtins.bytes
     """An encoded EvidenceQuery."""
     refresh: _builtins.bool
@@ -133,6 +170,8 @@ class EvidenceNeed(_message.Message):
     """What was wrong with the evidence at hand; empty if there was none."""
     for_exit: _builtins.bool
     """It is all that stands between an account and its way out, so it comes first."""
+    takes_certificate: _builtins.bool
+    """Release 0.1.0's enclave does not say so, and gets evidence signed by the named key."""
     @_builtins.property
     def hyperliquid(self) -> _hyperliquid_pb2.HyperliquidFreshness: ...
     @_builtins.property
@@ -146,10 +185,11 @@ class EvidenceNeed(_message.Message):
         refresh: _builtins.bool = ...,
         problem: _builtins.str = ...,
         for_exit: _builtins.bool = ...,
+        takes_certificate: _builtins.bool = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "hyperliquid", b"hyperliquid", "not_before", b"not_before"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "for_exit", b"for_exit", "hyperliquid", b"hyperliquid", "not_before", b"not_before", "problem", b"problem", "query", b"query", "refresh", b"refresh"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["ethereum", b"ethereum", "for_exit", b"for_exit", "hyperliquid", b"hyperliquid", "not_before", b"not_before", "problem", b"problem", "query", b"query", "refresh", b"refresh", "takes_certificate", b"takes_certificate"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     _WhichOneofReturnType_not_before: _TypeAlias = _typing.Literal["hyperliquid", "ethereum"]  # noqa: Y015
     _WhichOneofArgType_not_before: _TypeAlias = _typing.Literal["not_before", b"not_before"]  # noqa: Y015

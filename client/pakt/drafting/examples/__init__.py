@@ -81,7 +81,7 @@ def _outcome(constraint: Constraint[Any], policy: Policy, scene: Scene, key: Pri
         key_address=KEY_ADDRESS,
         venue_account=VENUE_ACCOUNT,
         usage=scene.usage,
-        evidence=EvidenceReader(signed),
+        evidence=EvidenceReader(signed, NOW_MS),
         now_ms=NOW_MS,
     )
     outcome: Json = {
