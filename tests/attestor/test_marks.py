@@ -14,9 +14,11 @@ from pakt_attestor.witness.database import WHOLE_STORE
 from pakt_attestor.witness.transfer import backup, move, restore
 from pakt_host.marked_witness import MarkedWitness
 from pakt_proto.marks import MAX_MARKS, KeptMarks
-from pakt_proto.rpc import services
+from pakt_proto.rpc import services, streams
+from pakt_proto.rpc.client import Endpoint, dial_witness
 from pakt_proto.v1 import witness_service_pb2 as rpc
 from pakt_proto.v1.mark_pb2 import Mark
+from pakt_service.server import Server
 from tests.attestor.witness_kit import START, FakeAccount, fault_of, new_location, postgres, world
 
 
@@ -54,6 +56,21 @@ def test_every_call_shows_marks_and_every_reply_has_them():
     for method in services.WITNESS.methods:
         assert "marks" in method.input_type.fields_by_name, method.name
         assert "marks" in method.output_type.fields_by_name, method.name
+
+
+def test_a_mark_counts_on_a_stream_too(world, monkeypatch):
+    monkeypatch.setattr(streams, "_CALLS_TO_OPEN", 0)
+    marks = forgotten_disable(world)
+    server = Server("127.0.0.1:0", {services.WITNESS: world.deployment.witness}, max_request_bytes=2**20)
+    server.start()
+    with closing(dial_witness(Endpoint(server.address), timeout_secs=100)) as witness:
+        before, after = (
+            witness.ReadAccounts(rpc.ReadAccountsRequest(deployment_id=world.deployment.id, marks=shown))
+            for shown in ([], marks)
+        )
+        assert any(witness._streams._free)
+    server.stop()
+    assert before.epoch < after.epoch == after.marks[-1].epoch
 
 
 def test_a_running_witness_misses_its_own_write(world, caplog):

@@ -6,6 +6,7 @@ import threading
 import pytest
 
 from pakt import Code, Fault, aio
+from pakt_proto.rpc import streams
 from tests.local_sandbox import LocalSandbox
 from tests.trading.actions import ioc, order, signed
 
@@ -24,7 +25,10 @@ def run(trader, use):
     asyncio.run(main())
 
 
-def test_it_gives_the_answers_of_the_blocking_client(trader):
+@pytest.mark.parametrize("calls_to_open", [0, 1000], ids=["stream", "unary"])
+def test_it_gives_the_answers_of_the_blocking_client(trader, monkeypatch, calls_to_open):
+    monkeypatch.setattr(streams, "_CALLS_TO_OPEN", calls_to_open)
+
     async def use(account):
         root, intent = trader.root, trader.action(order(ioc()))
         assert (await account.context()).activation.pakt_root == root
