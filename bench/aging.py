@@ -22,12 +22,10 @@ def age(location: str | Path, accounts: int, receipts_each: int) -> None:
         # Accounts take turns, as they would have.
         decisions = [(number, sequence) for sequence in range(1, receipts_each + 1) for number in numbers]
         random = os.urandom
-        sql.load(
-            "accounts",
-            (
-                (n, deployment, random(32), receipts_each, random(32), time_ms, 1, 0, 0, 0, state)
-                for n in numbers
-            ),
+        sql.run_many(
+            """INSERT INTO accounts (number, deployment, id, sequence, receipt_hash, sealed_state)
+            VALUES (?, ?, ?, ?, ?, ?)""",
+            [(n, deployment, random(32), receipts_each, random(32), state) for n in numbers],
         )
         sql.load("requests", ((n.to_bytes(8) + random(32), n, sequence) for n, sequence in decisions))
         sql.load(
