@@ -51,7 +51,7 @@ def test_an_unattended_disable_ends_the_signatures_that_the_agent_kept(sandbox, 
     with running(sandbox, saved(trader.profile, tmp_path), "disable", "--yes") as command:
         report = result(command)
     assert report["revoked"] and "does not exist" in trader.submit(kept)["response"]
-    assert report["still_live"] == ["No position or order is open in the account."]
+    assert report["still_live"] == ["No position or order is open in the Pakt's markets."]
 
 
 def test_an_unattended_disable_keeps_an_api_wallet_with_no_live_signature(sandbox, tmp_path):

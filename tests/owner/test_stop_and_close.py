@@ -185,7 +185,8 @@ def test_a_plain_disable_lists_what_is_still_open(sandbox, tmp_path):
     trader = holding_btc(sandbox)
     assert trader.propose(small_buy(trader)).signed
     sandbox.venue.rest_order(trader.user, "xyz:TSLA", True, "0.1", 390)
-    profile = saved(trader.profile, tmp_path)
+    sandbox.venue.set_position(trader.user, "SOL", 1)
+    profile = saved(trader.profile, tmp_path, markets=[ETH])
     assert pakt(sandbox, profile, "disable", "--yes").stdout.splitlines()[-3:] == [
         "Open positions and resting orders stay, and the agent can no longer close them."
         f" To close them, run `pakt --profile {profile} disable --close`.",

@@ -57,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         [answer] = answers
         is_urgent = aftermath.signatures_live(answer, args.clock())
         revoked = _wants_revocation(args, profile, is_urgent) and _revoke(args, profile, wallet)
-    still_open = _still_open(profile)
+    profile, still_open = _still_open(args, profile)
     still_live = aftermath.still_live(profile, answer, args.clock(), revoked=revoked, still_open=still_open)
     if args.json:
         report = {
@@ -80,16 +80,18 @@ def run(args: argparse.Namespace) -> int:
     return DONE
 
 
-def _still_open(profile: Profile) -> list[str] | None:
-    """In any market, since the Pakt may have changed since the profile noted its own."""
-    if not (profile.hyperliquid_url and profile.key_address) or profile.markets == []:
-        return None
+def _still_open(args: argparse.Namespace, profile: Profile) -> tuple[Profile, list[str] | None]:
+    """The profile with the latest Pakt's markets, and what is open in them. None if that cannot be read."""
     from pakt.onboarding.venue import Venue
     from pakt.stopping import Reader
+    from pakt.stopping.markets import LatestPakt
 
-    holdings = Reader(Venue(profile), None).read()
+    profile = LatestPakt(profile, args.clock).profile() or profile
+    if not (profile.hyperliquid_url and profile.key_address) or profile.markets == []:
+        return profile, None
+    holdings = Reader(Venue(profile), profile.markets if isinstance(profile.markets, list) else None).read()
     found = [str(each) for each in (*holdings.positions, *holdings.orders)]
-    return None if holdings.unread and not found else found
+    return profile, None if holdings.unread and not found else found
 
 
 def _wants_revocation(args: argparse.Namespace, profile: Profile, is_urgent: bool) -> bool:

@@ -26,7 +26,7 @@ def still_live(
 ) -> list[str]:
     """Each thing that can still move the account's money, as a sentence for its owner.
 
-    `still_open` lists the account's positions and orders, if they were read.
+    `still_open` lists the positions and orders in the Pakt's markets, if they were read.
     """
     lines = []
     if not revoked and signatures_live(acknowledgement, now_ms):
@@ -36,7 +36,7 @@ def still_live(
     if still_open == []:
         return [
             *lines,
-            f"No position or order is open in {'the sub-account' if profile.sub_account else 'the account'}.",
+            "No position or order is open in the Pakt's markets.",
         ]
     lines.append(f"{_POSITIONS} To close them, run {command('disable', '--close')}.")
     return [*lines, *(f"Still open: {each}" for each in still_open or ())]
