@@ -308,6 +308,16 @@ _ENFORCED_ELSEWHERE = {
         tests=("test_each_feed_has_its_own_age_limit_and_revoking_needs_only_ethers",),
     ),
 }
+_EXIT_TESTS = ("test_an_exit_is_what_the_enclave_takes_for_one",)
+_QUEUES = {
+    "an open behind an exit's leg": Mutant(
+        partial(rewrite, "all(leg.reduce_only for leg in legs)", "any(leg.reduce_only for leg in legs)"),
+        tests=_EXIT_TESTS,
+    ),
+    "a repeated key in an exit": Mutant(
+        partial(rewrite, "action_json, strict=True", "action_json"), tests=_EXIT_TESTS
+    ),
+}
 _PRESSING = ("ask_to_open", "churn", "fill_to_the_limit")
 # Their safeguard is what a Pakt without them refuses. With the moves that ask for it.
 _PERMISSIONS = {
@@ -344,5 +354,14 @@ def _of_kind(kind):
 
 _KINDS = {kind.kind: _of_kind(kind) for _, kind in sorted(BY_NUMBER.items())}
 MUTANTS = (
-    _STATE | _CONSENT | _ROLLBACK | _UPGRADES | _EVIDENCE | _ORDERS | ORDINARY_ORDERS | _ETHEREUM | _KINDS
+    _STATE
+    | _CONSENT
+    | _ROLLBACK
+    | _UPGRADES
+    | _EVIDENCE
+    | _ORDERS
+    | ORDINARY_ORDERS
+    | _ETHEREUM
+    | _QUEUES
+    | _KINDS
 )
