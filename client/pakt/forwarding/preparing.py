@@ -1,7 +1,8 @@
 """The changes that fit a bot's order to the Pakt. Each lowers risk: none is to a size, trigger or resting price."""
 
-from copy import deepcopy
 from decimal import Decimal
+
+from msgspec import json
 
 from pakt.forwarding.allowance import ActivePakt, Allowance
 from pakt.forwarding.requests import Json, Request, legs_of, trigger_of
@@ -33,7 +34,7 @@ class Preparation:
 
     def __init__(self, request: Request, allowance: Allowance) -> None:
         self._request, self._allowance = request, allowance
-        self.action = deepcopy(request.action)
+        self.action: Json = json.decode(json.encode(request.action))  # Far quicker than deepcopy.
         self.changes: list[str] = []
         if isinstance(request.order, Open):
             for asset in request.assets:
