@@ -118,7 +118,10 @@ def verify_attestation(
     except QuoteError as error:
         _fail(str(error))
     if quote.mrenclave not in pins.measurements:
-        _fail(f"wrong measurement: the enclave's MRENCLAVE is {quote.mrenclave.hex()}, which is not pinned")
+        _fail(
+            f"wrong measurement: the enclave's MRENCLAVE is {quote.mrenclave.hex()}, which is not pinned"
+            + ". After an upgrade, `pakt attest pin` shows its approval" * bool(pins.governance.threshold)
+        )
 
     # 3. The witness, answering the same challenge, has not retired that code.
     status = open_status(response.witness_status, pins.witness_key, deployment_id, challenge)

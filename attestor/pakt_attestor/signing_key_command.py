@@ -55,6 +55,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     show = actions.add_parser("show", help="the installed signing key, and when its certificate ends")
     show.set_defaults(action=_show)
 
+    named = actions.add_parser("named", help="make a key for Pakts to name, after a leak of the last one")
+    named.add_argument("--out", type=Path, required=True, metavar="FILE")
+    named.set_defaults(action=_named)
+
     for action in (new, install, show):
         action.add_argument("--dir", type=Path, required=True, help="the attestor's directory")
 
@@ -72,6 +76,13 @@ def _new(args: argparse.Namespace) -> Report:
     keys.save_key(args.dir / _NEXT_KEY_FILE, key, replace=True)
     public = "0x" + key.public_key.format().hex()
     return {"signing_key": public}, public
+
+
+def _named(args: argparse.Namespace) -> Report:
+    key = PrivateKey()
+    keys.save_key(args.out, key)
+    public = "0x" + key.public_key.format().hex()
+    return {"attestor_key": public}, public
 
 
 def _certify(args: argparse.Namespace) -> Report:

@@ -10,7 +10,8 @@ MAX_KEYS = 32
 NOT_STARTED_MS = 253_402_300_799_000
 
 
-def require_quorum(governance: Governance, deployment_id: bytes, approval: UpgradeApproval) -> None:
+def require_quorum(governance: Governance, deployment_id: bytes, approval: UpgradeApproval) -> list[bytes]:
+    """Returns the governance keys that signed."""
     if not governance.threshold:
         raise Fault(Code.PERMISSION_DENIED, "this deployment has no governance, so it cannot be upgraded")
     if approval.deployment_id != deployment_id:
@@ -26,3 +27,4 @@ def require_quorum(governance: Governance, deployment_id: bytes, approval: Upgra
             Code.PERMISSION_DENIED,
             f"the upgrade has {len(signers)} of the {governance.threshold} governance signatures it needs",
         )
+    return [key for key in governance.keys if key in signers]

@@ -34,7 +34,7 @@ COMMANDS = {
     "proxy": "serve Hyperliquid's API on loopback, so that any bot runs under the Pakt",
     "timeline": "list opens, closes and stop changes, newest first",
     "receipts": "export or verify an account's receipts",
-    "attest": "verify an enclave's quote",
+    "attest": "verify an enclave's quote, or pin an approved upgrade",
     "sandbox": "run every party, simulated, on loopback",
     "host": "run the host and its enclave",
     "attestor": "run the evidence service and the witness",

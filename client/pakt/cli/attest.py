@@ -1,4 +1,4 @@
-"""`pakt attest verify`: check a quote in a file, or the enclave behind a live host."""
+"""`pakt attest`: check a quote in a file or the enclave behind a live host, or pin an upgrade."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from pakt.cli import DONE
-from pakt.onboarding.options import whole_number
+from pakt.onboarding.options import add_yes, whole_number
 from pakt_enclave.quotes import DEFAULT_ALLOWED_TCB, TCB_STATUSES, QuoteError, VerifiedQuote, verify_quote
 from pakt_proto.clock import iso_time
 from pakt_proto.faults import Code, Fault, invalid
@@ -46,9 +46,34 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     live = verify.add_argument_group("a live host, with --profile")
     live.add_argument("--pccs-url", metavar="URL", help="where to get collateral (default: the profile's)")
+    verify.set_defaults(action=_verify)
+
+    pin = actions.add_parser("pin", help="show governance's approval of new code, and add it to the profile")
+    pin.add_argument(
+        "--mrenclave", type=_hex(32), metavar="HEX", help="the measurement that you reproduced (default: any)"
+    )
+    add_yes(pin)
+    pin.set_defaults(action=_pin)
 
 
 def run(args: argparse.Namespace) -> int:
+    status: int = args.action(args)
+    return status
+
+
+def _pin(args: argparse.Namespace) -> int:
+    from pakt.pinning import pin_upgrades
+
+    pinned = [each.hex() for each in pin_upgrades(args.profile, args.mrenclave, ask=not args.yes)]
+    text = (
+        "\n".join(f"Pinned {each}." for each in pinned)
+        or "The profile already pins every approved measurement."
+    )
+    print(json.dumps({"pinned": pinned}) if args.json else text)
+    return DONE
+
+
+def _verify(args: argparse.Namespace) -> int:
     for_files = (args.quote, args.collateral, args.mrenclave, args.report_data, args.at)
     report = _verify_files(args) if any(each is not None for each in for_files) else _verify_host(args)
     print(json.dumps({"verified": True, **report}) if args.json else _describe(report))
