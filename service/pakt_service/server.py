@@ -113,6 +113,7 @@ class Server:
             methods = {
                 method.name: (GetMessageClass(method.input_type), getattr(implementation, method.name))
                 for method in service.methods
+                if hasattr(implementation, method.name)
             }
             self._add(service.full_name, methods, rules or {})
         self._add_streams()
