@@ -14,7 +14,7 @@ install: .venv/installed
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(PIP) --require-hashes --no-deps -r requirements/dev.lock
 	$(PIP) --no-deps --no-build-isolation --editable .
-	@$(BIN)/python -m compileall -q proto enclave service venues host attestor attestation client simulator
+	@$(BIN)/python -m compileall -q proto enclave service venues host attestor attestation client api simulator
 	@touch $@
 
 .venv/linters: .venv/installed requirements/lint.lock

@@ -17,6 +17,7 @@ _EXPECTED = {
     "number": "a whole number of at most 18 digits",
     "switch": "true or false",
     "addresses": "HOST:PORT, or a list of them",
+    "origins": "an origin, or a list of them",
 }
 
 
@@ -85,7 +86,7 @@ def _read(path: Path) -> dict[str, dict[str, Any]]:
     sections: dict[str, dict[str, Any]] = {}
     for section, table in document.items():
         if section not in SECTIONS or not isinstance(table, dict):
-            raise invalid(f"{path}: {section} is not one of the sections [host] and [attestor]")
+            raise invalid(f"{path}: {section} is not one of the sections [host], [attestor] and [api]")
         options = {option.key: option for option in SECTIONS[section]}
         values = sections[section] = {}
         for key, value in table.items():
@@ -114,7 +115,7 @@ def _checked(option: Option, value: Any, where: str) -> Any:
         valid = type(value) is int and 0 <= value < 10**18
     elif kind == "switch":
         valid = type(value) is bool
-    elif kind == "addresses":
+    elif kind in ("addresses", "origins"):
         value = [part.strip() for part in value.split(",")] if isinstance(value, str) else value
         valid = isinstance(value, list) and bool(value) and all(isinstance(each, str) for each in value)
     else:

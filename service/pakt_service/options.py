@@ -1,10 +1,10 @@
-"""Every setting of the two services. Each is a TOML key, an environment variable and a flag."""
+"""Every setting of the services. Each is a TOML key, an environment variable and a flag."""
 
 from typing import Any, Literal, NamedTuple
 
 from pakt_service.endpoints import FILE_SETTINGS
 
-Kind = Literal["text", "path", "number", "switch", "addresses", "secret"]
+Kind = Literal["text", "path", "number", "switch", "addresses", "origins", "secret"]
 
 
 class Option(NamedTuple):
@@ -61,5 +61,17 @@ SECTIONS = {
         Option("fact_lifetime_ms", "number", "N", "cache every fact this long (default: by kind of fact)"),
         Option("state_source_id", "number", "N", "the id that Pakts give this attestor (default: 1)"),
         *_SHARED,
+    ],
+    # It has no credential of its own: it forwards each caller's.
+    "api": [
+        Option("host", "text", "HOST:PORT", "the host to forward to"),
+        Option("host_ca", "path", "FILE", FILE_SETTINGS["ca"].format("host")),
+        Option("witness", "text", "HOST:PORT", "takes disables while the host is down"),
+        Option("witness_ca", "path", "FILE", FILE_SETTINGS["ca"].format("witness")),
+        Option("cors_origins", "origins", "ORIGIN[,...]", "the web pages that may call (default: none)"),
+        Option("hyperliquid_url", "text", "URL", "the mainnet API, to look markets up"),
+        Option("hyperliquid_testnet_url", "text", "URL", "or the testnet API"),
+        Option("weight_per_minute", "number", "N", "the venue weight that lookups may use (default: 340)"),
+        *(each for each in _SHARED if each.key in ("listen", "tls_certificate", "tls_key", "log_level")),
     ],
 }

@@ -1,4 +1,4 @@
-"""A host or an attestor as a child process, which a test can kill and start again."""
+"""A host, an attestor or an API as a child process, which a test can kill and start again."""
 
 import os
 import subprocess
@@ -13,7 +13,7 @@ from pakt_proto.nesting import load_json
 from pakt_proto.v1 import common_pb2
 from pakt_simulator.clock import SharedClock
 
-_SETTINGS = ("PAKT_CONFIG", "PAKT_HOST_", "PAKT_ATTESTOR_")
+_SETTINGS = ("PAKT_CONFIG", "PAKT_HOST_", "PAKT_ATTESTOR_", "PAKT_API_")
 
 
 def pakt_command(clock: SharedClock) -> list[str]:

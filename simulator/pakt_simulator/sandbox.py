@@ -22,6 +22,7 @@ from pakt_proto.nesting import load_json
 from pakt_proto.signing import address_of
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET, CHAIN_HYPERLIQUID_TESTNET
 from pakt_proto.v1.deployment_pb2 import DeploymentConfig
+from pakt_simulator.api import Api, loopback_certificate
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.hyperliquid import Venue, VenueServer
 from pakt_simulator.party import Party, pakt_command
@@ -170,6 +171,20 @@ class Sandbox:
         home = home or self.home
         options = ["--attestor", (attestor or self.attestor).address] + ["--gramine"] * home.gramine
         return self._party(name, "host", "--dir", home.directory, *options, *flags)
+
+    def start_api(
+        self, *, tls: bool = False, origins: Sequence[str] = (), host: Party | None = None, port: int = 0
+    ) -> Api:
+        """`origins` are those of the web pages that may call it."""
+        network = "--hyperliquid-testnet-url" if self._testnet else "--hyperliquid-url"
+        options: list[str | Path] = [network, self.venue_server.url, "--listen", f"127.0.0.1:{port}"]
+        options += ["--host", (host or self.host).address, "--witness", self.attestor.address]
+        options += ["--cors-origins", ",".join(origins)] if origins else []
+        certificate = None
+        if tls:
+            certificate, key = loopback_certificate(self.directory)
+            options += ["--tls-certificate", certificate, "--tls-key", key]
+        return Api(self._party("api", "api", *options), certificate)
 
     def _party(self, name: str, *arguments: str | Path, environment: Mapping[str, str] = {}) -> Party:
         party = Party(self.clock, self.directory / f"{name}.log", *arguments, environment=environment)

@@ -61,14 +61,15 @@ class Endpoint:
         """Always beyond loopback: there is no way to ask for anything else."""
         return not is_loopback(self.address) or bool(self.ca or self.key_pair)
 
-    def channel(self) -> grpc.Channel:
+    def channel(self, library: Any = grpc) -> Any:
+        """`library` is grpc, or grpc.aio."""
         # With the scheme spelt out, a host named like another scheme is still a host.
         target = f"dns:///{self.address}"
         options = [*_OPTIONS, *keepalive_options(KEEPALIVE_MS)]
         if not self.uses_tls:
-            return grpc.insecure_channel(target, options)
+            return library.insecure_channel(target, options)
         key, chain = self.key_pair or (None, None)
-        return grpc.secure_channel(target, grpc.ssl_channel_credentials(self.ca, key, chain), options)
+        return library.secure_channel(target, grpc.ssl_channel_credentials(self.ca, key, chain), options)
 
 
 class Remote:

@@ -1,0 +1,1 @@
+"""HTTP and JSON in front of the host and the witness. It holds no credential, and is trusted for nothing."""

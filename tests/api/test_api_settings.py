@@ -1,0 +1,41 @@
+import asyncio
+import os
+
+import pytest
+
+from pakt_api.settings import Settings
+from pakt_api.worker import Worker
+from pakt_proto.faults import Code, Fault
+from pakt_proto.rpc.client import Endpoint
+
+NOBODY = Endpoint("127.0.0.1:1")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"listen": "0.0.0.0:8443"}, "beyond loopback it takes tls_certificate and tls_key"),
+        ({"tls_key": "api.key"}, "go together"),
+        ({"cors_origins": ["*"]}, "wildcard"),
+        ({"cors_origins": ["https://app.example.com/"]}, "no path"),
+        ({"cors_origins": ["https://app.example.com:443"]}, "default port"),
+        ({"cors_origins": ["http://app.example.com"]}, "must be https"),
+    ],
+)
+def test_unsafe_or_useless_settings_are_refused(settings, cause):
+    with pytest.raises(Fault, match=cause):
+        Settings(NOBODY, NOBODY, **settings)
+
+
+def test_a_worker_that_dies_is_replaced():
+    async def die_and_go_on(worker):
+        with pytest.raises(Fault) as raised:
+            await worker.run(os._exit, 1)
+        assert raised.value.code == Code.UNAVAILABLE
+        assert await worker.run(bytes, 2) == b"\0\0"
+
+    worker = Worker()
+    try:
+        asyncio.run(die_and_go_on(worker))
+    finally:
+        worker.close()
