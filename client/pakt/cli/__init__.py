@@ -38,6 +38,7 @@ COMMANDS = {
     "sandbox": "run every party, simulated, on loopback",
     "host": "run the host and its enclave",
     "attestor": "run the evidence service and the witness",
+    "api": "serve HTTP and JSON in front of the host and the witness",
     "deployment": "create a deployment, add a replica or upgrade its code",
     "store": "back up, restore, move or archive the witness's store",
     "signing-key": "replace the key that the attestor signs evidence with",
@@ -51,7 +52,7 @@ _MODULES = {
     "signing-key": "pakt_attestor.signing_key_command",
     "access": "pakt_service.access_command",
 }
-_SERVICES = {"sandbox", "host", "attestor", "page", "proxy", "watch"}
+_SERVICES = {"sandbox", "host", "attestor", "api", "page", "proxy", "watch"}
 DONE, REFUSED, BAD_INPUT, FAULT = range(4)
 
 
@@ -132,8 +133,8 @@ def _run(argv: list[str], clock: Clock) -> int:
 
 
 def _module_of(command: str) -> str:
-    if command == "sandbox":
-        # The simulator builds on the client, which therefore knows it only as an entry point.
+    if command in ("api", "sandbox"):
+        # These build on the client, which therefore knows them only as entry points.
         from importlib.metadata import entry_points
 
         return entry_points(group="pakt.commands")[command].module
