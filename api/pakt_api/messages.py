@@ -37,11 +37,11 @@ def read_message(name: str, body: bytes) -> Any:
         raise invalid(str(error).partition("\n")[0]) from None
 
 
-def write_message(message: Message) -> bytes:
+def write_message(message: Message, **more_fields: Any) -> bytes:
     fields = json_format.MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
-    return json.dumps(fields).encode()
+    return json.dumps(fields | more_fields).encode()
 
 
 def json_to_wire(name: str, body: bytes) -> bytes:

@@ -17,8 +17,8 @@ def answer(method: str, now_ms: int, body: bytes) -> bytes:
     request = read_message(SERVICE.methods_by_name[method].input_type.full_name, body)
     require_length(request.deployment_id, 32, "deployment_id")
     response, to_sign = _METHODS[method](request, now_ms)
-    response.typed_data.update(to_sign.to_json())
-    return write_message(response)
+    # Not through the Struct, which would write whole numbers as floats, and signers refuse those.
+    return write_message(response, typed_data=to_sign.to_json())
 
 
 def _activation(request: rpc.PrepareActivationRequest, now_ms: int) -> tuple[Any, typed_data.TypedData]:
