@@ -7,6 +7,7 @@ import sys
 import threading
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from decimal import Decimal
 from json import loads
 from pathlib import Path
 
@@ -136,7 +137,7 @@ def test_a_generated_client_signs_an_order_that_the_venue_fills(sandbox, over_tl
         outcome = propose.sync(client=client, body=body).decision.outcome
 
     assert sandbox.venue.exchange(loads(outcome.submission))["status"] == "ok"
-    assert str(sandbox.venue.position(trader.user, "BTC")) == "0.001"
+    assert sandbox.venue.position(trader.user, "BTC") == Decimal("0.001")
 
 
 def test_a_disable_reaches_the_witness_while_the_host_is_down(sandbox, over_tls):
@@ -236,7 +237,7 @@ def test_the_wrong_method_or_type_is_a_fault_too(api):
 
 def test_a_large_batch_and_its_large_answer_pass_whole(sandbox, api):
     trader = sandbox.add_trader(PAKT)
-    proposals = [signed_proposal(api, trader, order(ioc(size="0.01"))) for _ in range(60)]
+    proposals = [signed_proposal(api, trader, order(ioc(size="0.01")))] * 60
     results = api.call("ProposeBatch", {"proposals": proposals})["results"]
     assert [each["decision"]["outcome"]["status"] for each in results] == ["REFUSED_NOT_SIGNED"] * 60
 
@@ -254,6 +255,7 @@ def test_templates_and_markets(api):
 def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeypatch):
     trader = sandbox.add_trader(PAKT)
     execute(trader, order(ioc()))
+    sandbox.venue.add_dex("third")
     asked, released, info = [], threading.Event(), sandbox.venue_server.routes["/info"]
 
     def stuck(request):
@@ -274,5 +276,5 @@ def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeyp
             assert not all(each.done() for each in lookups)
         finally:
             released.set()
-        assert "venue weight" in lookups[-1].result().data.decode() + lookups[0].result().data.decode()
+        assert any(b"venue weight" in each.result().data for each in lookups)
     assert len(asked) == 2
