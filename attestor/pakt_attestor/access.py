@@ -10,7 +10,7 @@ from pakt_proto import identity
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
-from pakt_service.rules import PLAN_COST, Public, Rank, Rules, Scoped, page_cost
+from pakt_service.rules import LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -40,6 +40,9 @@ def rules(witness: WitnessService) -> Rules:
         ),
         "ReadReceipts": _scoped(lambda request: [request.selection.account_id], page_cost),
         "Annotate": _scoped(lambda request: [request.account_id]),
+        "ReadDirectory": _narrowed(witness.ReadDirectory, "accounts"),
+        "ReadFeed": _narrowed(witness.ReadFeed, "entries"),
+        "GetHostSecret": _scoped(lambda _: ()),
         # No limit across sources, which a flood could use up.
         "DisableAccount": Public(source_rate=5, is_urgent=witness.is_owners_new_disable),
         "GetStatus": Public(source_rate=20, total_rate=500),
@@ -56,6 +59,21 @@ def _evidence_rank(request: GetEvidenceRequest) -> Rank:
 def _may_be_an_exit(_: Any) -> Rank:
     """Every decision takes these calls, and they never wait for a venue."""
     return Rank.EXIT
+
+
+def _narrowed(read: Callable[[Any], Any], field: str) -> Scoped:
+    """For a list: a credential that names accounts gets only those, whatever its filter asks for."""
+
+    def serve(credential: Credential, request: Any) -> Any:
+        response = read(request)
+        if credential.accounts:
+            listed = getattr(response, field)
+            covered = [each for each in listed if each.account_id in credential.accounts]
+            response.ClearField(field)
+            getattr(response, field).extend(covered)
+        return response
+
+    return _scoped(lambda _: (), lambda _: LIST_COST)._replace(serve=serve)
 
 
 def _scoped(

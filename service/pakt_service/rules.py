@@ -64,6 +64,8 @@ Rules = Mapping[str, Scoped | Public]
 
 # A Gateway order reserves someone's liquidity.
 PLAN_COST = 200
+# A page of accounts or decisions may take a search through thousands.
+LIST_COST = 10
 
 
 def page_cost(request: Any) -> int:

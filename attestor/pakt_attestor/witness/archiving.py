@@ -5,6 +5,7 @@ from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
+from pakt_attestor.witness import feed_log
 from pakt_attestor.witness.accounts import lock_accounts, read_accounts
 from pakt_attestor.witness.records import MAX_PAGE_RECORDS, cited_evidence, read_page
 from pakt_attestor.witness.staging import staged
@@ -52,6 +53,7 @@ def archive(store: Store, directory: Path, before_ms: int) -> list[Archived]:
             path = directory / f"{deployment.hex()}-{before_ms}.pakt-archive"
             with staged(path) as temporary, temporary.open("wb") as stream:
                 write_archive(stream, Deployment.FromString(encoded), chain([first], pages))
+            feed_log.drop_before(store, deployment, before_ms)
             dropped = sum(_drop(store, deployment, span) for span in spans)
             files.append(Archived(path, sum(len(span.sequences) for span in spans), dropped))
         # Even with nothing new, since the last run may have been interrupted just here.

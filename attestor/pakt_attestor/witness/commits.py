@@ -3,7 +3,7 @@
 from hashlib import sha256
 from hmac import compare_digest
 
-from pakt_attestor.witness import events, upgrades
+from pakt_attestor.witness import events, feed_log, listings, upgrades
 from pakt_attestor.witness.accounts import Account, lock_accounts
 from pakt_attestor.witness.database import Row
 from pakt_attestor.witness.early_disables import EarlyDisables
@@ -74,6 +74,7 @@ class _Opening:
         self._changed: dict[int, Account] = {}
         self._requests: list[Row] = []
         self._receipts: list[Row] = []
+        self._listings: list[listings.Listing] = []
         self._cited: set[bytes] = set()
 
     def run(self, commits: list[Commit]) -> OpenCommitsResponse:
@@ -183,6 +184,9 @@ class _Opening:
         if commit.is_activation:
             account.activation_sequence = account.sequence
             account.active_epoch = 0 if commit.activation_ms else self._scope.epoch
+            self._listings.append(
+                listings.listing_of(account.number, self._scope.deployment, commit.account_id, commit.inputs)
+            )
         account.live_until_ms = max(account.live_until_ms, min(commit.signature_expires_ms, MAX_INTEGER))
         self._changed[account.number] = account
         self._requests.append((request_id, account.number, account.sequence))
@@ -215,6 +219,10 @@ class _Opening:
             "INSERT INTO evidence VALUES (?, ?, ?) ON CONFLICT DO NOTHING",
             [(self._scope.deployment, cited, self._evidence[cited]) for cited in sorted(self._cited)],
         )
+        listings.save(sql, self._listings)
+        if self._receipts:
+            earliest_ms = min(receipt[2] for receipt in self._receipts)
+            feed_log.append(self._scope, (receipt[:2] for receipt in self._receipts), earliest_ms)
 
 
 def _require_held(answer: bytes | None) -> bytes:

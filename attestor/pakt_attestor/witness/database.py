@@ -44,6 +44,10 @@ class Connection(ABC):
     def run_many(self, sql: str, rows: Sequence[Row]) -> None: ...
 
     @abstractmethod
+    def writers_of(self, deployment: bytes) -> set[str]:
+        """The transactions now under way that may commit to that deployment after others which began later."""
+
+    @abstractmethod
     def tables(self) -> set[str]: ...
 
     @abstractmethod

@@ -48,8 +48,11 @@ def _begin(lock: Lock | None) -> str:
     take = "SELECT pg_advisory_xact_lock" + ("" if lock.exclusive else "_shared")
     if lock.deployment is None:
         return f"{begin}; SET LOCAL idle_in_transaction_session_timeout = 0; {take}({_STORE_KEY})"
-    key = int.from_bytes(lock.deployment[:8], "big") >> 1
-    return f"{begin}; SELECT pg_advisory_xact_lock_shared({_STORE_KEY}); {take}({key})"
+    return f"{begin}; SELECT pg_advisory_xact_lock_shared({_STORE_KEY}); {take}({_key(lock.deployment)})"
+
+
+def _key(deployment: bytes) -> int:
+    return int.from_bytes(deployment[:8], "big") >> 1
 
 
 class _Connection(Connection):
@@ -70,6 +73,15 @@ class _Connection(Connection):
             self.run(sql, *rows[0])
         elif rows:
             self._cursor.executemany(_adapt(sql), rows)
+
+    def writers_of(self, deployment: bytes) -> set[str]:
+        # Each holds the deployment's lock until after its rows are visible. Any role may see who does.
+        rows = self.run(
+            """SELECT virtualtransaction FROM pg_locks WHERE locktype = 'advisory' AND granted
+            AND objsubid = 1 AND (classid::bigint << 32 | objid::bigint) = ?""",
+            _key(deployment),
+        )
+        return {name for (name,) in rows}
 
     def tables(self) -> set[str]:
         rows = self.run("SELECT tablename FROM pg_tables WHERE schemaname = current_schema()")

@@ -16,7 +16,7 @@ from pakt_proto.wire import decode
 MAX_ANNOTATIONS = 16
 MAX_PAGE_RECORDS = 1000
 _DEFAULT_PAGE_RECORDS = 100
-_PAGE_BYTES = 2_000_000
+PAGE_BYTES = 2_000_000
 # Fetched at a time, so that large receipts are not read far past a page's end.
 _CHUNK = 100
 _ANNOTATION_BYTES = {"event": 64, "reason": 2000, "result": 8000}
@@ -24,6 +24,10 @@ _ANNOTATION_BYTES = {"event": 64, "reason": 2000, "result": 8000}
 
 def cited_evidence(inputs: bytes) -> list[bytes]:
     return split_hashes(decode(ReceiptInputs, inputs).evidence_ids)
+
+
+def page_size(limit: int) -> int:
+    return min(limit or _DEFAULT_PAGE_RECORDS, MAX_PAGE_RECORDS)
 
 
 def look_up(
@@ -76,7 +80,7 @@ def read_page(
     seen: set[bytes] = set()
     size = 0
     for record in _records(
-        scope, account, sequences[: min(limit or _DEFAULT_PAGE_RECORDS, MAX_PAGE_RECORDS)]
+        scope, account, sequences[:  page_size(limit)]
     ):
         page.records.append(record)
         size += record.ByteSize()
@@ -89,7 +93,7 @@ def read_page(
             ):
                 page.evidence.append(body)
                 size += len(body)
-        if size >= _PAGE_BYTES:
+        if size >= PAGE_BYTES:
             break
     if rest := sequences[len(page.records) :]:
         page.next = rest[0]

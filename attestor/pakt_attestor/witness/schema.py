@@ -1,9 +1,12 @@
 """The store's tables. A change is a new entry in MIGRATIONS; released entries never change."""
 
+from collections.abc import Callable
+
+from pakt_attestor.witness import listings
 from pakt_attestor.witness.database import Connection
 from pakt_proto.faults import invalid
 
-MIGRATIONS: list[list[str]] = [
+MIGRATIONS: list[list[str | Callable[[Connection], None]]] = [
     [
         # One row. move_id pairs the two ends of a move.
         """CREATE TABLE pakt_store (
@@ -54,7 +57,9 @@ MIGRATIONS: list[list[str]] = [
         "ALTER TABLE accounts ADD COLUMN disable_count BIGINT NOT NULL DEFAULT 0",
         "ALTER TABLE early_disables ADD COLUMN disable_count BIGINT NOT NULL DEFAULT 0",
         # Random, for tokens. One backup, restored twice while the clock is behind it, repeats an epoch.
-        "CREATE TABLE epoch_salts (epoch BIGINT PRIMARY KEY, salt {bytes} NOT NULL) {compact}",
+        # feed_position is the feed's last when the epoch began.
+        """CREATE TABLE epoch_salts (
+            epoch BIGINT PRIMARY KEY, salt {bytes} NOT NULL, feed_position BIGINT NOT NULL) {compact}""",
         """CREATE TABLE live_measurements (
             deployment {bytes} NOT NULL, measurement {bytes} NOT NULL, since_ms BIGINT NOT NULL,
             PRIMARY KEY (deployment, measurement)) {compact}""",
@@ -66,6 +71,16 @@ MIGRATIONS: list[list[str]] = [
             recipient_key {bytes} NOT NULL, event {bytes} NOT NULL,
             PRIMARY KEY (account_id, deployment, number))""",
         "CREATE TABLE writers (id {bytes} PRIMARY KEY, writes BIGINT NOT NULL) {compact}",
+        """CREATE TABLE listings (
+            account BIGINT PRIMARY KEY, deployment {bytes} NOT NULL, id {bytes} NOT NULL,
+            owner {bytes} NOT NULL, label {bytes} NOT NULL, kind BIGINT NOT NULL,
+            pakt_root {bytes} NOT NULL, key_address {bytes} NOT NULL, expires_ms BIGINT NOT NULL) {compact}""",
+        listings.fill,
+        # Every commit adds a row, so it has no other index. It starts empty: release 0.1.0 kept no order.
+        """CREATE TABLE feed (
+            position {serial}, deployment {bytes} NOT NULL, earliest_ms BIGINT NOT NULL,
+            entries {bytes} NOT NULL)""",
+        "CREATE TABLE feed_floors (deployment {bytes} PRIMARY KEY, position BIGINT NOT NULL) {compact}",
     ],
 ]
 
@@ -92,5 +107,8 @@ def migrate(connection: Connection, target: int | None = None) -> None:
     current = version_of(connection)
     for version, statements in enumerate(MIGRATIONS[current:target], current + 1):
         for statement in statements:
-            connection.run(statement)
+            if isinstance(statement, str):
+                connection.run(statement)
+            else:
+                statement(connection)
         connection.run("UPDATE pakt_store SET version = ?", version)

@@ -1,21 +1,26 @@
 """The witness's RPCs: who may ask for what, and what the witness signs."""
 
-from collections.abc import Callable
+import hmac
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache, wraps
 from typing import Any, NamedTuple, TypeVar, cast
 
 from coincurve import PrivateKey
 
-from pakt_attestor.witness import commits, disabling, heads, records, upgrades
+from pakt_attestor.witness import commits, directory, disabling, heads, records, upgrades
 from pakt_attestor.witness.accounts import Account, read_accounts
 from pakt_attestor.witness.early_disables import EarlyDisables
+from pakt_attestor.witness.cursors import Cursors
+from pakt_attestor.witness.feed import Feed
 from pakt_attestor.witness.marker import Marker
 from pakt_attestor.witness.store import Store
 from pakt_attestor.witness.tokens import Tokens
 from pakt_proto import domains, identity, typed_data
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.commits import CommitBatch, decode_commits
-from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.faults import Code, Fault, invalid, require_length, retry_later
 from pakt_proto.governance import require_quorum
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.marks import KeptMarks
@@ -28,6 +33,8 @@ from pakt_proto.wire import decode
 
 _MAX_CONFIG_BYTES = 4096
 _MAX_CHALLENGE_BYTES = 64
+# Reads of the directory and the feed at once. The other connections stay free for decisions and disables.
+_SCANS, _SCAN_WAIT_SECS = 2, 3
 
 _Rpc = TypeVar("_Rpc", bound=Callable[..., Any])
 
@@ -59,6 +66,9 @@ class WitnessService:
         self._clock = clock
         self._early = EarlyDisables(key.secret)
         self._tokens = Tokens(key.secret)
+        self._feed = Feed(store, key.secret)
+        self._directory_cursors = Cursors(key.secret, "accounts")
+        self._scans = threading.Semaphore(_SCANS)
         # An id is the hash of its deployment, so an entry is never stale.
         self._registered = lru_cache(maxsize=1024)(self._load)
 
@@ -124,6 +134,21 @@ class WitnessService:
         return rpc.AnnotateResponse()
 
     @_marked
+    def ReadDirectory(self, request: rpc.ReadDirectoryRequest) -> rpc.ReadDirectoryResponse:
+        with self._scanning(), self._store.read(request.deployment_id) as scope:
+            return directory.read_page(scope, request, self._directory_cursors, self._clock())
+
+    @_marked
+    def ReadFeed(self, request: rpc.ReadFeedRequest) -> rpc.ReadFeedResponse:
+        with self._scanning():
+            return self._feed.read(request)
+
+    @_marked
+    def GetHostSecret(self, request: rpc.GetHostSecretRequest) -> rpc.GetHostSecretResponse:
+        label = b"pakt/host-secret/1" + require_length(request.deployment_id, 32, "deployment_id")
+        return rpc.GetHostSecretResponse(secret=hmac.digest(self._key.secret, label, "sha256"))
+
+    @_marked
     def GetStatus(self, request: rpc.GetStatusRequest) -> rpc.GetStatusResponse:
         _require_short(request.challenge)
         now = self._clock()
@@ -166,6 +191,15 @@ class WitnessService:
                 return False
             seen, has_room = disabling.history(scope, account, digest)
             return not seen and (has_room or account.is_active(scope.epoch))
+
+    @contextmanager
+    def _scanning(self) -> Iterator[None]:
+        if not self._scans.acquire(timeout=_SCAN_WAIT_SECS):
+            raise retry_later(Code.OVERLOADED, "the witness is busy with other lists", 1000)
+        try:
+            yield
+        finally:
+            self._scans.release()
 
     def _verified(self, disable: Disable) -> tuple[bytes, bytes]:
         """The account's id, and the digest that its owner signed."""

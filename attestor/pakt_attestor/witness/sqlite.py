@@ -56,6 +56,9 @@ class _Connection(Connection):
         if rows:
             self._raw.executemany(_adapt(sql), rows)
 
+    def writers_of(self, deployment: bytes) -> set[str]:
+        return set()
+
     def tables(self) -> set[str]:
         return {name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")}
 

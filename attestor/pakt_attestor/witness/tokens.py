@@ -8,6 +8,7 @@ void after it, however it is dated.
 import hmac
 
 from pakt_attestor.witness.accounts import Account
+from pakt_attestor.witness.epochs import salt_of
 from pakt_attestor.witness.store import Scope
 
 
@@ -17,9 +18,7 @@ class Tokens:
 
     def current(self, scope: Scope, account_id: bytes, account: Account) -> bytes:
         """The caller has applied the early disables to the account."""
-        # An epoch that release 0.1.0 began has no salt.
-        salts = scope.sql.run("SELECT salt FROM epoch_salts WHERE epoch = ?", scope.epoch)
-        salt = salts[0][0] if salts else bytes(32)
+        salt = salt_of(scope.sql, scope.epoch)
         counts = (scope.epoch, account.activation_sequence, account.disable_count)
         history = b"".join(count.to_bytes(8, "big") for count in counts)
         return hmac.digest(self._key, scope.deployment + salt + history + account_id, "sha256")
