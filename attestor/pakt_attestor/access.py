@@ -38,10 +38,12 @@ def rules(witness: WitnessService) -> Rules:
             lambda request: min(len(request.lookups), MAX_LOOKUPS),
             rank=_may_be_an_exit,
         ),
-        "ReadReceipts": _scoped(lambda request: [request.selection.account_id], page_cost),
+        "ReadReceipts": _scoped(lambda request: [request.selection.account_id], page_cost)._replace(
+            only_reads=True
+        ),
         "Annotate": _scoped(lambda request: [request.account_id]),
-        "ReadDirectory": _narrowed(witness.ReadDirectory, "accounts"),
-        "ReadFeed": _narrowed(witness.ReadFeed, "entries"),
+        "ReadDirectory": _narrowed(lambda request: witness.ReadDirectory(request), "accounts"),
+        "ReadFeed": _narrowed(lambda request: witness.ReadFeed(request), "entries"),
         "GetHostSecret": _scoped(lambda _: ()),
         # No limit across sources, which a flood could use up.
         "DisableAccount": Public(source_rate=5, is_urgent=witness.is_owners_new_disable),
@@ -73,7 +75,7 @@ def _narrowed(read: Callable[[Any], Any], field: str) -> Scoped:
             getattr(response, field).extend(covered)
         return response
 
-    return _scoped(lambda _: (), lambda _: LIST_COST)._replace(serve=serve)
+    return _scoped(lambda _: (), lambda _: LIST_COST)._replace(serve=serve, only_reads=True)
 
 
 def _scoped(

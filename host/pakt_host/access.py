@@ -15,9 +15,15 @@ from pakt_proto.signing import recover_address
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.proposal_pb2 import Proposal
-from pakt_proto.v1.witness_service_pb2 import AccountLookup, ReadAccountsRequest, StoredAccount
+from pakt_proto.v1.witness_service_pb2 import (
+    AccountLookup,
+    GetHostSecretRequest,
+    ReadAccountsRequest,
+    StoredAccount,
+)
+from pakt_service.account_tokens import AccountTokens
 from pakt_service.caches import Cache
-from pakt_service.rules import PLAN_COST, Public, Rank, Rules, Scoped, page_cost
+from pakt_service.rules import LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -33,6 +39,7 @@ class HostAccess:
     def __init__(self, service: PaktService, witness: Witness, environment: str) -> None:
         self._service, self._witness, self._environment = service, witness, environment
         self._deployment_id = service.deployment_id
+        self.tokens = AccountTokens()
         # Owner and label by account id. An id is their hash, so an entry is never stale.
         self._names: Cache[bytes, tuple[bytes, str]] = Cache(_CACHED_NAMES)
 
@@ -45,13 +52,13 @@ class HostAccess:
             "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
             "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
             "CreateAccount": by_name(lambda request: request.account),
-            "GetSampleEvidence": Scoped("host", None),
+            "GetSampleEvidence": _reading(Scoped("host", None)),
             "GetActivationToken": by_name(lambda request: request.account),
             "ActivatePakt": by_name(
                 lambda request: request.activation.account,
                 lambda request: request.ByteSize() // _PAKT_BYTES_PER_UNIT,
             ),
-            "GetExecutionContext": by_id(lambda request: request.account_id, rank=_context_rank),
+            "GetExecutionContext": _reading(by_id(lambda request: request.account_id, rank=_context_rank)),
             "ProposeExecution": proposing,
             "ProposeBatch": Scoped(
                 "host",
@@ -60,13 +67,49 @@ class HostAccess:
                 self._batch,
                 lambda request: _rank(request.proposals[:MAX_BATCH]),
             ),
-            "CheckExecution": by_id(lambda request: request.proposal.account_id),
+            "CheckExecution": _reading(by_id(lambda request: request.proposal.account_id)),
             "SignDigest": proposing,
             "PlanGatewayOrder": by_id(lambda request: request.account_id, lambda _: PLAN_COST),
-            "GetReceipt": by_id(lambda request: request.account_id),
-            "ListReceipts": by_id(lambda request: request.selection.account_id, page_cost, _page_rank),
+            "GetReceipt": _reading(by_id(lambda request: request.account_id)),
+            "ListReceipts": _reading(
+                by_id(lambda request: request.selection.account_id, page_cost, _page_rank)
+            ),
             "RecordCompletion": by_id(lambda request: request.account_id),
+            "ListAccounts": _reading(Scoped("host", None, lambda _: LIST_COST, self._accounts)),
+            "ListDecisions": _reading(
+                Scoped("host", None, lambda _: LIST_COST, self._decisions, is_poll=True)
+            ),
+            # A read-only credential gets a read-only token.
+            "IssueCredential": _reading(by_name(lambda request: request.account)._replace(serve=self._issue)),
         }
+
+    def learn_secret(self) -> None:
+        """Account tokens can be neither issued nor checked before this has succeeded once."""
+        if not self.tokens.secret:
+            request = GetHostSecretRequest(deployment_id=self._deployment_id)
+            self.tokens.secret = self._witness.GetHostSecret(request).secret
+
+    def _accounts(self, credential: Credential, request: rpc.ListAccountsRequest) -> rpc.ListAccountsResponse:
+        return self._service.fleet.accounts(request, credential.scope)
+
+    def _decisions(
+        self, credential: Credential, request: rpc.ListDecisionsRequest
+    ) -> rpc.ListDecisionsResponse:
+        if request.account_id:
+            self._require_covered(credential, request.account_id)
+        return self._service.fleet.decisions(request, credential.scope)
+
+    def _issue(
+        self, credential: Credential, request: rpc.IssueCredentialRequest
+    ) -> rpc.IssueCredentialResponse:
+        self.learn_secret()
+        account_id = identity.account_id(self._deployment_id, request.account)
+        token = self.tokens.issue(credential, account_id, request.account, read_only=request.read_only)
+        return rpc.IssueCredentialResponse(token=token)
+
+    def _require_covered(self, credential: Credential, account_id: bytes) -> None:
+        if not self._covers(credential, account_id) and self._uncovered(credential, [account_id]):
+            raise _denied(credential, account_id)
 
     def _by_id(
         self,
@@ -75,9 +118,7 @@ class HostAccess:
         rank: Callable[[Any], Rank] | None = None,
     ) -> Scoped:
         def check(credential: Credential, request: Any) -> None:
-            account_id = account_of(request)
-            if not self._covers(credential, account_id) and self._uncovered(credential, [account_id]):
-                raise _denied(credential, account_id)
+            self._require_covered(credential, account_of(request))
 
         return Scoped("host", check, cost, rank=rank)
 
@@ -88,9 +129,7 @@ class HostAccess:
             account = account_of(request)
             account_id = identity.account_id(self._deployment_id, account)
             name = account.owner, account.label
-            if not (
-                credential.all_accounts or account_id in credential.accounts or _matches(credential, name)
-            ):
+            if not credential.scope.covers(account_id, *name):
                 raise _denied(credential, account_id)
             self._names.put(account_id, name)
 
@@ -121,7 +160,7 @@ class HostAccess:
         if credential.all_accounts or account_id in credential.accounts:
             return True
         name = self._names.get(account_id)
-        return name is not None and _matches(credential, name)
+        return name is not None and credential.scope.covers(account_id, *name)
 
     def _uncovered(self, credential: Credential, ids: Sequence[bytes]) -> set[bytes]:
         """Any host can learn an account's name from its activation, which the witness keeps."""
@@ -170,11 +209,16 @@ def _page_rank(request: rpc.ListReceiptsRequest) -> Rank:
     return Rank.BEFORE_EXIT if request.selection.limit == 1 else Rank.ORDINARY
 
 
-def _matches(credential: Credential, name: tuple[bytes, str]) -> bool:
-    return name[0] in credential.owners or name[1].startswith(credential.label_prefixes)
+def _reading(rule: Scoped) -> Scoped:
+    return rule._replace(only_reads=True)
 
 
 def _denied(credential: Credential, account_id: bytes) -> Fault:
+    if credential.generation is not None:
+        return Fault(
+            Code.PERMISSION_DENIED,
+            f"this token is for one account alone, which is not account 0x{account_id[:32].hex()}",
+        )
     # One message for both, so that it does not tell whether another tenant has such an account.
     return Fault(
         Code.PERMISSION_DENIED,

@@ -1,7 +1,7 @@
 """The host program: an enclave, its relay, and the gRPC service in front of them."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -65,6 +65,7 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
             {services.PAKT: service},
             max_request_bytes=MAX_REQUEST_BYTES,
             rules=access.rules(),
+            account_tokens=access.tokens,
         )
         if server.metrics:
             from pakt_host.metrics import instrument
@@ -79,6 +80,10 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
             # The first registers the deployment and renews the marks. The others need our credentials.
             service.witness_status()
             marks.make_durable()
+            if settings.listening.access_file:
+                # Release 0.1.0's witness has none, and serves every other credential.
+                with suppress(Fault):
+                    access.learn_secret()
             witness.ReadAccounts(ReadAccountsRequest(deployment_id=service.deployment_id))
             attestor.GetEvidence(GetEvidenceRequest())
 
@@ -90,4 +95,5 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
             }
         )
         stack.callback(server.stop)
+        stack.callback(service.fleet.close)
         yield Host(server, service.deployment_id)

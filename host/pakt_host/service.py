@@ -2,6 +2,8 @@
 
 from typing import TypeVar
 
+from pakt_host.decisions import fill_decision
+from pakt_host.fleet import Fleet
 from pakt_host.job import Answered, Failed, Inspected, Job
 from pakt_host.relay import Relay
 from pakt_host.supervisor import EnclaveLink
@@ -9,8 +11,9 @@ from pakt_host.witness_link import WitnessLink
 from pakt_proto import identity
 from pakt_proto.clock import Clock
 from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.filters import Filter
 from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
-from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
+from pakt_proto.receipts import sequence_of
 from pakt_proto.rpc.services import Attestor, Host, Witness
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
@@ -22,7 +25,7 @@ from pakt_proto.v1.deployment_pb2 import Deployment, DeploymentConfig, KeyStatem
 from pakt_proto.v1.enclave_pb2 import AccountCreation, EnclaveRequest, Step
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed, EvidenceQuery, Sample
 from pakt_proto.v1.proposal_pb2 import Intent, Proposal
-from pakt_proto.v1.receipt_pb2 import Receipt, ReceiptPage, ReceiptSelection
+from pakt_proto.v1.receipt_pb2 import ReceiptPage, ReceiptSelection
 from pakt_proto.wire import decode
 
 _ACCOUNT_UNREADABLE = (
@@ -40,6 +43,7 @@ class PaktService(Host):
         self._enclave, self._attestor, self._witness = enclave, attestor, witness
         self._link = WitnessLink(witness, deployment)
         self._relay = Relay(enclave, attestor, self._link, clock)
+        self.fleet = Fleet(witness, self._link)
         self.deployment_id = self._link.deployment_id
         self._environment = DeploymentConfig.FromString(deployment.config).environment
 
@@ -134,7 +138,7 @@ class PaktService(Host):
             if isinstance(job.state, Failed):
                 response.results.add(fault=job.state.fault.to_message())
             else:
-                _fill(response.results.add().decision, _ended(job, Answered))
+                fill_decision(response.results.add().decision, _ended(job, Answered).signed_receipt)
         return response
 
     def CheckExecution(self, request: rpc.CheckExecutionRequest) -> rpc.CheckExecutionResponse:
@@ -185,6 +189,17 @@ class PaktService(Host):
         )
         return rpc.RecordCompletionResponse()
 
+    # These three answer where there is no access file. With one, access.py does, in the caller's scope.
+
+    def ListAccounts(self, request: rpc.ListAccountsRequest) -> rpc.ListAccountsResponse:
+        return self.fleet.accounts(request, Filter(all_accounts=True))
+
+    def ListDecisions(self, request: rpc.ListDecisionsRequest) -> rpc.ListDecisionsResponse:
+        return self.fleet.decisions(request, Filter(all_accounts=True))
+
+    def IssueCredential(self, request: rpc.IssueCredentialRequest) -> rpc.IssueCredentialResponse:
+        return rpc.IssueCredentialResponse()
+
     def _released(self, sealed_export: bytes) -> Signed:
         statement = self._link.open_commits(sealed_export).key_statement
         if not statement:
@@ -226,7 +241,7 @@ class PaktService(Host):
     def _decide(self, job: Job, decision: rpc.Decision) -> Answered:
         self._relay.commit([job])
         answered = _ended(job, Answered)
-        _fill(decision, answered)
+        fill_decision(decision, answered.signed_receipt)
         return answered
 
     def _inspect(self, step: Step) -> Inspected:
@@ -241,11 +256,3 @@ def _ended(job: Job, expected: type[_End]) -> _End:
         raise job.state.fault
     assert isinstance(job.state, expected)
     return job.state
-
-
-def _fill(decision: rpc.Decision, answered: Answered) -> None:
-    decision.receipt.ParseFromString(answered.signed_receipt)
-    encoded = decision.receipt.receipt
-    receipt = Receipt.FromString(encoded)
-    decision.receipt_id = receipt_id(receipt.sequence, receipt_hash(encoded))
-    decision.outcome.CopyFrom(receipt.outcome)

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_many("--owner", "owners", "ADDRESS", "host: this owner's accounts")
     add_many("--account", "accounts", "ID", "host: these accounts; witness: only these accounts")
     add_many("--deployment", "deployments", "ID", "witness: these deployments")
+    add("--read-only", action="store_true", help="for a verifier: it reads, and can change nothing")
     rates = f"default: {_HOST_RATE} at a host, else {_UPSTREAM_RATE}"
     add("--rate", type=int, metavar="N", help=f"calls a second, a batch counting its size ({rates})")
     add(
@@ -67,6 +69,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which = which.add_mutually_exclusive_group(required=True)
     which.add_argument("id", nargs="?", metavar="ID", help="as `list` shows it")
     which.add_argument("--tenant", metavar="NAME", help="all of this tenant's")
+    which.add_argument("--account", metavar="ID", help="the tokens that hosts have issued for this account")
 
 
 def run(args: argparse.Namespace) -> int:
@@ -76,8 +79,9 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _init(args: argparse.Namespace) -> Report:
-    with credentials.editing(args.file, create=True) as entries:
-        return {"credentials": len(entries)}, f"{args.file} holds {len(entries)} credentials."
+    with credentials.editing(args.file, create=True) as draft:
+        count = len(draft.credentials)
+    return {"credentials": count}, f"{args.file} holds {count} credentials."
 
 
 def _issue(args: argparse.Namespace) -> Report:
@@ -89,6 +93,7 @@ def _issue(args: argparse.Namespace) -> Report:
         "owners",
         "accounts",
         "deployments",
+        "read_only",
         "evidence_percent",
     )
     default_rate = _HOST_RATE if "host" in args.services else _UPSTREAM_RATE
@@ -108,8 +113,8 @@ def _issue(args: argparse.Namespace) -> Report:
             except OSError as error:
                 raise invalid(f"cannot write {args.token_file}: {error.strerror}") from None
             undo.callback(args.token_file.unlink)
-        with credentials.editing(args.file, create=True) as entries:
-            entries.append(credential)
+        with credentials.editing(args.file, create=True) as draft:
+            draft.credentials.append(credential)
         undo.pop_all()
     document, text = _described(credential), f"Issued {credential.id} to {credential.tenant}."
     if args.token_file:
@@ -129,12 +134,24 @@ def _list(args: argparse.Namespace) -> Report:
 
 
 def _revoke(args: argparse.Namespace) -> Report:
-    with credentials.editing(args.file) as entries:
-        revoked = {each.id for each in entries if each.id == args.id or each.tenant == args.tenant}
+    if args.account is not None:
+        return _revoke_account(args.file, args.account)
+    with credentials.editing(args.file) as draft:
+        revoked = {each.id for each in draft.credentials if each.id == args.id or each.tenant == args.tenant}
         if not revoked:
             raise Fault(Code.NOT_FOUND, f"{args.file} has no such credential: see `pakt access list`")
-        entries[:] = [each for each in entries if each.id not in revoked]
+        draft.credentials = [each for each in draft.credentials if each.id not in revoked]
     return {"revoked": sorted(revoked)}, f"Revoked {', '.join(sorted(revoked))}."
+
+
+def _revoke_account(file: Path, account: str) -> Report:
+    if not re.fullmatch(r"(0x)?[0-9a-fA-F]{64}", account):
+        raise invalid("--account takes an account's id, which is 64 hex digits")
+    account_id = bytes.fromhex(account.removeprefix("0x"))
+    with credentials.editing(file) as draft:
+        draft.account_revocations[account_id] = draft.account_revocations.get(account_id, 0) + 1
+    text = f"Revoked the tokens that hosts have issued for account 0x{account_id.hex()} so far."
+    return {"revoked_account": f"0x{account_id.hex()}"}, text
 
 
 def _described(credential: credentials.Credential) -> dict[str, Any]:

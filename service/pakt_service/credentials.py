@@ -5,6 +5,7 @@ import os
 import secrets
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
@@ -22,6 +23,7 @@ from pydantic import (
 
 from pakt_proto.faults import Fault, invalid
 from pakt_proto.files import write_secret
+from pakt_proto.filters import Filter
 from pakt_proto.limits import MAX_LABEL_BYTES
 
 Service = Literal["host", "attestor", "witness"]
@@ -58,12 +60,36 @@ class Credential(BaseModel):
     label_prefixes: tuple[Annotated[str, Field(min_length=1, max_length=MAX_LABEL_BYTES)], ...] = ()
     # At the witness. `accounts`, if there are any, narrows it.
     deployments: frozenset[_Id] = frozenset()
+    # It may call only the RPCs that change nothing.
+    read_only: bool = False
     rate: int = Field(ge=1, le=10**9)
     evidence_percent: int | None = Field(default=None, ge=1, le=100)
 
     @property
     def id(self) -> str:
         return self.sha256[:6].hex()
+
+    @property
+    def scope(self) -> Filter:
+        """At the host."""
+        return Filter(self.all_accounts, self.accounts, self.owners, self.label_prefixes)
+
+    @property
+    def generation(self) -> int | None:
+        """Only an account's token has one."""
+        return None
+
+    def for_account(self, account_id: bytes, generation: int, *, read_only: bool) -> "Credential":
+        return _AccountCredential(
+            kind=self.kind,
+            sha256=self.sha256,
+            tenant=self.tenant,
+            services=self.services,
+            accounts=frozenset([account_id]),
+            read_only=read_only or self.read_only,
+            rate=self.rate,
+            revocations_before=generation,
+        )
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -79,9 +105,21 @@ class Credential(BaseModel):
             raise ValueError(
                 "that scope is the host's; the witness's is deployments, narrowed by account ids"
             )
+        if self.read_only and "attestor" in self.services:
+            raise ValueError("a read-only credential is for the host or the witness")
         if ("witness" in self.services) != bool(self.deployments):
             raise ValueError("a witness's credential names its deployments, and no other credential does")
         return self
+
+
+class _AccountCredential(Credential):
+    """What an account's token stands for. It is never in the file."""
+
+    revocations_before: int
+
+    @property
+    def generation(self) -> int:
+        return self.revocations_before
 
 
 class AccessFile(BaseModel):
@@ -89,6 +127,8 @@ class AccessFile(BaseModel):
 
     version: Literal[1]
     credentials: tuple[Credential, ...]
+    # How often each account's own tokens were revoked. A token from before the last time is void.
+    account_revocations: dict[_Id, Annotated[int, Field(ge=1, lt=2**32)]] = {}
 
     @model_validator(mode="after")
     def _tenants_are_apart(self) -> Self:
@@ -121,6 +161,9 @@ class AccessFile(BaseModel):
         return {tenant: (percent or rest / unstated) / 100 for tenant, percent in percents.items()}
 
 
+NOBODY = AccessFile(version=1, credentials=())
+
+
 def make_credential(**fields: Any) -> Credential:
     try:
         return Credential(**fields)
@@ -139,17 +182,26 @@ def read_access(path: Path) -> AccessFile:
         raise _first(errors, f"{path}: ") from None
 
 
+@dataclass
+class Draft:
+    credentials: list[Credential]
+    account_revocations: dict[bytes, int]
+
+
 @contextmanager
-def editing(path: Path, *, create: bool = False) -> Iterator[list[Credential]]:
-    """Saves the list on leaving. Editors take turns, lest an issue undo a revocation."""
+def editing(path: Path, *, create: bool = False) -> Iterator[Draft]:
+    """Saves the draft on leaving. Editors take turns, lest an issue undo a revocation."""
     path = path.resolve()
     directory = os.open(path.parent, os.O_RDONLY)
     try:
         fcntl.flock(directory, fcntl.LOCK_EX)
-        credentials = [] if create and not path.exists() else list(read_access(path).credentials)
-        yield credentials
+        saved = NOBODY if create and not path.exists() else read_access(path)
+        draft = Draft(list(saved.credentials), dict(saved.account_revocations))
+        yield draft
         try:
-            edited = AccessFile(version=1, credentials=tuple(credentials))
+            edited = AccessFile(
+                version=1, credentials=tuple(draft.credentials), account_revocations=draft.account_revocations
+            )
         except ValidationError as errors:
             raise _first(errors, "") from None
         before = path.stat() if path.exists() else os.fstat(directory)

@@ -4,6 +4,7 @@ import ipaddress
 import logging
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,10 +13,11 @@ from urllib.parse import unquote
 import grpc
 
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_service import tls
+from pakt_service import account_tokens, tls
+from pakt_service.account_tokens import AccountTokens
 from pakt_service.caller import Tenant, current_tenant
-from pakt_service.credentials import AccessFile, Credential, read_access, token_hash
-from pakt_service.rules import BUSY_TENANTS, Capacity, Public, Rank, Scoped
+from pakt_service.credentials import NOBODY, AccessFile, Credential, read_access, token_hash
+from pakt_service.rules import BUSY_TENANTS, POLLS, POLLS_PER_TENANT, Capacity, Public, Rank, Scoped
 from pakt_service.throttles import Bucket, Slots
 
 _log = logging.getLogger(__name__)
@@ -25,6 +27,8 @@ _MAX_PUBLIC_BYTES = 16 * 1024
 _BURST_SECS = 2
 _TENANT_UPLOAD_SECS, _STRANGER_UPLOAD_SECS = 20, 3
 _SOURCES = 50_000
+# Checked ones that are remembered.
+_ACCOUNT_TOKENS = 20_000
 
 Handle = Callable[[Iterator[bytes], grpc.ServicerContext], Any]
 _fingerprint = lru_cache(4096)(tls.fingerprint)
@@ -39,11 +43,20 @@ class _Caller(NamedTuple):
 
 
 class Guard:
-    def __init__(self, access_file: Path, capacity: Capacity, *, takes_certificates: bool) -> None:
+    def __init__(
+        self,
+        access_file: Path,
+        capacity: Capacity,
+        *,
+        takes_certificates: bool,
+        tokens: AccountTokens | None = None,
+    ) -> None:
+        self._tokens = tokens or AccountTokens()
         self._path, self._takes_certificates = access_file, takes_certificates
         self._callers: dict[tuple[str, bytes], _Caller] = {}
         self._tenant_slots = Slots(BUSY_TENANTS * capacity.calls, capacity.calls)
         self._ordinary_slots = Slots(BUSY_TENANTS * capacity.ordinary_calls, capacity.ordinary_calls)
+        self._poll_slots = Slots(POLLS, POLLS_PER_TENANT)
         self._stranger_slots = Slots(STRANGER_CALLS, CALLS_PER_SOURCE)
         # Calls whose request has yet to arrive, and when to give up on each.
         self._uploads: dict[grpc.ServicerContext, float] = {}
@@ -65,7 +78,7 @@ class Guard:
             self._admit(read_access(self._path))
         except Fault as fault:
             # The change may have been a revocation.
-            self._callers = {}
+            self._admit(NOBODY)
             if fault.message != self.problem:
                 _log.error("refusing every credential: %s", fault.message)
             self.problem = fault.message
@@ -102,6 +115,7 @@ class Guard:
         self, name: str, rule: Scoped, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
     ) -> Handle:
         service = rule.service
+        slots = self._poll_slots if rule.is_poll else self._tenant_slots
 
         def admit(caller: _Caller, stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
             credential, tenant = caller.credential, caller.tenant
@@ -115,6 +129,11 @@ class Guard:
             in_rate = has_paid and (cost == 1 or caller.bucket.take(cost - 1, paid=1))
             if not in_rate and not (rank is Rank.EXIT and caller.exit_bucket.take(cost)):
                 raise _too_fast(credential)
+            if rule.is_poll:
+                response = answer(credential, request)
+                # It may have been revoked during the wait.
+                self._require_caller(context, service)
+                return response
             if rank is not Rank.ORDINARY:
                 return answer(credential, request)
             if not self._ordinary_slots.enter(tenant.name):
@@ -130,16 +149,13 @@ class Guard:
             return rule.serve(credential, request) if rule.serve else serve(request)
 
         def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            caller = self._identify(context)
-            if caller is None:
-                raise Fault(
-                    Code.UNAUTHENTICATED,
-                    f"the {service} needs a token or certificate that it has not revoked",
-                )
+            caller = self._require_caller(context, service)
             credential, tenant = caller.credential, caller.tenant
             if service not in credential.services:
                 raise Fault(Code.PERMISSION_DENIED, f"credential {credential.id} is not for the {service}")
-            if not self._tenant_slots.enter(tenant.name):
+            if credential.read_only and not rule.only_reads:
+                raise Fault(Code.PERMISSION_DENIED, f"a read-only credential cannot call {name}")
+            if not slots.enter(tenant.name):
                 raise _too_many(service)
             before = current_tenant.set(tenant)
             try:
@@ -150,7 +166,7 @@ class Guard:
                 raise
             finally:
                 current_tenant.reset(before)
-                self._tenant_slots.leave(tenant.name)
+                slots.leave(tenant.name)
 
         return handle
 
@@ -164,7 +180,10 @@ class Guard:
             return bucket_of(source).take() and (not total or total.take())
 
         def handle(stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            caller = self._identify(context)
+            caller = None
+            # An account's token that cannot be checked yet must not stop a disable.
+            with suppress(Fault):
+                caller = self._identify(context)
             if caller and self._tenant_slots.enter(key := caller.tenant.name):
                 slots = self._tenant_slots
             elif self._stranger_slots.enter(key := _source(context.peer())):
@@ -186,16 +205,34 @@ class Guard:
 
         return handle
 
+    def _require_caller(self, context: grpc.ServicerContext, service: str) -> _Caller:
+        caller = self._identify(context)
+        if caller is None:
+            raise Fault(
+                Code.UNAUTHENTICATED, f"the {service} needs a token or certificate that it has not revoked"
+            )
+        return caller
+
     def _identify(self, context: grpc.ServicerContext) -> _Caller | None:
         """A token, if there is one, decides. Only its hash is compared, so timing tells nothing of it."""
         for key, value in context.invocation_metadata():
             if key == "authorization":
                 scheme, _, token = str(value).partition(" ")
-                return self._callers.get(("token", token_hash(token))) if scheme.lower() == "bearer" else None
+                if scheme.lower() != "bearer":
+                    return None
+                if token.startswith(account_tokens.PREFIX):
+                    return self._account_callers(token)
+                return self._callers.get(("token", token_hash(token)))
         if self._takes_certificates:
             for pem in context.auth_context().get("x509_pem_cert", ()):
                 return self._callers.get(("certificate", _fingerprint(pem)))
         return None
+
+    def _account_caller(self, token: str) -> _Caller | None:
+        """It spends its issuer's rate, or a tenant could multiply that."""
+        credential = self._tokens.credential_of(token)
+        issuer = credential and self._callers.get((credential.kind, credential.sha256))
+        return issuer._replace(credential=credential) if credential and issuer else None
 
     def _receive(self, stream: Iterator[bytes], context: grpc.ServicerContext, patience_secs: float) -> bytes:
         self._uploads[context] = time.monotonic() + patience_secs
@@ -219,6 +256,9 @@ class Guard:
                 buckets = _bucket(rate), _bucket(rate)
             callers[key] = _Caller(credential, Tenant(credential.tenant, share), *buckets)
         self._callers = callers
+        self._tokens.follow(access)
+        # Last, so that it holds nothing from the file as it was.
+        self._account_callers = lru_cache(_ACCOUNT_TOKENS)(self._account_caller)
 
     def _file_version(self) -> tuple[int, ...]:
         try:

@@ -33,6 +33,8 @@ BUSY_TENANTS = 3
 HOST_CAPACITY = Capacity(calls=384, ordinary_calls=128)
 # Here a tenant is a host, which must find room for the calls of all of its own tenants.
 ATTESTOR_CAPACITY = Capacity(calls=1280, ordinary_calls=448)
+# Polls under way. They have threads of their own.
+POLLS, POLLS_PER_TENANT = 1024, 512
 
 
 class Scoped(NamedTuple):
@@ -45,6 +47,10 @@ class Scoped(NamedTuple):
     serve: Callable[[Credential, Any], Any] | None = None
     # Without it, every call is ordinary.
     rank: Callable[[Any], Rank] | None = None
+    # It changes nothing, so a read-only credential may call it.
+    only_reads: bool = False
+    # It may wait for long, so it counts against the limit on polls and no other.
+    is_poll: bool = False
 
 
 class Public(NamedTuple):

@@ -23,10 +23,11 @@ from pakt_proto.v1 import stream_service_pb2
 from pakt_proto.wire import decode
 from pakt_service.listening import Listening
 from pakt_service.readiness import Checks, Readiness
-from pakt_service.rules import BUSY_TENANTS, HOST_CAPACITY, Capacity, Public, Rank, Rules, Scoped
+from pakt_service.rules import BUSY_TENANTS, HOST_CAPACITY, POLLS, Capacity, Public, Rank, Rules, Scoped
 from pakt_service.streams import STREAMS, Answer, Streams
 
 if TYPE_CHECKING:
+    from pakt_service.account_tokens import AccountTokens
     from pakt_service.guard import Guard
     from pakt_service.metrics import Metrics, Recorder
 
@@ -68,6 +69,7 @@ class Server:
         max_request_bytes: int,
         rules: Rules | None = None,
         capacity: Capacity = HOST_CAPACITY,
+        account_tokens: AccountTokens | None = None,
     ) -> None:
         self._listening = listening = Listening(listening) if isinstance(listening, str) else listening
         self._names = ["", *(service.full_name for service in services)]
@@ -81,7 +83,10 @@ class Server:
             from pakt_service import guard
 
             self._guard = guard.Guard(
-                listening.access_file, capacity, takes_certificates=bool(listening.client_ca)
+                listening.access_file,
+                capacity,
+                takes_certificates=bool(listening.client_ca),
+                tokens=account_tokens,
             )
         if listening.metrics_listen:
             from pakt_service import metrics
@@ -98,7 +103,8 @@ class Server:
         self._streams = Streams(self._guard.tenant_of if self._guard else lambda _: "")
         # With no access file, all callers are one tenant, who gets the room of two.
         self._open_calls = threading.Semaphore(2 * capacity.ordinary_calls)
-        calls = BUSY_TENANTS * capacity.calls + STREAMS + _SPARE_THREADS
+        self._open_polls = threading.Semaphore(POLLS)
+        calls = BUSY_TENANTS * capacity.calls + POLLS + STREAMS + _SPARE_THREADS
         options = [
             ("grpc.max_receive_message_length", max_request_bytes),
             ("grpc.so_reuseport", 0),
@@ -180,15 +186,16 @@ class Server:
     def _open(
         self, rule: Scoped | Public | None, parse: Callable[[bytes], Any], serve: Callable[[Any], Any]
     ) -> Callable[[Any, Any], Any]:
-        """With no access file, the only limit is on ordinary calls under way."""
+        """With no access file, the only limits are on ordinary calls and polls under way."""
+        room = self._open_polls if isinstance(rule, Scoped) and rule.is_poll else self._open_calls
 
         def handle(encoded: bytes, _: grpc.ServicerContext) -> Any:
             request = parse(encoded)
-            if self._open_calls.acquire(blocking=False):
+            if room.acquire(blocking=False):
                 try:
                     return serve(request)
                 finally:
-                    self._open_calls.release()
+                    room.release()
             if not _is_kept_room_for(rule, request):
                 raise Fault(Code.OVERLOADED, "the service has too many calls under way")
             return serve(request)

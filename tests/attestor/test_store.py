@@ -51,6 +51,8 @@ def fill_every_table(world):
     world.deployment.announce(b"x" * 32, OLD)
     world.clock.now += DELAY_MS
     world.account.step()
+    with world.stores[0].write(world.deployment.id) as scope:
+        scope.sql.run("INSERT INTO feed_floors VALUES (?, 0)", scope.deployment)
     assert [table for table, rows in contents(world.location).items() if not rows] == []
 
 

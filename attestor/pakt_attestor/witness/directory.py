@@ -14,10 +14,12 @@ from pakt_proto.v1.witness_service_pb2 import ReadDirectoryRequest, ReadDirector
 _CHUNK, _CHUNKS = 1024, 4
 
 
-def read_page(scope: Scope, request: ReadDirectoryRequest, cursors: Cursors, now: int) -> ReadDirectoryResponse:
+def read_page(
+    scope: Scope, request: ReadDirectoryRequest, cursors: Cursors, now: int
+) -> ReadDirectoryResponse:
     [after] = cursors.open(scope.deployment, request.cursor) if request.cursor else [0]
     limit = page_size(request.limit)
-    found, scanned_through = _find(scope, Filter(request.filter), after, limit + 1)
+    found, scanned_through = _find(scope, Filter.from_message(request.filter), after, limit + 1)
     if len(found) > limit:
         found = found[:limit]
         scanned_through = found[-1].account
@@ -35,7 +37,9 @@ def _find(scope: Scope, wanted: Filter, after: int, enough: int) -> tuple[list[L
         return sorted(listing for listing in named if listing.account > after), None
     found: list[Listing] = []
     for _ in range(_CHUNKS):
-        rows = scope.sql.run("SELECT * FROM listings WHERE account > ? ORDER BY account LIMIT ?", after, _CHUNK)
+        rows = scope.sql.run(
+            "SELECT * FROM listings WHERE account > ? ORDER BY account LIMIT ?", after, _CHUNK
+        )
         chunk = [Listing(*row) for row in rows]
         found += [each for each in chunk if each.deployment == scope.deployment and each.is_in(wanted)]
         if len(chunk) < _CHUNK:

@@ -18,7 +18,9 @@ def begin_epoch(sql: Connection, earliest_ms: int) -> int:
     epoch: int = max(earliest_ms, current + 1)
     sql.run("UPDATE pakt_store SET epoch = ?", epoch)
     sql.run(
-        "INSERT INTO epoch_salts VALUES (?, ?, (SELECT COALESCE(MAX(position), 0) FROM feed))", epoch, os.urandom(32)
+        "INSERT INTO epoch_salts VALUES (?, ?, (SELECT COALESCE(MAX(position), 0) FROM feed))",
+        epoch,
+        os.urandom(32),
     )
     # The epoch alone would spare a tokenless activation from a clock that ran ahead.
     sql.run(

@@ -50,7 +50,7 @@ class Feed:
             epoch = epochs.current(scope.sql, scope.epoch)
             start, restored = self._start(scope, request, epoch, end)
             scanned, following = _scan(scope, start, end)
-            names = _covered(scope, Filter(request.filter), {entry.account for entry in scanned})
+            names = _covered(scope, Filter.from_message(request.filter), {entry.account for entry in scanned})
             response = ReadFeedResponse(restored=restored)
             if request.names_only:
                 for listing in names.values():

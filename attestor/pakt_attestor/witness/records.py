@@ -79,9 +79,7 @@ def read_page(
     page = ReceiptPage()
     seen: set[bytes] = set()
     size = 0
-    for record in _records(
-        scope, account, sequences[:  page_size(limit)]
-    ):
+    for record in _records(scope, account, sequences[: page_size(limit)]):
         page.records.append(record)
         size += record.ByteSize()
         if with_evidence and (wanted := set(cited_evidence(record.inputs)) - seen):

@@ -11,8 +11,8 @@ from coincurve import PrivateKey
 
 from pakt_attestor.witness import commits, directory, disabling, heads, records, upgrades
 from pakt_attestor.witness.accounts import Account, read_accounts
-from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.cursors import Cursors
+from pakt_attestor.witness.early_disables import EarlyDisables
 from pakt_attestor.witness.feed import Feed
 from pakt_attestor.witness.marker import Marker
 from pakt_attestor.witness.store import Store
