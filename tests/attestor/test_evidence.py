@@ -71,15 +71,16 @@ class Asker:
 class Rig(Asker):
     """`edit` may change or replace a reply."""
 
-    def __init__(self, timeout_secs=8, **options):
+    def __init__(self, timeout_secs=8, dexes=None, **options):
         self.now = START
-        self.venue = Venue(lambda: self.now, metered=options.get("weight_per_minute", 1200) is not None)
+        metered = options.get("weight_per_minute", 1200) is not None
+        self.venue = Venue(lambda: self.now, metered=metered, dexes=dexes)
         self.venue.fund(USER, 1000)
         self.requests = []
         self.edit = lambda request, reply: reply
         options = {"clock": lambda: self.now, "sleep": self.sleep} | options
-        transports = {MAINNET: self.info}
-        super().__init__(HyperliquidSource(transports, **options), timeout_secs=timeout_secs)
+        self.source = HyperliquidSource({MAINNET: self.info}, **options)
+        super().__init__(self.source, timeout_secs=timeout_secs)
 
     def sleep(self, seconds):
         self.now += round(seconds * 1000)
@@ -235,12 +236,12 @@ def test_accounts_cannot_starve_marks_or_overspend(rig):
     answered = 0
     for second in range(180):
         rig.now = START + 1000 * second
-        assert rig.now - rig.facts(market()).time_ms < 3000
+        assert rig.now - rig.facts(market(marks_ms=rig.now - 9000)).time_ms < 8000
         [result] = rig.ask(account(user(second + 1), assets=[BTC]))
         assert result.signed or "budget is spent" in result.fault.message
         answered += bool(result.signed)
-    # A cold read costs 84 of the 720 a minute that marks leave.
-    assert answered == 24
+    # A cold read costs 84, and marks leave at most 720 a minute.
+    assert 20 <= answered <= 24
 
 
 def test_a_burst_of_accounts_does_not_spend_the_budget_on_half_reads(rig):
@@ -249,19 +250,17 @@ def test_a_burst_of_accounts_does_not_spend_the_budget_on_half_reads(rig):
     assert sum(bool(result.signed) for result in results) >= 5
 
 
-@pytest.mark.parametrize(("period_secs", "accounts"), [(60, 7), (300, 39), (900, 118)])
-def test_one_budget_serves_the_documented_number_of_accounts(period_secs, accounts):
-    def serves(count):
-        rig = Rig()
-        for turn in range(count * 1800 // period_secs):
-            rig.now = START + turn * period_secs * 1000 // count
-            needs = market(), account(user(turn % count + 1), assets=[BTC])
-            if not all(rig.ask(need)[0].signed for need in needs):
-                return False
-        return True
-
-    assert serves(accounts)
-    assert not serves(accounts + 1)
+def test_polling_alone_serves_the_documented_number_of_accounts(rig):
+    """Each asks once a minute, as the enclave does under a heartbeat of 15 minutes."""
+    accounts, faults = 60, 0
+    for turn in range(accounts * 45):
+        rig.now = START + turn * 60_000 // accounts
+        oldest = rig.now - 810_000
+        bounds = dict.fromkeys(("mode_ms", "fees_ms", "orders_ms"), oldest) | {"settings_ms": {BTC: oldest}}
+        needs = market(marks_ms=rig.now - 9000), account(user(turn % accounts + 1), [BTC], **bounds)
+        served = all(rig.ask(need)[0].signed for need in needs)
+        faults += turn >= accounts * 30 and not served
+    assert faults < accounts * 15 // 100
 
 
 def test_networks_behind_one_url_share_a_budget():

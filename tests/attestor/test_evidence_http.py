@@ -103,9 +103,12 @@ def serving(head, pieces):
     class Handler(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
+        def do_GET(self):
+            self.do_POST()
+
         def do_POST(self):
             ports.append(self.client_address[1])
-            self.rfile.read(int(self.headers["Content-Length"]))
+            self.rfile.read(int(self.headers.get("Content-Length", 0)))
             with suppress(OSError):
                 self.wfile.write(f"HTTP/1.1 {head}\r\n\r\n".encode())
                 for piece in pieces:

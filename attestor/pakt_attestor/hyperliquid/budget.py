@@ -14,15 +14,13 @@ from pakt_service.caches import Recent
 
 # The venue counts a request when it arrives, a little after we do.
 _WINDOW_MS = 61_000
-# While marks are polled, what remains of the default limit keeps one dex's current.
+# The share for all but marks, while those are polled.
 _OTHER_READS_WHILE_POLLING = 0.6
 # While the stream or a node gives them, what remains pays for two polls if that stops.
 _OTHER_READS_WHILE_MARKS_ARE_FREE = 0.94
 # And no burst is so large that the polls after those two must wait for it to leave the window.
 _BURST_SHARE = 0.75
 _BURST_WINDOW_MS = 45_000
-# So that the main dex's marks can be polled, however many other dexes are asked for.
-_ALL_BUT_MAIN_MARKS_WHILE_POLLING = 0.87
 _SIDE_MARKS = 0.4
 # Positions alone. Such a read is not turned away on account of what others may yet spend.
 _SMALL_READ = 20
@@ -46,6 +44,11 @@ class Purpose(Enum):
     ACCOUNT = auto()
     # On a HIP-3 dex, and not for an exit.
     SIDE_MARKS = auto()
+
+
+# The share of the whole budget that each must leave while marks are polled.
+# A step of 15% pays for a minute of one dex's marks at the slowest pace.
+_KEPT_FROM = {Purpose.MAIN_MARKS: 0, Purpose.EXIT_MARKS: 0.15, Purpose.ACCOUNT: 0.3, Purpose.SIDE_MARKS: 0.4}
 
 
 def weight_of(request_type: str) -> int:
@@ -75,6 +78,8 @@ class Allowance:
         self.window_ms = window_ms
         # By reads under way.
         self.claimed = 0
+        # For purposes that come before the one at hand.
+        self.kept = 0
         self._spent = 0
         self._entries: deque[tuple[int, int]] = deque()
 
@@ -84,6 +89,7 @@ class Allowance:
         return self.limit - self._spent
 
     def require(self, weight: int, now_ms: int) -> None:
+        weight += self.kept
         if self.room(now_ms) < weight:
             per_minute = self.limit * _WINDOW_MS / self.window_ms
             message = f"the attestor's Hyperliquid budget is spent: {round(per_minute, 2):g} weight a minute for {self.name}"
@@ -120,14 +126,13 @@ class Budget:
 
     def __init__(self, weight_per_minute: int, clock: Clock, has_free_marks: Callable[[], bool]) -> None:
         self._all = Allowance("all reads", weight_per_minute)
-        self._not_main = Allowance("all but the main dex's marks", 0)
         self._other = Allowance("reads other than marks", 0)
         self._burst = Allowance("a burst of reads", int(weight_per_minute * _BURST_SHARE), _BURST_WINDOW_MS)
         side = Allowance("HIP-3 marks that no exit needs", int(weight_per_minute * _SIDE_MARKS))
-        for_accounts = (self._all, self._other, self._not_main, self._burst)
+        for_accounts = (self._all, self._other, self._burst)
         self._by_purpose = {
             Purpose.MAIN_MARKS: (self._all,),
-            Purpose.EXIT_MARKS: (self._all, self._not_main),
+            Purpose.EXIT_MARKS: (self._all,),
             Purpose.ACCOUNT: for_accounts,
             Purpose.SIDE_MARKS: (*for_accounts, side),
         }
@@ -211,13 +216,13 @@ class Budget:
             self._users[user].require(1, now_ms)
 
     def _allowances(self, purpose: Purpose, payers: Sequence[Payer]) -> tuple[Allowance, ...]:
-        # Limits are set each time, because the stream and tenants come and go.
+        # Limits are set each time: they depend on the purpose, and the stream and tenants come and go.
         if self._has_free_marks():
             self._other.limit = int(self._all.limit * _OTHER_READS_WHILE_MARKS_ARE_FREE)
-            self._not_main.limit = self._all.limit
+            self._all.kept = 0
         else:
             self._other.limit = int(self._all.limit * _OTHER_READS_WHILE_POLLING)
-            self._not_main.limit = int(self._all.limit * _ALL_BUT_MAIN_MARKS_WHILE_POLLING)
+            self._all.kept = int(self._all.limit * _KEPT_FROM[purpose])
         allowances = self._by_purpose[purpose]
         for name, share in payers:
             whole, other = self._payers[name]

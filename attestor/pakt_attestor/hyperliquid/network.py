@@ -8,11 +8,12 @@ from typing import NamedTuple
 from pakt_attestor.evidence import Answer, Call, Payer, next_ticket
 from pakt_attestor.hyperliquid.account_reader import AccountReader
 from pakt_attestor.hyperliquid.accounts import Account, Document
+from pakt_attestor.hyperliquid.budget import weight_of
 from pakt_attestor.hyperliquid.facts import Lifetimes
 from pakt_attestor.hyperliquid.listings import Listings
 from pakt_attestor.hyperliquid.markets import POLL_WEIGHT, Markets
 from pakt_attestor.hyperliquid.reading import Reading
-from pakt_attestor.hyperliquid.routes import Link
+from pakt_attestor.hyperliquid.routes import STATE, Link
 from pakt_proto.faults import Fault, require_length
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 from pakt_proto.v1.hyperliquid_pb2 import AccountQuery, HyperliquidFreshness
@@ -22,6 +23,7 @@ from pakt_venues.hyperliquid.listings import MAIN_DEX
 _MAX_ACCOUNTS = 20_000
 # The budget is spare while this share of it would remain. That leaves room for refreshes, which need half.
 _SPARE = 0.65
+_NOT_TIGHT = 0.2
 # While it is spare, slow facts are extended no further than this.
 _BRIEF_EXTENSION_MS = 120_000
 # How long after its last need an account is kept ready, and how many are.
@@ -79,13 +81,12 @@ class Network:
             # Whoever held the gate before may have read the same thing.
             if not refresh and (answer := self._from_document(account, query, need, wait_ms)):
                 return answer
-            is_spare = reading.would_leave(_SPARE, 0)
             reader = self._reader(
                 reading,
                 query,
                 bounds,
                 refresh_after=call.ticket if refresh else 0,
-                extended_ms=_BRIEF_EXTENSION_MS if is_spare else self._lifetimes.extended_ms,
+                extended_ms=self._extension_ms(reading, bounds),
             )
             # A refresh has had its turn, however much the account has cost.
             document = self._publish(reader, reading, query, spender="" if refresh else reading.user)
@@ -142,6 +143,15 @@ class Network:
             with suppress(Fault):
                 self._listings.shared(MAIN_DEX).get(reading, lifetimes.terms_ms)
 
+    def _extension_ms(self, reading: Reading, bounds: HyperliquidFreshness) -> int:
+        """How old a slow fact may be: the tighter the budget, the nearer to what the need allows."""
+        if reading.would_leave(_SPARE, 0):
+            return _BRIEF_EXTENSION_MS
+        # Accounts that were first read together would otherwise all fall due together, and overrun it.
+        if reading.would_leave(_NOT_TIGHT, 0):
+            return max(_BRIEF_EXTENSION_MS, (self.link.clock() - bounds.mode_ms) // 2)
+        return self._lifetimes.extended_ms
+
     def _reading(self, query: AccountQuery, call: Call, ahead_ms: int = 0) -> Reading:
         return Reading(self.link, call, user="0x" + query.user.hex(), ahead_ms=ahead_ms)
 
@@ -165,6 +175,8 @@ class Network:
         # A refresh's bounds do not say how old a fact may be.
         if need.refresh:
             return
+        if self.link.users:
+            self.link.users.slots.note("0x" + query.user.hex(), weight_of(STATE))
         with self._active_lock:
             self._active.pop(query.user, None)
             self._active[query.user] = Active(query, need.hyperliquid, call.payers, self.link.clock())

@@ -107,7 +107,7 @@ class Reading:
     def _by_best_route(self, request: Request, read: Callable[[Route], T], free: bool) -> T:
         """If it must be `free`, the public API is not asked."""
         link, kind = self.link, request["type"]
-        if link.users and self.user and "user" in request:
+        if link.users and self.user and "user" in request and not self._ahead_ms:
             link.users.slots.note(self.user, weight_of(kind))
         for shortcut in link.shortcuts(kind, self.user, insists=self.insists):
             with suppress(VenueFault):
