@@ -37,10 +37,12 @@ def poll_every_dex(bot, second):
     bot.stack.host.GetExecutionContext(rpc.GetExecutionContextRequest(account_id=bot.id, selection=selection))
 
 
-def dry_run_in_forbidden_markets(bot, second, every=15):
-    if second % every == 0:
-        now_ms, action = bot.stack.now_ms, order(ioc(on_dex(3 + second // every % 27), "0.2", "100"))
-        message = HyperliquidAction(action_json=json.dumps(action), nonce=now_ms, expires_after_ms=now_ms + 2000)
+def dry_run_in_forbidden_markets(bot, second):
+    if second % 15 == 0:
+        now_ms, action = bot.stack.now_ms, order(ioc(on_dex(5 + second // 15), "0.2", "100"))
+        message = HyperliquidAction(
+            action_json=json.dumps(action), nonce=now_ms, expires_after_ms=now_ms + 2000
+        )
         proposal = bot.proposal(Intent(hyperliquid_action=message))
         bot.stack.host.CheckExecution(rpc.CheckExecutionRequest(proposal=proposal))
 
@@ -49,7 +51,8 @@ def dry_run_in_forbidden_markets(bot, second, every=15):
 @pytest.mark.parametrize("nuisance", [poll_two_dexes, dry_run_in_forbidden_markets, poll_every_dex])
 def test_one_account_costs_its_neighbours_no_exit_and_no_open(tmp_path, stream, nuisance):
     stack = started(tmp_path, stream=stream, dexes=30)
-    noisy, leaving = Bot(stack, balanced()), Bot(stack, minimal())
+    allowed = {"assets": [asset(BTC), asset(on_dex(3)), asset(on_dex(4))]}
+    noisy, leaving = Bot(stack, balanced(allowed_assets=allowed)), Bot(stack, minimal())
     served = 0
     for second in range(120):
         with suppress(Fault):

@@ -12,7 +12,19 @@ from pakt_attestor.hyperliquid.user_stream import UserStream
 from pakt_simulator.hyperliquid import LocalSocket, Node, Venue, VenueServer
 from pakt_venues.http import TransportError
 from pakt_venues.hyperliquid.sockets import WebSocket
-from tests.attestor.test_evidence import BTC, ETH, MAINNET, START, TSLA, USER, Asker, Rig, account, market, user
+from tests.attestor.test_evidence import (
+    BTC,
+    ETH,
+    MAINNET,
+    START,
+    TSLA,
+    USER,
+    Asker,
+    Rig,
+    account,
+    market,
+    user,
+)
 from tests.attestor.test_evidence_http import serving
 
 E8 = 10**8

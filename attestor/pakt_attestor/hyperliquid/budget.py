@@ -47,8 +47,8 @@ class Purpose(Enum):
 
 
 # The share of the whole budget that each must leave while marks are polled.
-# A step of 15% pays for a minute of one dex's marks at the slowest pace.
-_KEPT_FROM = {Purpose.MAIN_MARKS: 0, Purpose.EXIT_MARKS: 0.15, Purpose.ACCOUNT: 0.3, Purpose.SIDE_MARKS: 0.4}
+# 15% pays for a minute of one dex's marks at the slowest pace.
+_KEPT_FROM = {Purpose.MAIN_MARKS: 0, Purpose.EXIT_MARKS: 0.15, Purpose.ACCOUNT: 0.2, Purpose.SIDE_MARKS: 0.45}
 
 
 def weight_of(request_type: str) -> int:
@@ -124,10 +124,12 @@ class Budget:
     Payers divide what is not kept for marks, so all their shares can be spent at once.
     """
 
-    def __init__(self, weight_per_minute: int, clock: Clock, has_free_marks: Callable[[], bool]) -> None:
+    def __init__(
+        self, weight_per_minute: int, clock: Clock, free_sources_of_marks: Callable[[], int]
+    ) -> None:
         self._all = Allowance("all reads", weight_per_minute)
         self._other = Allowance("reads other than marks", 0)
-        self._burst = Allowance("a burst of reads", int(weight_per_minute * _BURST_SHARE), _BURST_WINDOW_MS)
+        self._burst = Allowance("a burst of reads", 0, _BURST_WINDOW_MS)
         side = Allowance("HIP-3 marks that no exit needs", int(weight_per_minute * _SIDE_MARKS))
         for_accounts = (self._all, self._other, self._burst)
         self._by_purpose = {
@@ -140,7 +142,7 @@ class Budget:
         self._users = Recent(_MAX_SPENDERS, _user_allowance)
         self._last_user = ""
         self._contested_until_ms = 0
-        self._has_free_marks = has_free_marks
+        self._free_sources_of_marks = free_sources_of_marks
         self._clock = steady(clock)
         self._lock = Lock()
 
@@ -211,13 +213,17 @@ class Budget:
         if self._last_user not in ("", user):
             self._contested_until_ms = now_ms + 5 * _WINDOW_MS
         self._last_user = user
-        is_low = self._other.room(now_ms) < self._other.limit * _LEFT_BY_HEAVY_ACCOUNTS
+        room = min(self._other.room(now_ms), self._all.room(now_ms) - self._all.kept)
+        is_low = room < self._other.limit * _LEFT_BY_HEAVY_ACCOUNTS
         if is_low and now_ms < self._contested_until_ms:
             self._users[user].require(1, now_ms)
 
     def _allowances(self, purpose: Purpose, payers: Sequence[Payer]) -> tuple[Allowance, ...]:
         # Limits are set each time: they depend on the purpose, and the stream and tenants come and go.
-        if self._has_free_marks():
+        sources = self._free_sources_of_marks()
+        # Where the stream and a node can stand in for each other, no polls need be provided for.
+        self._burst.limit = self._all.limit if sources > 1 else int(self._all.limit * _BURST_SHARE)
+        if sources:
             self._other.limit = int(self._all.limit * _OTHER_READS_WHILE_MARKS_ARE_FREE)
             self._all.kept = 0
         else:

@@ -83,12 +83,10 @@ class Link(Route):
         if may_stream and self.users and self._stream and self.users.slots.use(user, insists=insists):
             yield self._stream
 
-    def has_free_marks(self) -> bool:
-        if self.marks and self.marks.is_live():
-            return True
-        return (
-            self.node is not None and self.node.last_dated is not None and self.node.serves("activeAssetData")
-        )
+    def free_sources_of_marks(self) -> int:
+        by_stream = self.marks is not None and self.marks.is_live()
+        by_node = self.node is not None and self.node.last_dated and self.node.serves("activeAssetData")
+        return len([source for source in (by_stream, by_node) if source])
 
     def node_serves(self, kind: str) -> bool:
         return self.node is not None and self.node.serves(kind)

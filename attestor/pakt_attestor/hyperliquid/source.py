@@ -75,7 +75,9 @@ class HyperliquidSource:
             )
             if weight_per_minute is not None:
                 url = getattr(transport, "url", id(transport))
-                link.budget = budgets.setdefault(url, Budget(weight_per_minute, clock, link.has_free_marks))
+                link.budget = budgets.setdefault(
+                    url, Budget(weight_per_minute, clock, link.free_sources_of_marks)
+                )
             self.links[_NETWORKS[chain]] = link
             self._networks[chain] = Network(link, lifetimes)
 

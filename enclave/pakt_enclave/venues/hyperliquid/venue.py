@@ -82,8 +82,9 @@ class Hyperliquid(Venue[HyperliquidRequest, Gathered, ProposedPerps]):
         allowed = sorted(asset for asset in inputs.policy.assets or () if isinstance(asset, int))
         assets = list(dict.fromkeys(selection.assets)) or allowed[:MAX_CONTEXT_ASSETS]
         gathering = Gathering(inputs, inputs.policy.sub_account)
-        # A client asks for marks alone to price its exit.
-        markets = gathering.markets(assets, for_exit=selection.marks_only)
+        # A client asks for marks alone to price its exit. Browsing other markets earns no precedence.
+        for_exit = selection.marks_only and all(map(inputs.policy.allows, assets))
+        markets = gathering.markets(assets, for_exit=for_exit)
         inputs.evidence.require_all()
         context.markets.extend(describe_market(inputs.policy, asset, markets[asset]) for asset in assets)
 
