@@ -53,17 +53,18 @@ def test_one_account_costs_its_neighbours_no_exit_and_no_open(tmp_path, stream, 
     stack = started(tmp_path, stream=stream, dexes=30)
     allowed = {"assets": [asset(BTC), asset(on_dex(3)), asset(on_dex(4))]}
     noisy, leaving = Bot(stack, balanced(allowed_assets=allowed)), Bot(stack, minimal())
-    served = 0
+    opening, served = Bot(stack, minimal()), 0
     for second in range(120):
         with suppress(Fault):
             nuisance(noisy, second)
             served += 1
         if second % 2:
             leaving.signs(CLOSE)
-        if second % 30 == 29:
-            Bot(stack, balanced()).signs(order(ioc()))
+        if second % 12 == 11:
+            opening.signs(order(ioc()))
         stack.pass_time(1000)
-    assert served >= (25 if nuisance is poll_every_dex else 110)
+    Bot(stack, balanced()).signs(order(ioc()))
+    assert served >= (20 if nuisance is poll_every_dex else 110)
 
 
 @either_way

@@ -259,7 +259,7 @@ def test_reading_ahead_takes_nothing_from_a_tight_budget():
 
 def test_the_ten_busiest_accounts_are_read_at_no_weight(rig):
     busy, idle = [user(number) for number in range(1, 11)], [user(number) for number in range(11, 16)]
-    for round_ in range(40):
+    for round_ in range(79):
         rig.take()
         for who in idle * (round_ % 13 == 0) + busy:
             rig.ask(rig.held(who, assets=[]))

@@ -19,9 +19,10 @@ _OTHER_READS_WHILE_POLLING = 0.6
 # While the stream or a node gives them, what remains pays for two polls if that stops.
 _OTHER_READS_WHILE_MARKS_ARE_FREE = 0.94
 # And no burst is so large that the polls after those two must wait for it to leave the window.
-_BURST_SHARE = 0.75
+_BURST_SHARE = 0.85
 _BURST_WINDOW_MS = 45_000
-_SIDE_MARKS = 0.4
+_LATELY_MINUTES = 5
+_SIDE_MARKS = 0.25
 # Positions alone. Such a read is not turned away on account of what others may yet spend.
 _SMALL_READ = 20
 # An account that has cost this much in a minute must leave this share to the others.
@@ -48,7 +49,12 @@ class Purpose(Enum):
 
 # The share of the whole budget that each must leave while marks are polled.
 # 15% pays for a minute of one dex's marks at the slowest pace.
-_KEPT_FROM = {Purpose.MAIN_MARKS: 0, Purpose.EXIT_MARKS: 0.15, Purpose.ACCOUNT: 0.2, Purpose.SIDE_MARKS: 0.45}
+_KEPT_FROM = {
+    Purpose.MAIN_MARKS: 0,
+    Purpose.EXIT_MARKS: 0.15,
+    Purpose.ACCOUNT: 0.18,
+    Purpose.SIDE_MARKS: 0.45,
+}
 
 
 def weight_of(request_type: str) -> int:
@@ -131,7 +137,10 @@ class Budget:
         self._other = Allowance("reads other than marks", 0)
         self._burst = Allowance("a burst of reads", 0, _BURST_WINDOW_MS)
         side = Allowance("HIP-3 marks that no exit needs", int(weight_per_minute * _SIDE_MARKS))
-        for_accounts = (self._all, self._other, self._burst)
+        # It never binds. It keeps a lull between two bursts from being taken for room to spare.
+        most = int(weight_per_minute * _OTHER_READS_WHILE_MARKS_ARE_FREE)
+        lately = Allowance("reads other than marks", _LATELY_MINUTES * most, _LATELY_MINUTES * _WINDOW_MS)
+        for_accounts = (self._all, self._other, self._burst, lately)
         self._by_purpose = {
             Purpose.MAIN_MARKS: (self._all,),
             Purpose.EXIT_MARKS: (self._all,),
@@ -154,7 +163,7 @@ class Budget:
             # A read too big to admit whole goes as far as it can, and the next one resumes it.
             weight = min(weight, self._other.limit // 2, *(allowance.limit for allowance in allowances))
             is_large = weight > _SMALL_READ
-            if user and is_large:
+            if user:
                 self._require_turn(user, now)
             for allowance in allowances:
                 allowance.require(weight + (allowance.claimed if is_large else 0), now)
@@ -211,7 +220,7 @@ class Budget:
     def _require_turn(self, user: str, now_ms: int) -> None:
         """An account may have the whole budget only while no other asks for any."""
         if self._last_user not in ("", user):
-            self._contested_until_ms = now_ms + 5 * _WINDOW_MS
+            self._contested_until_ms = now_ms + _LATELY_MINUTES * _WINDOW_MS
         self._last_user = user
         room = min(self._other.room(now_ms), self._all.room(now_ms) - self._all.kept)
         is_low = room < self._other.limit * _LEFT_BY_HEAVY_ACCOUNTS

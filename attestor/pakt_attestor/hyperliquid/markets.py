@@ -22,7 +22,7 @@ POLL_WEIGHT = weight_of(STATE) + weight_of("metaAndAssetCtxs")
 # While the budget is low, a poll lasts this long for needs that allow it. The enclave's limit is 10 s.
 _PACED_MS = 8_000
 # It is low if a poll would leave less than this share.
-_LOW_BUDGET = {Purpose.MAIN_MARKS: 0.5, Purpose.EXIT_MARKS: 0.7, Purpose.SIDE_MARKS: 0.7}
+_LOW_BUDGET = {Purpose.MAIN_MARKS: 0.6, Purpose.EXIT_MARKS: 0.7, Purpose.SIDE_MARKS: 0.7}
 _MAX_COINS = 10_000
 
 # SharedFact's `peek` or `get`.

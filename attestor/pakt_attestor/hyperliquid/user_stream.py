@@ -5,9 +5,9 @@ so it has a start and a reply like any request, and no message that the venue pu
 """
 
 import time
-from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass
+from heapq import nlargest
 from threading import Condition, Lock
 from typing import Any
 
@@ -29,7 +29,7 @@ _SLOTS = 10
 # A slot passes to another account only after this long unused, so the venue sees ten in any minute.
 _SLOT_HELD_MS = 61_000
 _RANK_EVERY_MS = 10_000
-_DEMAND_KEPT = 0.9
+_DEMAND_KEPT = 0.96
 # The venue allows 2,000.
 _MESSAGES_PER_MINUTE = 1_800
 _TIMEOUT_SECS = 1.5
@@ -43,7 +43,7 @@ class Slots:
         self._ranked_slots = _SLOTS
         self._elapsed_ms = steady(clock)
         self._lock = Lock()
-        self._demand: Counter[str] = Counter()
+        self._demand: dict[str, float] = {}
         self._busiest: set[str] = set()
         self._ranked_ms = self._elapsed_ms()
         self._used_ms: dict[str, int] = {}
@@ -55,7 +55,7 @@ class Slots:
 
     def note(self, user: str, weight: int) -> None:
         with self._lock:
-            self._demand[user] += weight
+            self._demand[user] = self._demand.get(user, 0) + weight
 
     def may_use(self, user: str, *, insists: bool = False) -> bool:
         with self._lock:
@@ -82,9 +82,9 @@ class Slots:
                 return
             self._ranked_ms = now_ms
             # A slot stands empty while it changes hands, so its holder counts double.
-            scores = self._demand + Counter({user: self._demand[user] for user in self._held(now_ms)})
-            self._busiest = {user for user, _ in scores.most_common(self._ranked_slots)}
-            self._demand = +Counter({user: int(each * _DEMAND_KEPT) for user, each in self._demand.items()})
+            scores = {user: each * (2 if user in self._busiest else 1) for user, each in self._demand.items()}
+            self._busiest = set(nlargest(self._ranked_slots, scores, key=scores.__getitem__))
+            self._demand = {user: each * _DEMAND_KEPT for user, each in self._demand.items() if each >= 1}
 
     def _may_use(self, user: str, insists: bool, now_ms: int) -> bool:
         if not (insists or user in self._busiest) or self._messages.room(now_ms) <= 0:
