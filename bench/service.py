@@ -80,6 +80,18 @@ class _Service:
             for start in range(0, count, _BATCH)
         ]
 
+    def unary_calls(self, count: int) -> list[Callable[[], object]]:
+        def call(request: bytes) -> None:
+            _require_signed([rpc.ProposeExecutionResponse.FromString(self.unary(request))])
+
+        return [partial(call, each) for each in self.requests(count)]
+
+    def stream_calls(self, count: int) -> list[Callable[[], object]]:
+        def call(request: rpc.ProposeExecutionRequest) -> None:
+            _require_signed([self.sandbox.connection.host.ProposeExecution(request)])
+
+        return [partial(call, rpc.ProposeExecutionRequest(proposal=each)) for each in self.proposals(count)]
+
     def sdk_calls(self, count: int) -> Iterator[Callable[[], object]]:
         """These also sign the proposal and verify the receipt."""
         orders, now_ms = self._orders, self.sandbox.clock()
@@ -111,64 +123,53 @@ def _plain_requests(seed: int, count: int) -> list[bytes]:
     return [json.dumps(each).encode() for each in baselines.actions(seed, count)]
 
 
+def _start(stack: ExitStack, directory: Path, seed: int, under_gramine: bool, store: str | None) -> _Service:
+    sandbox = Sandbox(directory, gramine=under_gramine, fact_lifetime_ms=_CACHED_MS, store=store)
+    service = _Service(stack, sandbox, seed)
+    service.grow_to(_FEW_ACCOUNTS)
+    return service
+
+
 def measure(
     directory: Path, seed: int, *, under_gramine: bool, new_store: Callable[[], str | None]
 ) -> Iterator[dict[str, Row] | dict[str, float]]:
-    def start(stack: ExitStack, name: str, store: str | None) -> _Service:
-        sandbox = Sandbox(directory / name, gramine=under_gramine, fact_lifetime_ms=_CACHED_MS, store=store)
-        service = _Service(stack, sandbox, seed)
-        service.grow_to(_FEW_ACCOUNTS)
-        return service
-
     with ExitStack() as stack:
-        empty = start(stack, "empty", new_store())
-        with ExitStack() as inner:
-            store = new_store() or str(directory / "aged.sqlite")
-            aged = start(inner, "aged", store)
-            aged.sandbox.attestor.stop()
-            aging.age(store, accounts=100_000, receipts_each=10)
-            aged.sandbox.attestor.start()
-            yield _round_trips(empty, aged, _plain(inner, 1), seed)
-        empty.grow_to(_MANY_ACCOUNTS)
-        yield _rates(stack, empty, seed)
-        yield _peaks(empty.sandbox)
+        service = _start(stack, directory / "service", seed, under_gramine, new_store())
+        yield _round_trips(service, _plain(stack, 1), seed)
+        service.grow_to(_MANY_ACCOUNTS)
+        yield _rates(stack, service, seed)
+        yield _peaks(service.sandbox)
 
 
-def _round_trips(empty: _Service, aged: _Service, plain: Any, seed: int) -> dict[str, Row]:
-    replies: list[bytes] = []
-    streamed: list[rpc.ProposeExecutionResponse] = []
+def measure_aged(
+    directory: Path, seed: int, *, under_gramine: bool, new_store: Callable[[], str | None]
+) -> dict[str, Row]:
+    with ExitStack() as stack:
+        empty = _start(stack, directory / "empty", seed, under_gramine, new_store())
+        store = new_store() or str(directory / "aged.sqlite")
+        aged = _start(stack, directory / "aged", seed, under_gramine, store)
+        aged.sandbox.attestor.stop()
+        aging.age(store, accounts=100_000, receipts_each=10)
+        aged.sandbox.attestor.start()
+        # The host takes a moment to find a restarted witness, and the disk to settle.
+        time.sleep(3)
+        empty.warm_up()
+        aged.warm_up()
+        times = interleaved({"empty": empty.unary_calls(_CALLS), "aged": aged.unary_calls(_CALLS)})
+    return {"aged": Row.of(times["aged"], times["empty"])}
 
-    def timed(service: _Service) -> list[Callable[[], object]]:
-        return [
-            partial(lambda each: replies.append(service.unary(each)), each)
-            for each in service.requests(_CALLS)
-        ]
 
-    def on_a_stream(request: rpc.ProposeExecutionRequest) -> None:
-        streamed.append(empty.sandbox.connection.host.ProposeExecution(request))
-
-    # The host takes a moment to find a restarted witness, and the disk to settle.
-    time.sleep(3)
-    empty.warm_up()
-    aged.warm_up()
-    calls = {
-        "empty": timed(empty),
-        "aged": timed(aged),
-        "stream": [
-            partial(on_a_stream, rpc.ProposeExecutionRequest(proposal=each))
-            for each in empty.proposals(_CALLS // 2)
-        ],
-        "sdk": empty.sdk_calls(_CALLS // 2),
-        "plain": [partial(plain, each) for each in _plain_requests(seed, _CALLS)],
-    }
-    times = interleaved(calls)
-    _require_signed([rpc.ProposeExecutionResponse.FromString(each) for each in replies] + streamed)
-    return {
-        "round_trip": Row.of(times["empty"], times["plain"]),
-        "round_trip_stream": Row.of(times["stream"], times["plain"]),
-        "round_trip_sdk": Row.of(times["sdk"], times["plain"]),
-        "aged": Row.of(times["aged"], times["empty"]),
-    }
+def _round_trips(service: _Service, plain: Any, seed: int) -> dict[str, Row]:
+    times = interleaved(
+        {
+            "round_trip": service.unary_calls(_CALLS),
+            "round_trip_stream": service.stream_calls(_CALLS // 2),
+            "round_trip_sdk": service.sdk_calls(_CALLS // 2),
+            "plain": [partial(plain, each) for each in _plain_requests(seed, _CALLS)],
+        }
+    )
+    baseline = times.pop("plain")
+    return {name: Row.of(each, baseline) for name, each in times.items()}
 
 
 def _rates(stack: ExitStack, service: _Service, seed: int) -> dict[str, Row]:

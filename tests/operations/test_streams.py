@@ -237,6 +237,6 @@ def test_a_stalled_connection_is_replaced(serve, dial, stack, monkeypatch, calls
     echo = dial(middlebox.address)
     assert echo("before") == "before"
     middlebox.forget()
-    with pytest.raises(Fault, match=r"unavailable: .*(ping|keepalive)"):
+    with pytest.raises(Fault, match="unavailable: no answer"):
         echo("lost")
     eventually(lambda: code_of(echo, "after") == "ok")
