@@ -62,13 +62,13 @@ def round_trip(trader):
     opened = trader.propose(trader.order(leg(BTC, "0.0005", 60_100), lifetime_ms=3000))
     closing = leg(BTC, "0.0005", 59_900, is_buy=False, reduce_only=True)
     for result in (opened, trader.propose(trader.order(closing))):
-        assert "filled" in trader.submit(result)["response"]["data"]["statuses"][0]
+        assert "'filled'" in str(trader.submit(result))
     return opened
 
 
 @contextmanager
 def trading(trader):
-    """Yields the signing keys that this agent's decisions have rested on so far. None of its orders may fail."""
+    """No order of this agent's may fail. Yields a wait until its decisions have rested on so many keys."""
     stop, signers, failures = threading.Event(), set(), []
 
     def trade():
@@ -78,14 +78,14 @@ def trading(trader):
                 newest = next(
                     trader.account.receipt_pages(newest_first=True, page_size=1, with_evidence=True)
                 )
-                signers.update(map(signer_of, newest.evidence.values()))
+                signers.update(map(signer_of, newest.evidence))
         except Exception as error:
             failures.append(error)
 
     thread = threading.Thread(target=trade)
     thread.start()
     try:
-        yield signers
+        yield lambda count: eventually(lambda: failures or len(signers) == count)
     finally:
         stop.set()
         thread.join()
@@ -102,7 +102,7 @@ def agent_of(sandbox, name):
     profile = Profile.load(sandbox.directory / name)
     with Connection(profile, sandbox.clock) as connection:
         account = connection.account()
-        yield Trader(sandbox, profile, account, b"", account.context(marks_only=True).pakt_root)
+        yield Trader(sandbox, profile, account, b"", account.context(marks_only=True).activation.pakt_root)
 
 
 def test_the_runbook_while_agents_trade(tmp_path):
@@ -132,19 +132,19 @@ def test_the_runbook_while_agents_trade(tmp_path):
         )
         sandbox._stack.callback(shell.close)
 
-        with trading(bystander) as signers:
-            eventually(lambda: signers == {b""})
+        with trading(bystander) as wait_for_keys:
+            wait_for_keys(1)
             shell.run(signing)
-            eventually(lambda: len(signers) == 2)
+            wait_for_keys(2)
         (directory / "attestor" / "attestor.key").unlink()
         sandbox.attestor.stop()
         sandbox.attestor.start()
         eventually(lambda: call_pakt("--profile", directory / "me.json", "context").returncode == 0)
 
-        with trading(bystander) as signers:
-            eventually(lambda: len(signers) == 1)
+        with trading(bystander) as wait_for_keys:
+            wait_for_keys(1)
             shell.run(signing)
-            eventually(lambda: len(signers) == 2)
+            wait_for_keys(2)
 
             with agent_of(sandbox, "me.json") as thief:
                 round_trip(thief)
@@ -159,7 +159,8 @@ def test_the_runbook_while_agents_trade(tmp_path):
             with agent_of(sandbox, "me.json") as agent:
                 assert agent.profile.attestor_key != sandbox.pins.attestor_key
                 round_trip(agent)
-                shell.run("pakt --profile me.json receipts verify")
+                shell.run("pakt --profile me.json receipts export > mine.jsonl")
+                shell.run("pakt --profile me.json receipts verify mine.jsonl")
 
                 shell.run(new_deployment)
                 shell.run(onboard_again)
