@@ -151,6 +151,22 @@ _UPGRADES = {
 }
 
 _EVIDENCE = {
+    "a certificate's dates": Mutant(
+        partial(never_refuse, "a certificate that has expired"),
+        tests=("test_evidence_that_was_believed_is_refused_once_its_certificate_expires",),
+    ),
+    "a certificate's longest life": Mutant(
+        partial(never_refuse, "a certificate may last at most"),
+        tests=("test_a_certificate_for_later_or_for_too_long_is_refused",),
+    ),
+    "a certificate's signer": Mutant(
+        partial(
+            rewrite,
+            "open_statement(Certificate, named, domains.CERTIFICATE, decode(Signed, certificate))",
+            "decode(Certificate, decode(Signed, certificate).payload)",
+        ),
+        tests=("test_only_the_named_key_certifies_and_only_the_certified_key_signs",),
+    ),
     "evidence's account binding": Mutant(
         partial(never_refuse, "evidence is for another account"),
         ("evidence binding",),
