@@ -33,7 +33,10 @@ _PROVIDER = """window.ethereum = {
 _INTERNAL_NAMES = [name for name in (*Code, *(each.kind for each in BY_NUMBER.values())) if "_" in name]
 _NOT_FOR_OWNERS = re.compile(
     "|".join(
-        [*_INTERNAL_NAMES, r'\{"|ipv4:|StatusCode|UNAVAILABLE|undefined|NaN|\bnull\b|\[object|\w+Error\b']
+        [
+            *_INTERNAL_NAMES,
+            r'\{"|_mainnet|ipv4:|StatusCode|UNAVAILABLE|undefined|NaN|\bnull\b|\[object|\w+Error\b',
+        ]
     )
 )
 expect.set_options(timeout=30_000)

@@ -1,6 +1,7 @@
 """The page in Chromium: signing, watching and stopping, with the slips that owners make."""
 
 import json
+import os
 import re
 import signal
 from contextlib import contextmanager
@@ -140,6 +141,9 @@ def test_onboarding_survives_no_wallet_the_wrong_account_and_a_closed_tab(
         expect(tab.locator(".headline div").first).to_contain_text("Up to $125.50 in a day")
         expect(tab.get_by_text(root)).to_be_hidden()
         look(tab, "activate")
+        for summary in tab.locator("summary").all():
+            summary.click()
+        look(tab, "activate-unfolded")
         tab.reload()
         wallet.rejects = True
         sign(tab, "Activate this Pakt")
@@ -253,6 +257,14 @@ def test_the_dashboard_shows_the_account_on_a_desktop_and_a_phone(sandbox, watch
     says(tab, "#timeline", "Refused", "Adding on the breakout.", "Bought 0.01984 BTC at 60,000")
     look(tab, "dashboard")
 
+    if directory := os.environ.get("PAKT_SCREENSHOTS"):
+        # The picture in docs/images.
+        tab.screenshot(
+            path=f"{directory}/owner-page.png",
+            full_page=True,
+            clip={"x": 0, "y": 0, "width": 1240, "height": 1378},
+        )
+
     click(tab, "Stop-outs")
     expect(tab.locator(".events li")).to_have_count(1)
     says(tab, ".events", "Stopped out", "Sold 0.01984 BTC at 58,700", "Loss $25.79")
@@ -311,11 +323,11 @@ def test_every_figure_has_its_age_when_the_venue_or_the_host_is_down(sandbox, wa
     tab = watch(trader)
     heading(tab, "Active")
     for part in ("#overview", "#positions", "#orders", "#chart", "#limits", "#timeline"):
-        says(tab, part, re.compile(r"Read \d+ s ago"))
+        says(tab, part, re.compile(r"[Rr]ead \d+ s ago"))
 
     with outage(sandbox, "all"):
         sandbox.clock.advance(180)
-        heading(tab, "In force, not confirmed")
+        heading(tab, "Not fully known")
         for part in ("#overview .reading", "#positions", "#orders", "#chart", "#limits"):
             says(tab, part, "Out of date: read 3 min ago")
         look(tab, "venue-down")
@@ -352,7 +364,7 @@ def test_the_status_follows_what_is_done_elsewhere(sandbox, watch):
     with outage(sandbox, "all"):
         trader.activate(balanced())
         sandbox.clock.advance(30)
-        heading(tab, "In force, not confirmed")
+        heading(tab, "Not fully known")
         expect(tab.locator("#notices")).to_be_empty()
 
     disable(tab)
@@ -371,6 +383,8 @@ def test_the_status_follows_what_is_done_elsewhere(sandbox, watch):
 def test_a_disable_says_what_is_open_and_offers_to_revoke_until_that_is_done(sandbox, watch):
     trader = sandbox.add_trader()
     sandbox.venue.set_position(trader.user, "BTC", "0.001", 60000)
+    # The owner's own, since the Pakt does not trade it.
+    sandbox.venue.set_position(trader.user, "SOL", "1")
     tab = watch(trader)
     click(tab, "Disable")
     heading(tab, "Disable the Pakt")
@@ -391,7 +405,7 @@ def test_a_disable_says_what_is_open_and_offers_to_revoke_until_that_is_done(san
     with outage(sandbox, "exchange"):
         click(tab, "Revoke the API wallet")
         sign(tab, REVOKE)
-        says(tab, "#request .error", "The API wallet is NOT revoked")
+        says(tab, "#request .error", "The revocation is NOT confirmed")
         expect(tab.locator(".notice.good")).to_have_count(0)
         look(tab, "revoke-failed")
     assert agents(sandbox, trader)
@@ -445,6 +459,7 @@ def test_stop_and_close_leaves_nothing_with_the_host_killed(sandbox, watch, tmp_
     with killed(sandbox.host):
         tab = watch(trader, profile, profile_path=path)
         click(tab, "Stop and close")
+        heading(tab, "Disable the Pakt")
         sign(tab, "Disable the Pakt")
         says(tab, "#request", CLOSE, "BTC: long 0.001", "ETH: limit order to buy 0.01")
         look(tab, f"close-{kind}")

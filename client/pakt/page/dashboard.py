@@ -37,6 +37,8 @@ _CHART_POINTS = 300
 class _Signed(NamedTuple):
     """The latest activation, in force or not, and what the owner should know of the enclave."""
 
+    signature: bytes
+    # None if there never was one, or its receipt is archived.
     activation: Activation | None
     warnings: list[str]
 
@@ -145,7 +147,7 @@ class Dashboard:
 
     def _open_funds(self) -> Funds:
         with self._following:
-            self._funds = self._funds or Funds(self.profile, self._clock, lambda asset: self._names()(asset))
+            self._funds = self._funds or Funds(self.profile, self._clock)
             return self._funds
 
     def _names(self) -> Callable[[int], str]:
@@ -175,7 +177,7 @@ class Dashboard:
         api_wallet, limits = self._api_wallet.fresh, self._limits.fresh
         if api_wallet and not api_wallet["works"]:
             return "blocked"
-        needed: list[Feed[Any]] = [self._limits]
+        needed: list[Feed[Any]] = [self._signed, self._limits]
         if self._on_hyperliquid:
             needed.append(self._holdings)
         if self._has_api_wallet:
@@ -212,25 +214,31 @@ class Dashboard:
 
     def _read_head(self) -> ChainHead:
         before, head = self._head.latest, self._account().head(_OWNER_EVENTS)
-        if before.error or (before.data and _consent_of(before.data) != _consent_of(head)):
+        if before.data and _consent_of(before.data) != _consent_of(head):
             self.expire()
+        elif before.error:
+            for feed in (self._signed, self._limits, self._trail, self._equity):
+                feed.expire()
         return head
 
     def _read_signed(self) -> _Signed:
         account, known = self._account(), self._signed.latest.data
-        activation = known.activation if known else None
-        if activation is None or activation.owner_signature != account.head().activation_signature:
+        head = account.head()
+        if known and known.signature == head.activation_signature:
+            activation = known.activation
+        else:
             try:
                 activation = latest_activation(account)
             except Fault as fault:
-                if fault.code != Code.RECEIPT_ARCHIVED:
+                if head.active or fault.code != Code.RECEIPT_ARCHIVED:
                     raise
                 activation = None
         if activation:
             profile = self.profile.changed(**pakts.scope_of(decoded(activation.canonical_ssz).pakt))
             if profile != self.profile:
                 self._follow(profile)
-        return _Signed(activation, self._upgrade_warnings(account))
+        signature = activation.owner_signature if activation else head.activation_signature
+        return _Signed(signature, activation, self._upgrade_warnings(account))
 
     def _signed_view(self, signed: _Signed) -> dict[str, Any]:
         facts, warnings = {}, list(signed.warnings)

@@ -24,7 +24,8 @@ def samples(first: int, last: int) -> set[int]:
 
     They are multiples of their stride, so most are asked for again as the chain grows, and can be kept.
     """
-    chosen, stride = set(), 1
+    chosen: set[int] = set()
+    stride = 1
     while stride <= last:
         newest = last - last % stride
         chosen.update(range(newest, first - 1, -stride)[:_SAMPLES_PER_STRIDE])

@@ -3,7 +3,6 @@
 import json
 import threading
 from collections import deque
-from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
@@ -41,11 +40,11 @@ class _AskOnce(Api):
 class Funds:
     """Of the address that the profile's Pakt trades, which may be a sub-account's."""
 
-    def __init__(self, profile: Profile, clock: Clock, name_of: Callable[[int], str]) -> None:
+    def __init__(self, profile: Profile, clock: Clock) -> None:
         venue = Venue(profile)
         assert profile.hyperliquid_url
         self._assets = profile.markets if isinstance(profile.markets, list) else None
-        self._clock, self._name_of = clock, name_of
+        self._clock = clock
         self._api = _AskOnce(profile.hyperliquid_url)
         self._perps = HyperliquidVenue(self._api, venue.user, testnet=not venue.is_mainnet, clock=clock)
         self._reading = threading.Lock()
@@ -58,10 +57,13 @@ class Funds:
             account, positions = self._perps.account(), self._perps.positions()
             triggers = self._perps.triggers([position.market for position in positions])
             orders = self._perps.all_open_orders(self._assets or ())
-        self._points.append(Point(time_ms, float(self._tradable_equity(account))))
+            markets = [self._perps.registry.market(asset).name for asset in self._assets or ()] or None
+        self._points.append(Point(time_ms, float(_tradable_equity(account, markets))))
         protecting = [with_triggers(position, triggers) for position in positions]
         shown = {trigger.order_id for position in protecting for trigger in position.triggers or ()}
         return {
+            # None: the Pakt allows any, or its markets are not known.
+            "markets": markets,
             "account": to_json(account),
             "positions": to_json(protecting),
             "orders": to_json([order for order in orders if order.order_id not in shown]),
@@ -79,9 +81,10 @@ class Funds:
     def close(self) -> None:
         self._perps.close()
 
-    def _tradable_equity(self, account: AccountSummary) -> Decimal:
-        """As the loss caps count it: without the dexes that the Pakt cannot trade."""
-        if self._assets is None or account.mode == "unified":
-            return account.equity_usd
-        dexes = {self._name_of(asset).rpartition(":")[0] or "main" for asset in self._assets}
-        return sum((pool.equity_usd for pool in account.pools if pool.name in dexes), Decimal(0))
+
+def _tradable_equity(account: AccountSummary, markets: list[str] | None) -> Decimal:
+    """As the loss caps count it: without the dexes that the Pakt cannot trade."""
+    if markets is None or account.mode == "unified":
+        return account.equity_usd
+    dexes = {market.rpartition(":")[0] or "main" for market in markets}
+    return sum((pool.equity_usd for pool in account.pools if pool.name in dexes), Decimal(0))

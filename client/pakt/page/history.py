@@ -34,7 +34,7 @@ class Row(NamedTuple):
     title: str
     detail: str
     # The agent's own words, which nobody has checked.
-    reported: list[str]
+    reported: list[dict[str, str]]
 
 
 class Trail:
@@ -114,7 +114,7 @@ def _fill(parts: list[Fill]) -> Row:
 def _decision(event: dict[str, Any], name_of: Callable[[int], str]) -> Row:
     wanted, label, tone = _DECISIONS[event["decision"]]
     reported = [
-        "\n".join(filter(None, (note["reason"], reported_result(note["result"])))) or note["event"]
+        {"reason": note["reason"] or note["event"], "result": reported_result(note["result"])}
         for note in event["reported"]
     ]
     refusal = plain(event["refusal"] or "", name_of)

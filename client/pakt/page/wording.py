@@ -7,16 +7,19 @@ from collections.abc import Callable
 from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto.faults import Code, Fault
 
-_KINDS = "|".join(constraint.kind for constraint in BY_NUMBER.values())
+# Of constraints and of chains.
+_NAMES = "|".join(
+    [*(constraint.kind for constraint in BY_NUMBER.values()), r"(?:hyperliquid|ethereum)_\w+net"]
+)
 # Not as part of a path or a file's name.
-_KIND = re.compile(rf"(?<![\w/])({_KINDS})(?![\w/]|\.\w)")
+_NAME = re.compile(rf"(?<![\w/])({_NAMES})(?![\w/]|\.\w)")
 _FAULT_CODE = re.compile(rf"^({'|'.join(Code)}): ")
 _ASSET = re.compile(r"\basset (\d+)\b")
 
 
 def plain(text: str, name_of: Callable[[int], str] = "asset {}".format) -> str:
     """With limits in words, markets by name, and no fault code."""
-    text = _KIND.sub(lambda kind: kind[0].replace("_", " "), _FAULT_CODE.sub("", text))
+    text = _NAME.sub(lambda name: name[0].replace("_", " "), _FAULT_CODE.sub("", text))
     return _ASSET.sub(lambda asset: name_of(int(asset[1])), text)
 
 

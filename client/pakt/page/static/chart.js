@@ -13,17 +13,24 @@ function svg(tag, attributes, ...children) {
   return node;
 }
 
+// A few round numbers of dollars, highest first.
+function ticksAround(least, most) {
+  const rough = Math.max((most - least) / 4, 1);
+  const step = [1, 2, 5, 10].map((each) => each * 10 ** Math.floor(Math.log10(rough))).find((each) => each >= rough);
+  const [first, last] = [Math.ceil(least / step) - 1, Math.floor(most / step) + 1];
+  return Array.from({ length: last - first + 1 }, (_, at) => (last - at) * step);
+}
+
 function plot(points, floors) {
   const [firstMs, lastMs] = [points[0][0], points.at(-1)[0]];
   const values = [...points.map(([, value]) => value), ...floors.map((floor) => floor.usd)];
-  const margin = (Math.max(...values) - Math.min(...values)) * 0.1 || 1;
-  const [low, high] = [Math.min(...values) - margin, Math.max(...values) + margin];
+  const ticks = ticksAround(Math.min(...values), Math.max(...values));
+  const [low, high] = [ticks.at(-1), ticks[0]];
   const x = (ms) => ((ms - firstMs) / (lastMs - firstMs || 1)) * WIDTH;
   const y = (value) => ((high - value) / (high - low)) * HEIGHT;
   // A single reading is drawn as a level line.
   const line = [...points.map(([ms, value]) => `${x(ms)},${y(value)}`), `${WIDTH},${y(points.at(-1)[1])}`].join(" ");
   const level = (className, value) => svg("line", { class: className, x1: 0, x2: WIDTH, y1: y(value), y2: y(value) });
-  const ticks = [high, (high + low) / 2, low];
   const time = (ms) => el("span", "", new Date(ms).toLocaleString(undefined, { month: "short", day: "numeric", hour: "numeric", minute: "2-digit" }));
   const picture = svg(
     "svg",
@@ -32,7 +39,7 @@ function plot(points, floors) {
     ...floors.map((floor, at) => level(`floor floor-${at}`, floor.usd)),
     svg("polyline", { class: "equity", points: line }),
   );
-  const tick = (value) => el("span", "", high - low > 20 ? usd(Math.round(value)).slice(0, -3) : usd(value));
+  const tick = (value) => el("span", "", usd(value).slice(0, -3));
   return el("div", "chart muted", el("div", "ticks", ticks.map(tick)), picture, el("div", "split times", time(firstMs), time(lastMs)));
 }
 

@@ -19,9 +19,12 @@ export function choice(name, choices, chosen, choose) {
 
 // Sets commands, addresses, keys and hashes apart, in full.
 export const withCode = (text) =>
-  text.split(/(`[^`]+`|(?:0x)?[0-9a-fA-F]{40,})/).map((part, at) => (at % 2 ? el("code", "", part.replaceAll("`", "")) : part));
+  text.split(/(`[^`]+`|(?:0x)?[0-9a-fA-F]{40,}|\b(?:bc|tb|bcrt)1[0-9a-z]{30,})/).map((part, at) => (at % 2 ? el("code", "", part.replaceAll("`", "")) : part));
 
-export const notice = (tone, text, ...more) => el("div", `notice ${tone}`, el("p", "", withCode(capital(text))), more);
+// A message that was written for a terminal, as a sentence with local times.
+const sentence = (text) => capital(text).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, when).replace(/(?<![.…])$/, ".");
+
+export const notice = (tone, text, ...more) => el("div", `notice ${tone}`, el("p", "", withCode(sentence(text))), more);
 export const pill = (tone, text) => el("span", `pill ${tone}`, text);
 export const empty = (text) => el("p", "empty", text);
 export const fold = (label, ...children) => el("details", "fold", el("summary", "", label), children);
@@ -61,12 +64,12 @@ function span(ms) {
 }
 
 // A feed is {name, source, data, error, old}.
-export function freshness(feed) {
-  return feed.data && el("span", feed.old ? "pill warn" : "muted", feed.old ? "Out of date: read " : "Read ", age(feed.name));
+export function freshness(feed, read = "read") {
+  return feed.data && el("span", feed.old ? "pill warn" : "muted", feed.old ? `Out of date: ${read} ` : `${capital(read)} `, age(feed.name));
 }
 
 export function trouble(feed) {
-  return feed.error && el("details", "notice warn", el("summary", "", `${feed.source} cannot be read just now.`), el("p", "", withCode(capital(feed.error))));
+  return feed.error && el("details", "notice warn", el("summary", "", `${feed.source} cannot be read just now.`), el("p", "", withCode(sentence(feed.error))));
 }
 
 export function panel(title, feed, body) {

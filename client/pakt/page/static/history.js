@@ -4,7 +4,8 @@ import { button, capital, choice, el, empty, freshness, notice, pill, trouble, w
 
 const FILTERS = { all: "All", fills: "Fills", stop_outs: "Stop-outs", refused: "Refused", signed: "Signed", owner: "Owner" };
 
-const reported = (text) => el("blockquote", "", el("span", "muted", "Reported, not verified"), el("bdi", "", text));
+const reported = ({ reason, result }) =>
+  el("blockquote", "", el("span", "muted", "Reported, not verified"), reason && el("bdi", "", reason), result && el("bdi", "muted", result));
 
 function entry(row) {
   const title = el("div", "split", el("strong", "", withCode(capital(row.title))), el("time", "muted", when(row.time_ms)));
@@ -22,12 +23,12 @@ function rows({ page, show }, isLoading) {
 export function timeline(trail, fills, paging, turnTo) {
   const { show, starts, page, problem } = paging;
   const { fills: _, stop_outs: __, ...withoutFills } = FILTERS;
-  const source = (name, feed) => feed?.data && el("span", "", el("span", "muted", `${name}: `), freshness(feed));
+  const source = (name, feed) => feed && freshness(feed, `${name} read`);
   const hasOlder = Boolean(page?.next);
   return el(
     "section",
     "card",
-    el("div", "split heading", el("h2", "", "Timeline"), el("span", "sources", source("Decisions", trail), source("Fills", fills))),
+    el("div", "split heading", el("h2", "", "Timeline"), el("span", "sources", source("decisions", trail), source("fills", fills))),
     trouble(trail),
     fills && trouble(fills),
     choice("Show", fills ? FILTERS : withoutFills, show, (chosen) => turnTo(chosen, [0])),

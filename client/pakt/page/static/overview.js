@@ -10,7 +10,7 @@ const STATUSES = {
   checking: ["", "Checking", "A Pakt is in force. Checking that your agent can trade…", "active"],
   active: ["good", "Active", "Your agent trades within the limits below.", "active"],
   capped: ["warn", "At its loss cap", "The Pakt is in force and refuses every open. Your agent can still close.", "active"],
-  unconfirmed: ["warn", "In force, not confirmed", "The Pakt is in force, but the account cannot be read, so your agent may be unable to trade.", "active"],
+  unconfirmed: ["warn", "Not fully known", "The Pakt is in force, but not all that an order depends on can be read, so your agent may be unable to trade.", "active"],
   blocked: ["bad", "Cannot trade", "The Pakt is in force, but Hyperliquid does not accept its API wallet, so your agent can neither open nor close.", "active"],
   disabled: ["bad", "Disabled", "The enclave signs nothing more for this account.", "disabled"],
   inactive: ["warn", "No active Pakt", "The witness confirms that no Pakt is in force.", "with no Pakt"],
@@ -23,7 +23,10 @@ export function controls(canClose, actions) {
 
 function heading({ now, last }) {
   const lastSeen = STATUSES[last][3];
-  const unknown = ["warn", lastSeen ? `Last seen ${lastSeen}` : "Unknown", "The Pakt cannot be read now, so your agent may be trading. Stopping it does not need the host."];
+  const doubt = STOPPED.includes(last)
+    ? "This cannot be checked now. If you have activated a Pakt since, your agent may be trading."
+    : "This cannot be checked now, so your agent may be trading. Stopping it does not need the host.";
+  const unknown = ["warn", lastSeen ? `Last seen ${lastSeen}` : "Unknown", doubt];
   const [tone, label, meaning] = now === "unknown" ? unknown : STATUSES[now];
   const confirmed = lastSeen && el("p", "muted", "Confirmed by the witness ", age("status"));
   return el("div", "state", el("h1", `status ${tone}`, label), el("p", "", meaning), confirmed);
@@ -37,7 +40,7 @@ function figures(feed, entries) {
 function apiWalletState({ approved, works, name, until_ms }) {
   if (!approved) return "Not approved at Hyperliquid: revoked, replaced or expired";
   if (!works) return `Expired on ${day(until_ms)}`;
-  return until_ms ? `Approved as ${name} until ${day(until_ms)}` : "Approved, with no name. Hyperliquid does not say until when";
+  return ["Approved", name && `as ${name}`, until_ms && `until ${day(until_ms)}`].filter(Boolean).join(" ");
 }
 
 function apiWalletAdvice(status, apiWallet, today, renew) {
@@ -47,12 +50,15 @@ function apiWalletAdvice(status, apiWallet, today, renew) {
 }
 
 function stillOpen(venue, actions) {
-  const close = button("Close them", "danger", () => actions.start("close"));
+  const close = button("Close what is open", "danger", () => actions.start("close"));
   if (!venue.data) return venue.error && notice("warn", "Positions and orders may still be open, and your agent can no longer close them.", close);
-  const { positions, orders } = venue.data;
+  // What is open in other markets is the owner's own.
+  const isAgents = (each) => venue.data.markets?.includes(each.market) ?? true;
+  const positions = venue.data.positions.filter(isAgents);
+  const orders = venue.data.orders.filter(isAgents);
   const orderCount = orders.length + positions.flatMap((each) => each.triggers).length;
   const open = [positions.length && counted(positions.length, "position"), orderCount && counted(orderCount, "order")].filter(Boolean);
-  return open.length > 0 && notice("warn", `Still open: ${open.join(" and ")}. Your agent can no longer manage them.`, close);
+  return open.length > 0 && notice("warn", `Still open: ${open.join(" and ")}, which your agent can no longer manage.`, close);
 }
 
 function stillSigned(apiWallet, kept, actions) {

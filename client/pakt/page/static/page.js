@@ -14,7 +14,7 @@ const POLL_MS = 500;
 const SILENCE_MS = 4000;
 const HOUR_MS = 3_600_000;
 const SOURCES = { pakt: "The Pakt", limits: "The use of the limits", venue: "Hyperliquid", api_wallet: "The API wallet's state", equity: "Earlier equity", trail: "The list of decisions", fills: "The list of fills" };
-const NOT_DONE = { disable: "The Pakt is NOT disabled", "revoke-agent": "The API wallet is NOT revoked", "approve-closing-key": "Nothing is closed" };
+const NOT_DONE = { disable: "The Pakt is NOT disabled", "revoke-agent": "The revocation is NOT confirmed", "approve-closing-key": "Nothing is closed" };
 
 class Gone extends Error {
   message = "the pakt command that served this page has stopped";

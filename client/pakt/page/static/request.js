@@ -3,6 +3,7 @@
 import { button, capital, el, empty, facts, fold, notice, pill, when, withCode } from "./dom.js";
 
 const DANGEROUS = ["disable", "revoke-agent", "approve-closing-key", "export-key"];
+const UNNUMBERED = { activate: "One signature", "revoke-agent": "Optional signature" };
 // These stay in sight under a review, whose other keys are folded.
 const LEADING_FACTS = ["Owner", "Environment"];
 
@@ -49,7 +50,7 @@ export function connect(form, actions) {
     "section",
     "card request",
     el("h1", "", "Is this the right account?"),
-    el("p", "lead", "It becomes the owner. To trade your own Hyperliquid account, use that one. If it is another, switch in your wallet."),
+    el("p", "lead", "It becomes the owner, and is usually the one that holds your funds. To choose another, switch accounts in your wallet."),
     facts({ Owner: form.account }),
     footer(form, button("Use this account", "primary", actions.useAccount, form.busy)),
   );
@@ -66,8 +67,8 @@ function review(step) {
   const some = (leading) => Object.fromEntries(Object.entries(all).filter(([name]) => LEADING_FACTS.includes(name) === leading));
   return [
     step.headline && facts(Object.fromEntries(step.headline.map((row) => [row.label, row.text])), "headline"),
-    sections.filter((each) => !each.folded).map(open),
     step.warnings.map((text) => notice("warn", text)),
+    sections.filter((each) => !each.folded).map(open),
     sections.filter((each) => each.folded).map((each) => fold(each.heading, lines(each))),
     step.headline ? [fold("Keys and identifiers", facts(some(false))), facts(some(true))] : facts(all),
   ];
@@ -81,7 +82,7 @@ export function signature(step, form, actions) {
   const isOther = form.account && form.account.toLowerCase() !== step.signer;
   const remedy = form.mayChangeOwner ? "Switch back to sign, or make this account the owner: nothing is saved yet." : "Switch it to the owner to sign.";
   return card(
-    step.facts.Signature ? `Signature ${step.facts.Signature}` : "One signature",
+    step.facts.Signature ? `Signature ${step.facts.Signature}` : (UNNUMBERED[step.name] ?? "Signature requested"),
     step,
     noWallet(form, actions),
     isOther &&
