@@ -26,8 +26,10 @@ class EvidenceSigner(NamedTuple):
 def evidence_signer(named_key: bytes, certificate: bytes) -> EvidenceSigner:
     """The named key itself, if the certificate is empty."""
     named = parse_public_key(named_key, "the attestor's key")
-    if not certificate:
-        return EvidenceSigner(named, range(NEVER))
+    return _certified(named, certificate) if certificate else EvidenceSigner(named, range(NEVER))
+
+
+def _certified(named: PublicKey, certificate: bytes) -> EvidenceSigner:
     if len(certificate) > _MAX_CERTIFICATE_BYTES:
         raise Fault(Code.VERIFICATION_FAILED, f"a certificate is at most {_MAX_CERTIFICATE_BYTES} bytes")
     stated = open_statement(Certificate, named, domains.CERTIFICATE, decode(Signed, certificate))
