@@ -6,11 +6,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import commands, enclave, endurance, exits, mcp_tools, proxy, receipts, service
+from bench import api, commands, enclave, endurance, exits, mcp_tools, proxy, receipts, service
 from bench.report import Report, show
 from pakt_simulator.sandbox import Sandbox
 
-_DEFAULT_PARTS = ("enclave", "service", "exits", "proxy")
+_DEFAULT_PARTS = ("enclave", "service", "exits", "proxy", "api")
 _PARTS = (*_DEFAULT_PARTS, "features", "endurance")
 
 
@@ -47,6 +47,8 @@ def main() -> None:
             report.add(exits.measure(directory, args.seed))
         if "proxy" in parts:
             report.add(proxy.measure(directory))
+        if "api" in parts:
+            report.add(api.measure(directory))
         if "features" in parts:
             with Sandbox(directory / "commands") as sandbox:
                 show(commands.measure(sandbox))

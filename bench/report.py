@@ -22,6 +22,7 @@ _TARGETS = {
     "exits_lost": 0,
     "proxy_order_adds": 1500,
     "proxy_read_adds": 1000,
+    "http_adds": 1500,
     "aged": 1.2,
 }
 

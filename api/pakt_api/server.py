@@ -1,7 +1,6 @@
 """Listening, on an event loop in a thread of its own."""
 
 import os
-import ssl
 from collections.abc import AsyncIterator, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from functools import partial
@@ -42,6 +41,7 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Running]
 
 @asynccontextmanager
 async def _serving(settings: Settings, clock: Clock) -> AsyncIterator[Running]:
+    context = tls.https_context(settings.listen, settings.tls_certificate, settings.tls_key)
     async with AsyncExitStack() as opened:
         host = (Upstream if is_loopback(settings.listen) else GuardedHost)("host", settings.host)
         opened.push_async_callback(host.close)
@@ -61,7 +61,6 @@ async def _serving(settings: Settings, clock: Clock) -> AsyncIterator[Running]:
         await runner.setup()
         opened.push_async_callback(runner.cleanup)
         name, port = split(settings.listen)
-        context = _tls_context(settings)
         try:
             await web.TCPSite(runner, name.strip("[]"), port, ssl_context=context, backlog=1024).start()
         except OSError as error:
@@ -86,12 +85,3 @@ async def _respond(answer: Answer, request: web.Request) -> web.Response:
 
 async def _constant(body: bytes, _: web.Request) -> bytes:
     return body
-
-
-def _tls_context(settings: Settings) -> ssl.SSLContext | None:
-    if not (settings.tls_key and settings.tls_certificate):
-        return None
-    tls.read_key_pair(settings.tls_key, settings.tls_certificate)  # It names what is wrong with either file.
-    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-    context.load_cert_chain(settings.tls_certificate, settings.tls_key)
-    return context

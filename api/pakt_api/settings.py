@@ -1,4 +1,4 @@
-"""What `pakt api` is started with. Beyond loopback it takes TLS, and a host that demands credentials."""
+"""What `pakt api` is started with."""
 
 import re
 from collections.abc import Sequence
@@ -7,7 +7,7 @@ from pathlib import Path
 
 from pakt_api.drafting import LOOKUP_WEIGHT, Venue
 from pakt_proto.faults import invalid
-from pakt_proto.rpc.addresses import is_loopback, is_loopback_host
+from pakt_proto.rpc.addresses import is_loopback_host
 from pakt_proto.rpc.client import Endpoint
 from pakt_venues.hyperliquid.api import HttpTransport
 
@@ -27,12 +27,6 @@ class Settings:
     venue: Venue | None = None
 
     def __post_init__(self) -> None:
-        if bool(self.tls_certificate) != bool(self.tls_key):
-            raise invalid("tls_certificate and tls_key go together")
-        if not is_loopback(self.listen) and not self.tls_key:
-            raise invalid(
-                f"cannot listen on {self.listen}: beyond loopback it takes tls_certificate and tls_key"
-            )
         for origin in self.cors_origins:
             _check_origin(origin)
         if self.venue:

@@ -1,5 +1,6 @@
 """Reading PEM files, so that a wrong one is named here rather than in a failed handshake."""
 
+import ssl
 from pathlib import Path
 
 from cryptography import x509
@@ -7,6 +8,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives import hashes, serialization
 
 from pakt_proto.faults import invalid
+from pakt_proto.rpc.addresses import is_loopback
 
 _PEM = serialization.Encoding.PEM
 
@@ -35,3 +37,17 @@ def read_key_pair(key_file: Path, certificate_file: Path) -> tuple[bytes, bytes]
 def fingerprint(pem: bytes) -> bytes:
     """SHA-256 of the first certificate."""
     return x509.load_pem_x509_certificate(pem).fingerprint(hashes.SHA256())
+
+
+def https_context(listen: str, certificate_file: Path | None, key_file: Path | None) -> ssl.SSLContext | None:
+    """For an HTTP server. None is plaintext, which only loopback may have."""
+    if certificate_file is None and key_file is None:
+        if not is_loopback(listen):
+            raise invalid(f"cannot listen on {listen}: beyond loopback it takes a TLS certificate and key")
+        return None
+    if certificate_file is None or key_file is None:
+        raise invalid("the TLS certificate and key go together")
+    read_key_pair(key_file, certificate_file)
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    context.load_cert_chain(certificate_file, key_file)
+    return context

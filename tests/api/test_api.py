@@ -266,7 +266,7 @@ def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeyp
     monkeypatch.setitem(sandbox.venue_server.routes, "/stuck/info", stuck)
     venue = Venue(sandbox.venue_server.url + "/stuck", False, weight_per_minute=40)
     with api_for(sandbox, venue=venue) as api, ThreadPoolExecutor(17) as pool:
-        lookups = [pool.submit(api.request, "/v1/ListMarkets") for _ in range(17)]
+        lookups = [pool.submit(api.request, "/v1/ListMarkets", {"query": "btc"}) for _ in range(17)]
         try:
             refused = next(as_completed(lookups)).result()
             assert (refused.status, refused.headers["Retry-After"]) == (429, "1")

@@ -7,6 +7,7 @@ from pakt_api.settings import Settings
 from pakt_api.worker import Worker
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc.client import Endpoint
+from pakt_service import tls
 
 NOBODY = Endpoint("127.0.0.1:1")
 
@@ -14,8 +15,6 @@ NOBODY = Endpoint("127.0.0.1:1")
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"listen": "0.0.0.0:8443"}, "beyond loopback it takes tls_certificate and tls_key"),
-        ({"tls_key": "api.key"}, "go together"),
         ({"cors_origins": ["*"]}, "wildcard"),
         ({"cors_origins": ["https://app.example.com/"]}, "no path"),
         ({"cors_origins": ["https://app.example.com:443"]}, "default port"),
@@ -25,6 +24,14 @@ NOBODY = Endpoint("127.0.0.1:1")
 def test_unsafe_or_useless_settings_are_refused(settings, cause):
     with pytest.raises(Fault, match=cause):
         Settings(NOBODY, NOBODY, **settings)
+
+
+def test_plaintext_is_for_loopback_alone(tmp_path):
+    assert tls.https_context("127.0.0.1:0", None, None) is None
+    with pytest.raises(Fault, match="beyond loopback"):
+        tls.https_context("0.0.0.0:8443", None, None)
+    with pytest.raises(Fault, match="go together"):
+        tls.https_context("127.0.0.1:0", None, tmp_path / "api.key")
 
 
 def test_a_worker_that_dies_is_replaced():

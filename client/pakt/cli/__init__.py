@@ -30,7 +30,7 @@ COMMANDS = {
     "context": "show the active Pakt, marks, price bands and headroom",
     "propose": "ask the enclave to sign an action",
     "gateway": "create a Gateway order for the enclave to sign",
-    "mcp": "serve the agent's tools over MCP on stdio",
+    "mcp": "serve the agent's tools over MCP, on stdio or HTTP",
     "proxy": "serve Hyperliquid's API on loopback, so that any bot runs under the Pakt",
     "timeline": "list opens, closes and stop changes, newest first",
     "receipts": "export or verify an account's receipts",
