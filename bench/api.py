@@ -16,8 +16,10 @@ from pakt_proto.v1.receipt_pb2 import SIGNED_NOT_SUBMITTED
 from pakt_simulator.sandbox import Sandbox
 from pakt_simulator.trader import leg
 
-_CALLS = 500
+_CALLS = 300
 _CACHED_MS = 600_000
+# Proposals are signed ahead, and must outlive the measurement.
+_LIFETIME_MS = 55_000
 _HEADERS = {"Content-Type": "application/json", "Authorization": "Bearer unchecked"}
 
 
@@ -57,6 +59,8 @@ def _exits(sandbox: Sandbox) -> list[rpc.ProposeExecutionRequest]:
     sandbox.venue.set_position(trader.user, "BTC", "0.1")
     sell = leg(0, "0.0002", 59_500, is_buy=False, reduce_only=True)
     return [
-        rpc.ProposeExecutionRequest(proposal=trader.account.proposal(trader.root, trader.order(sell)))
+        rpc.ProposeExecutionRequest(
+            proposal=trader.account.proposal(trader.root, trader.order(sell, lifetime_ms=_LIFETIME_MS))
+        )
         for _ in range(_CALLS)
     ]

@@ -29,6 +29,9 @@ class Caller:
         self.url = url
         self._http = urllib3.PoolManager(ca_certs=ca, retries=False, maxsize=64)
 
+    def close(self):
+        self._http.connection_from_url(self.url).close()
+
     def request(self, path, body=b"{}", method="POST", **headers):
         body = json.dumps(body).encode() if isinstance(body, dict) else body
         named = {name.replace("_", "-"): value for name, value in headers.items()}

@@ -1,7 +1,6 @@
 import json
 import ssl
 import subprocess
-from decimal import Decimal
 
 import anyio
 import httpx2
@@ -16,11 +15,22 @@ from pakt_proto.limits import MAX_REQUEST_BYTES
 from pakt_simulator.api import loopback_certificate
 from tests.api.api_kit import PAGE, Caller
 
-OPEN = {"market": "BTC", "side": "long", "size": "0.001", "stop_loss_price": "59000"}
+OPEN = {
+    "market": "BTC",
+    "side": "long",
+    "size_usd": 60,
+    "leverage": 2,
+    "stop_loss_price": "59000",
+    "reason": "A test",
+}
 
 
 def test_a_hosted_agent_trades_with_its_token_and_nobody_else_does(sandbox, tmp_path):
-    trader, profile, token_file = sandbox.trader, tmp_path / "agent.json", tmp_path / "token"
+    trader, profile, token_file = (
+        sandbox.add_trader("perps-agent"),
+        tmp_path / "agent.json",
+        tmp_path / "token",
+    )
     trader.profile.changed(owner_key=None).save(profile)
     certificate, key = loopback_certificate(tmp_path)
     command = [*sandbox.command, "--profile", profile, "mcp", "--listen", "127.0.0.1:0"]
@@ -43,18 +53,20 @@ def test_a_hosted_agent_trades_with_its_token_and_nobody_else_does(sandbox, tmp_
             bearer = {"Authorization": f"Bearer {token}"}
             call = {"jsonrpc": "2.0", "id": 1, "method": "tools/call"}
             call["params"] = {"name": "perps_open_position", "arguments": OPEN}
-            post = Caller(url, certificate).request
+            caller = Caller(url, certificate)
+            post = caller.request
             for wrong in ({}, {"Authorization": f"Bearer {token[:-1]}"}, {"Authorization": "Bearer é"}):
                 assert post("", call, Accept="application/json", **wrong).status == 401
             assert post("", call, Origin=PAGE, **bearer).status == 403
             assert post("", b" " * (MAX_REQUEST_BYTES + 1), **bearer).status == 413
+            caller.close()
             assert not sandbox.venue.position(trader.user, "BTC")
             names, opened = anyio.run(trade, url, bearer)
         finally:
             server.terminate()
 
     assert not opened.is_error, opened
-    assert sandbox.venue.position(trader.user, "BTC") == Decimal("0.001")
+    assert sandbox.venue.position(trader.user, "BTC") > 0
     assert "draft_pakt" in names
     assert not names & {"prepare_pakt_activation", "prepare_pakt_disable"}
     assert token_file.stat().st_mode & 0o077 == 0

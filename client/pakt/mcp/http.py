@@ -27,7 +27,8 @@ from pakt_service import tls
 _PATH = "/mcp"
 # The owner's tools return links to this computer's loopback, which the owner of a hosted agent cannot open.
 _MODULES = [module for module in MODULES if module != "owner_tools"]
-_GRACE_SECS = 25
+# For replies under way, and short since an idle TLS connection uses it all. A write runs to its end regardless.
+_GRACE_SECS = 5
 
 
 def serve(
