@@ -10,8 +10,8 @@ from bench import api, commands, enclave, endurance, exits, mcp_tools, proxy, re
 from bench.report import Report, show
 from pakt_simulator.sandbox import Sandbox
 
-_DEFAULT_PARTS = ("enclave", "service", "exits", "proxy", "api")
-_PARTS = (*_DEFAULT_PARTS, "features", "endurance")
+_DEFAULT_PARTS = ("enclave", "service", "exits", "tools", "proxy", "api")
+_PARTS = (*_DEFAULT_PARTS, "aged", "features", "endurance")
 
 
 def main() -> None:
@@ -37,8 +37,12 @@ def main() -> None:
         )
         if "enclave" in parts:
             report.add(enclave.measure(directory, args.seed, under_gramine=under_gramine))
+        new_store = _postgres(stack) if args.on == "postgres" else lambda: None
+        if "aged" in parts:
+            report.add(
+                service.measure_aged(directory, args.seed, under_gramine=under_gramine, new_store=new_store)
+            )
         if "service" in parts:
-            new_store = _postgres(stack) if args.on == "postgres" else lambda: None
             for figures in service.measure(
                 directory, args.seed, under_gramine=under_gramine, new_store=new_store
             ):
@@ -49,10 +53,11 @@ def main() -> None:
             report.add(proxy.measure(directory))
         if "api" in parts:
             report.add(api.measure(directory))
+        if "tools" in parts:
+            report.add(mcp_tools.measure())
         if "features" in parts:
             with Sandbox(directory / "commands") as sandbox:
                 show(commands.measure(sandbox))
-            show(mcp_tools.measure())
             show(receipts.measure())
         if "endurance" in parts:
             show(endurance.measure(directory, args.seed))
