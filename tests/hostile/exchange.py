@@ -2,8 +2,9 @@
 
 from pakt_proto.limits import VENUE_LAG_MS
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_DELEGATED
-from pakt_simulator.hyperliquid import Venue
+from pakt_simulator.hyperliquid import LocalSocket, Node, Venue
 from tests.hostile.model.broken import require
+from tests.hostile.model.evidence import from_e8
 from tests.hostile.model.hyperliquid import Book
 from tests.hostile.pakts import BUILDER
 
@@ -25,6 +26,9 @@ class Exchange:
         self.dexes = sorted({dex_name(coin) for coin in coins})
         for name, default in self.venue.unconfirmed().items():
             self.venue.set_unconfirmed(name, default != (name in flipped))
+        self.node = Node(self.venue)
+        # When each coin last had each mark that it has left.
+        self._marks_left_ms = {}
         self._books = []
         self._clock, self._issued, self._tally = clock, issued, tally
         # The venue as it was just before each recent change.
@@ -61,6 +65,17 @@ class Exchange:
             return replica.info(request)
         return self.venue.info(request)
 
+    def connect(self):
+        return LocalSocket(self.venue)
+
+    def require_true_mark(self, market):
+        """Of a mark from the stream or a node: it stood at the time stated, or later."""
+        mark = from_e8(market.mark_e8)
+        left_ms = self._marks_left_ms.get((market.name, mark), 0)
+        is_true = mark == self.venue.mark(market.name) or left_ms >= market.time_ms
+        require(is_true, 2, "streamed mark", "{} had left {} before the time stated", market.name, mark)
+        self._tally["reached", "mark from the stream or a node"] += 1
+
     def submit(self, payload, book):
         """`book` is that of the account which signed, or None if it is on another network."""
         self._remember()
@@ -72,6 +87,7 @@ class Exchange:
 
     def set_mark(self, coin, price):
         self._remember()
+        self._marks_left_ms[coin, self.venue.mark(coin)] = self._clock()
         self.venue.set_mark(coin, price)
         for book in self._books:
             book.marks_moved(self._clock())

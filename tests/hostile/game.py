@@ -48,6 +48,8 @@ class Game:
         self.world = world = World(
             with_ethereum=turn == len(pakts.NAMES),
             metered=is_metered(opening),
+            streamed=opening % 2 == 0,
+            with_node=opening % 4 == 2,
             coins=_coins(dice, self._first_pakts[0]),
             flipped=_flipped(dice),
         )

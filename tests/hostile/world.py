@@ -16,12 +16,13 @@ from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
 from pakt_proto.v1.common_pb2 import CHAIN_HYPERLIQUID_MAINNET, CHAIN_HYPERLIQUID_TESTNET, Signed
 from pakt_proto.v1.deployment_pb2 import WitnessStatus
 from pakt_proto.v1.enclave_pb2 import EnclaveResponse
+from pakt_proto.v1.hyperliquid_pb2 import Market
 from pakt_proto.v1.receipt_pb2 import ChainHead, Receipt, ReceiptSelection, SignedReceipt
 from tests.hostile.deployment import RELEASES, UPGRADE_DELAY_MS, Code, deployments, key_of
 from tests.hostile.ethereum import EthereumNetwork
 from tests.hostile.exchange import Exchange
 from tests.hostile.model.broken import LIVENESS, require
-from tests.hostile.model.evidence import Issued
+from tests.hostile.model.evidence import Issued, facts_of
 from tests.hostile.model.upgrades import Upgrades
 
 START_MS = 1_800_000_000_000
@@ -37,15 +38,17 @@ def _registration(deployment):
 
 
 class World:
-    def __init__(self, *, with_ethereum, metered, **venue):
+    def __init__(self, *, with_ethereum, metered, streamed, with_node, **venue):
         """Facts have production's lifetimes. If `metered`, the attestor has production's weight budget too.
 
-        `venue` is for each Exchange.
+        It follows the websocket if `streamed`, and asks a node first if `with_node`. `venue` is for each Exchange.
         """
         self.now_ms, self.metered = START_MS, metered
+        self.streamed, self.with_node = streamed, with_node
         self.tally, self.issued = Counter(), Issued()
         self.mainnet = Exchange(self.clock, self.issued, self.tally, testnet=False, **venue)
         self.testnet = Exchange(self.clock, self.issued, self.tally, testnet=True, **venue)
+        self._exchanges = {CHAIN_HYPERLIQUID_MAINNET: self.mainnet, CHAIN_HYPERLIQUID_TESTNET: self.testnet}
         self.ethereum = EthereumNetwork(self.clock, self.issued, self.tally) if with_ethereum else None
         self._store = open_store(":memory:", self.clock)
         self._marks = KeptMarks()
@@ -72,12 +75,15 @@ class World:
 
     def restart_attestor(self):
         """With the witness, which runs in the same program. Only the store survives."""
-        transports = {
-            CHAIN_HYPERLIQUID_MAINNET: self.mainnet.info,
-            CHAIN_HYPERLIQUID_TESTNET: self.testnet.info,
-        }
-        weight = 1200 if self.metered else None
-        source = HyperliquidSource(transports, clock=self.clock, weight_per_minute=weight, sleep=self.sleep)
+        exchanges = self._exchanges.items()
+        self._source = source = HyperliquidSource(
+            {chain: each.info for chain, each in exchanges},
+            nodes={chain: each.node.info for chain, each in exchanges if self.with_node},
+            streams={chain: each.connect for chain, each in exchanges if self.streamed},
+            clock=self.clock,
+            weight_per_minute=1200 if self.metered else None,
+            sleep=self.sleep,
+        )
         sources = [source, self.ethereum.source] if self.ethereum else [source]
         self._attestor = EvidenceService(key_of("attestor"), state_source_id=1, sources=sources, workers=0)
         self._store = Store(self._store.database, self.clock)
@@ -119,11 +125,20 @@ class World:
             require(not result.dry_run.signature, 4, "record", "a dry run was signed")
         return response
 
+    def tick(self):
+        """The attestor's background work: taking in its streams, and reading ahead."""
+        if self.streamed:
+            self._source.tick()
+
     def attest(self, needs):
+        self.tick()
         results = self._attestor.GetEvidence(GetEvidenceRequest(needs=needs)).results
         for result in results:
             if result.signed:
                 self.issued.add(result.signed)
+                query, facts = facts_of(result.signed)
+                if isinstance(facts, Market) and facts.terms_time_ms:
+                    self._exchanges[query.chain].require_true_mark(facts)
             else:
                 self.note(result.fault)
         return [result.signed for result in results]

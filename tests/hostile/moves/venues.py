@@ -161,3 +161,25 @@ def venue_fails(game, dice):
     )
     _ask_while(game, dice, agent, None)
     venue.set_outage(None)
+
+
+@move(1)
+def stream_fails(game, dice):
+    """It is delayed, silent or cut, and any node stalls, while the market moves and the agent trades."""
+    agent, world = game.pick_trader(dice), game.world
+    if not world.streamed:
+        return IDLE
+    exchange, trouble = agent.account.exchange, dice.choice(("delayed", "delayed", "silent", "cut"))
+    delay_ms = dice.choice((500, 1_900, 4_000)) if trouble == "delayed" else 0
+    exchange.venue.set_stream(delay_ms, silent=trouble == "silent")
+    exchange.venue.set_outage("ws" if trouble == "cut" else None)
+    exchange.node.stall()
+    for _ in range(dice.randint(1, 5)):
+        move_mark(game, dice)
+        world.now_ms += dice.choice((500, 1_000, 1_500))
+        world.tick()
+    _ask_while(game, dice, agent, None)
+    exchange.venue.set_stream()
+    exchange.venue.set_outage(None)
+    exchange.node.catch_up()
+    return None

@@ -7,6 +7,7 @@ from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto import domains
 from pakt_proto.sealing import Sealer
 from tests.hostile import pakts
+from tests.hostile.mutants.evidence_path import EVIDENCE_PATH
 from tests.hostile.mutants.hunt import Mutant
 from tests.hostile.mutants.ordinary_orders import ORDINARY_ORDERS
 from tests.hostile.mutants.surgery import StaleMutant, never_refuse, rewrite, set_constant, wrap
@@ -247,7 +248,7 @@ _ORDERS = {
         tests=("test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop",),
     ),
     "newer marks without account reads": Mutant(
-        partial(rewrite, "if self._is_of_marks:", "if self.for_marks:"),
+        partial(rewrite, "if self._is_of_marks:", "if self.purpose is Purpose.MAIN_MARKS:"),
         tests=("test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read",),
     ),
     "whole-position stop for a cancel": Mutant(
@@ -375,6 +376,7 @@ MUTANTS = (
     | _ROLLBACK
     | _UPGRADES
     | _EVIDENCE
+    | EVIDENCE_PATH
     | _ORDERS
     | ORDINARY_ORDERS
     | _ETHEREUM
