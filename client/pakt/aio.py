@@ -5,7 +5,7 @@ withdraws a call that is still queued. One that was sent may be decided: repeat 
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -14,11 +14,13 @@ from typing import Self, TypeVar
 import pakt.account
 import pakt.connection
 from pakt.account import Entry, IntentLike, intent_message
+from pakt.fleet import Decision, Page
 from pakt.profile import Kind, Profile
 from pakt.results import Result
 from pakt_proto.clock import Clock, wall_clock_ms
 from pakt_proto.faults import Fault
 from pakt_proto.rpc.exits import are_exits, is_exit
+from pakt_proto.v1.fleet_pb2 import AccountSummary
 from pakt_proto.v1.pakt_service_pb2 import GetExecutionContextResponse
 from pakt_proto.v1.proposal_pb2 import Proposal
 from pakt_proto.v1.receipt_pb2 import ChainHead
@@ -49,6 +51,26 @@ class Connection:
 
     async def propose_batch(self, proposals: Sequence[Proposal]) -> list[Result | Fault]:
         return await self.run(partial(self.blocking.propose_batch, proposals), for_exit=are_exits(proposals))
+
+    def accounts(self) -> AsyncIterator[AccountSummary]:
+        return self.iterate(self.blocking.accounts())
+
+    async def decisions(
+        self, cursor: str = "", *, from_now: bool = False, account_id: bytes = b""
+    ) -> AsyncIterator[Decision]:
+        """Up to the latest. To follow, ask `decision_pages` again from its last cursor."""
+        async for page in self.decision_pages(cursor, from_now=from_now, account_id=account_id):
+            for decision in page.decisions:
+                yield decision
+
+    def decision_pages(
+        self, cursor: str = "", *, from_now: bool = False, account_id: bytes = b""
+    ) -> AsyncIterator[Page]:
+        return self.iterate(self.blocking.decision_pages(cursor, from_now=from_now, account_id=account_id))
+
+    async def iterate(self, items: Iterator[T]) -> AsyncIterator[T]:
+        while (item := await self.run(lambda: next(items, None))) is not None:
+            yield item
 
     async def run(self, call: Callable[[], T], *, for_exit: bool = False) -> T:
         """Any call of the blocking SDK, such as an owner's. One for an exit waits behind no other kind."""
@@ -109,8 +131,7 @@ class Account:
         return await self.connection.run(partial(self.blocking.receipt, identifier))
 
     async def receipts(self, *, newest_first: bool = False) -> AsyncIterator[Entry]:
-        entries = self.blocking.receipts(newest_first=newest_first)
-        while entry := await self.connection.run(lambda: next(entries, None)):
+        async for entry in self.connection.iterate(self.blocking.receipts(newest_first=newest_first)):
             yield entry
 
     async def record_completion(

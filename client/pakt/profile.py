@@ -166,11 +166,22 @@ class Profile(Strict):
         return make_endpoint(self.witness, **dict(self.witness_access or ())) if self.witness else None
 
 
+def as_written(path: Path) -> Profile:
+    """With its paths still relative to the file, for `update` to write back."""
+    Profile.load(path)  # Its errors name the file.
+    return validate(Profile, read_json(path))
+
+
 def update(path: Path, **fields: Any) -> None:
     """Changes these fields of a saved profile, and leaves the others as they are written."""
     document = read_json(path)
-    dumped = validate(Profile, document).changed(**fields).model_dump(mode="json", include=set(fields))
-    changed = {name: value for name, value in (document | dumped).items() if value is not None}
+    dumped = (
+        validate(Profile, document)
+        .changed(**fields)
+        .model_dump(mode="json", include=set(fields), exclude_none=True)
+    )
+    merged = document | dict.fromkeys(fields) | dumped
+    changed = {name: value for name, value in merged.items() if value is not None}
     if changed != document:
         write_secret(path.resolve(), json.dumps(changed, indent=2).encode() + b"\n", replace=True)
 

@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 from pakt_host.service import PaktService
 from pakt_proto import identity, typed_data
-from pakt_proto.faults import Code, Fault
-from pakt_proto.limits import MAX_BATCH
+from pakt_proto.clock import Clock, wall_clock_ms
+from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.limits import ACTIVATION_LIFETIME_MS, MAX_BATCH
 from pakt_proto.rpc.exits import are_exits
 from pakt_proto.rpc.services import Witness
-from pakt_proto.signing import recover_address
+from pakt_proto.signing import recover_address, require_signer
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.proposal_pb2 import Proposal
@@ -36,7 +37,10 @@ _PAKT_BYTES_PER_UNIT = 128
 
 
 class HostAccess:
-    def __init__(self, service: PaktService, witness: Witness, environment: str) -> None:
+    def __init__(
+        self, service: PaktService, witness: Witness, environment: str, clock: Clock = wall_clock_ms
+    ) -> None:
+        self._clock = clock
         self._service, self._witness, self._environment = service, witness, environment
         self._deployment_id = service.deployment_id
         self.tokens = AccountTokens()
@@ -51,7 +55,7 @@ class HostAccess:
         return {
             "GetAttestation": Public(source_rate=10, total_rate=50, cost=_QUOTE_COST),
             "DisablePakt": Public(source_rate=5, is_urgent=self._stops_a_pakt),
-            "CreateAccount": by_name(lambda request: request.account),
+            "CreateAccount": _reading(Scoped("host", self._check_creation)),
             "GetSampleEvidence": _reading(Scoped("host", None)),
             "GetActivationToken": by_name(lambda request: request.account),
             "ActivatePakt": by_name(
@@ -80,7 +84,7 @@ class HostAccess:
                 Scoped("host", None, lambda _: LIST_COST, self._decisions, is_poll=True)
             ),
             # A read-only credential gets a read-only token.
-            "IssueCredential": _reading(by_name(lambda request: request.account)._replace(serve=self._issue)),
+            "IssueCredential": _reading(Scoped("host", None, serve=self._issue)),
         }
 
     def learn_secret(self) -> None:
@@ -102,10 +106,32 @@ class HostAccess:
     def _issue(
         self, credential: Credential, request: rpc.IssueCredentialRequest
     ) -> rpc.IssueCredentialResponse:
-        self.learn_secret()
         account_id = identity.account_id(self._deployment_id, request.account)
+        if request.owner_signature:
+            self._require_consent(account_id, request)
+            credential = self.tokens.widened(credential, request.account.owner)
+        self._require_named(credential, request.account)
+        self.learn_secret()
         token = self.tokens.issue(credential, account_id, request.account, read_only=request.read_only)
         return rpc.IssueCredentialResponse(token=token)
+
+    def _require_consent(self, account_id: bytes, request: rpc.IssueCredentialRequest) -> None:
+        message = typed_data.access(self._deployment_id, self._environment, account_id, request.signed_at_ms)
+        require_signer(message.digest(), request.owner_signature, request.account.owner, "owner")
+        if abs(self._clock() - request.signed_at_ms) > ACTIVATION_LIFETIME_MS:
+            raise invalid("the owner's consent is dated over an hour from the host's time")
+
+    def _check_creation(self, credential: Credential, request: rpc.CreateAccountRequest) -> None:
+        """Without an export it only states an address, which a verifier checks."""
+        self._require_named(credential, request.account)
+        if credential.read_only and request.HasField("export"):
+            raise Fault(Code.PERMISSION_DENIED, "a read-only credential cannot export a key")
+
+    def _require_named(self, credential: Credential, account: Account) -> None:
+        account_id = identity.account_id(self._deployment_id, account)
+        if not credential.scope.covers(account_id, account.owner, account.label):
+            raise _denied(credential, account_id)
+        self._names.put(account_id, (account.owner, account.label))
 
     def _require_covered(self, credential: Credential, account_id: bytes) -> None:
         if not self._covers(credential, account_id) and self._uncovered(credential, [account_id]):
@@ -126,12 +152,7 @@ class HostAccess:
         self, account_of: Callable[[Any], Account], cost: Callable[[Any], int] | None = None
     ) -> Scoped:
         def check(credential: Credential, request: Any) -> None:
-            account = account_of(request)
-            account_id = identity.account_id(self._deployment_id, account)
-            name = account.owner, account.label
-            if not credential.scope.covers(account_id, *name):
-                raise _denied(credential, account_id)
-            self._names.put(account_id, name)
+            self._require_named(credential, account_of(request))
 
         return Scoped("host", check, cost)
 
@@ -214,7 +235,7 @@ def _reading(rule: Scoped) -> Scoped:
 
 
 def _denied(credential: Credential, account_id: bytes) -> Fault:
-    if credential.generation is not None:
+    if credential.grant:
         return Fault(
             Code.PERMISSION_DENIED,
             f"this token is for one account alone, which is not account 0x{account_id[:32].hex()}",

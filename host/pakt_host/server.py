@@ -59,7 +59,9 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Host]:
         witness: services.Witness = MarkedWitness(witnesses, marks)
         deployment = enclave.opened.deployment
         service = PaktService(enclave, deployment, attestor, witness, clock)
-        access = HostAccess(service, witness, DeploymentConfig.FromString(deployment.config).environment)
+        access = HostAccess(
+            service, witness, DeploymentConfig.FromString(deployment.config).environment, clock
+        )
         server = Server(
             settings.listening,
             {services.PAKT: service},

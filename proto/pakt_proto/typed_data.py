@@ -89,6 +89,7 @@ _TOKENLESS_ACTIVATION = Struct("Activation", **_ACTIVATION_FIELDS)
 _DISABLE = Struct(
     "Disable", account="bytes32", deployment="bytes32", environment="string", signedAtMs="uint64"
 )
+_ACCESS = Struct("Access", account="bytes32", deployment="bytes32", environment="string", signedAtMs="uint64")
 _KEY_EXPORT = Struct(
     "KeyExport", account="bytes32", recipientKey="bytes32", deployment="bytes32", environment="string"
 )
@@ -125,6 +126,10 @@ def activation(deployment: bytes, environment: str, account: bytes, request: Act
 
 def disable(deployment: bytes, environment: str, account: bytes, signed_at_ms: int) -> TypedData:
     return TypedData(_DISABLE, account, deployment, environment, signed_at_ms)
+
+
+def access(deployment: bytes, environment: str, account: bytes, signed_at_ms: int) -> TypedData:
+    return TypedData(_ACCESS, account, deployment, environment, signed_at_ms)
 
 
 def key_export(deployment: bytes, environment: str, account: bytes, recipient_key: bytes) -> TypedData:

@@ -40,12 +40,19 @@ class AccountTokens:
     def issue(self, issuer: Credential, account_id: bytes, account: Account, *, read_only: bool) -> str:
         """The caller has checked that the issuer covers the account."""
         # Or an account's token could outlive its revocation by renewing itself just then.
-        generation = self._revocations.get(account_id, 0) if issuer.generation is None else issuer.generation
+        generation = issuer.grant.generation if issuer.grant else self._revocations.get(account_id, 0)
         claims = _CLAIMS.pack(
             issuer.sha256[:6], account_id, account.owner, generation, read_only or issuer.read_only
         )
         signed = claims + account.label.encode()
         return PREFIX + urlsafe_b64encode(signed + self._tag(issuer, signed)).decode().rstrip("=")
+
+    def widened(self, credential: Credential, owner: bytes) -> Credential:
+        """For one call that has the owner's consent: a token of that owner's stands for its issuer."""
+        issuer = self._issuers.get(credential.sha256[:6])
+        if issuer and credential.grant and credential.grant.owner == owner:
+            return issuer.model_copy(update={"read_only": credential.read_only})
+        return credential
 
     def credential_of(self, token: str) -> Credential | None:
         """Its issuer's, narrowed to the account. None unless it is genuine and still in force."""
@@ -64,7 +71,7 @@ class AccountTokens:
         # The issuer's scope may have been narrowed since.
         if not issuer.scope.covers(account_id, owner, label):
             return None
-        return issuer.for_account(account_id, generation, read_only=read_only)
+        return issuer.for_account(account_id, owner, generation, read_only=read_only)
 
     def _tag(self, issuer: Credential, signed: bytes) -> bytes:
         if not self.secret:

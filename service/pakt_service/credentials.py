@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hashlib import sha256
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import (
     BaseModel,
@@ -46,6 +46,12 @@ def token_hash(token: str) -> bytes:
     return sha256(token.encode(errors="replace")).digest()
 
 
+class AccountGrant(NamedTuple):
+    owner: bytes
+    # How often the account's tokens had been revoked when this one was issued.
+    generation: int
+
+
 class Credential(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True)
 
@@ -75,11 +81,13 @@ class Credential(BaseModel):
         return Filter(self.all_accounts, self.accounts, self.owners, self.label_prefixes)
 
     @property
-    def generation(self) -> int | None:
+    def grant(self) -> AccountGrant | None:
         """Only an account's token has one."""
         return None
 
-    def for_account(self, account_id: bytes, generation: int, *, read_only: bool) -> "Credential":
+    def for_account(
+        self, account_id: bytes, owner: bytes, generation: int, *, read_only: bool
+    ) -> "Credential":
         return _AccountCredential(
             kind=self.kind,
             sha256=self.sha256,
@@ -88,7 +96,7 @@ class Credential(BaseModel):
             accounts=frozenset([account_id]),
             read_only=read_only or self.read_only,
             rate=self.rate,
-            revocations_before=generation,
+            account_grant=AccountGrant(owner, generation),
         )
 
     @model_validator(mode="after")
@@ -115,11 +123,11 @@ class Credential(BaseModel):
 class _AccountCredential(Credential):
     """What an account's token stands for. It is never in the file."""
 
-    revocations_before: int
+    account_grant: AccountGrant
 
     @property
-    def generation(self) -> int:
-        return self.revocations_before
+    def grant(self) -> AccountGrant:
+        return self.account_grant
 
 
 class AccessFile(BaseModel):

@@ -13,6 +13,7 @@ from pakt.connection import Connection
 from pakt.drafting import Source
 from pakt.drafting.registry import registry_of
 from pakt.onboarding import flow, options, pakts
+from pakt.onboarding.admission import Admission
 from pakt.onboarding.flow import Backup
 from pakt.onboarding.signing import parse_address
 from pakt.onboarding.terminal import say
@@ -58,6 +59,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         help="wallet: the encrypted key (default: beside the new profile)",
     )
     options.add_passphrase(parser)
+    options.add_admission(parser)
     options.add_signing(parser)
 
 
@@ -92,11 +94,14 @@ def _onboard(
 ) -> Pakt:
     if pins.key_address:
         return flow.activate(pins, connection, wallet, args.out, wishes)
+    admission = Admission(args.keep_credential, args.token_host)
+    admission.require_possible(pins)
     copy = _backup(args, pins)
     while True:
         # Nothing is saved before the first signature, so another owner simply starts again.
         with suppress(OwnerChanged):
             profile = flow.claim(pins, connection, pins.owner or wallet.address(), take_over=args.take_over)
+            profile = admission.admit(profile, connection)
             profile = flow.with_key(profile, connection, wallet, copy)
             if copy:
                 flow.save(profile, args.out)

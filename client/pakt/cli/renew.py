@@ -7,6 +7,7 @@ from pakt.advice import command
 from pakt.cli import DONE
 from pakt.cli.signer import open_wallet
 from pakt.onboarding import options, renewal
+from pakt.onboarding.admission import Admission
 from pakt.profile import Profile
 from pakt_proto.faults import Fault
 
@@ -16,13 +17,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--label", help="the new account's (default: the old one's, ending in .r2, .r3 and so on)"
     )
     options.add_days(parser)
+    options.add_admission(parser)
     options.add_signing(parser)
 
 
 def run(args: argparse.Namespace) -> int:
+    admission = Admission(args.keep_credential, args.token_host)
     with open_wallet(args, Profile.load(args.profile)) as wallet:
         try:
-            profile = renewal.renew(args.profile, args.clock, wallet, label=args.label, days=args.days)
+            profile = renewal.renew(
+                args.profile, args.clock, wallet, label=args.label, days=args.days, admission=admission
+            )
         except Fault as fault:
             if Profile.load(args.profile).renewed_from is None:
                 raise

@@ -46,7 +46,7 @@ class Backup:
 
 
 def claim(profile: Profile, connection: Connection, owner_address: bytes, *, take_over: bool) -> Profile:
-    """The pins, addresses and credentials carry over. The proposer key is new: the provider never had it."""
+    """The pins and addresses carry over. The proposer key is new: the provider never had it."""
     # Before the pins are saved, since a second run would carry on with them.
     require_attestor(connection, {profile.attestor_key}, profile.state_source_id)
     profile = profile.changed(

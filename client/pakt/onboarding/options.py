@@ -55,6 +55,24 @@ def add_signing(parser: argparse.ArgumentParser) -> None:
     add_port(parser)
 
 
+def add_token_host(parser: argparse._ActionsContainer) -> None:
+    parser.add_argument(
+        "--token-host",
+        metavar="HOST:PORT",
+        help="for a profile with a client certificate: the host's address that takes a token instead",
+    )
+
+
+def add_admission(parser: argparse.ArgumentParser) -> None:
+    choice = parser.add_mutually_exclusive_group()
+    add_token_host(choice)
+    choice.add_argument(
+        "--keep-credential",
+        action="store_true",
+        help="keep the credential that you came with, instead of a token for this account alone",
+    )
+
+
 def add_deposit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--deposit", metavar="USD", help="scales a template's dollar limits (default: the account's equity)"

@@ -5,10 +5,11 @@ import re
 from contextlib import ExitStack
 from pathlib import Path
 
-from pakt import drafting, owner
+from pakt import credentials, drafting, owner
 from pakt.account import Account
 from pakt.connection import Connection
 from pakt.onboarding import pakts, steps, venue_steps
+from pakt.onboarding.admission import Admission
 from pakt.onboarding.counting import perform_all
 from pakt.onboarding.flow import has_signed
 from pakt.onboarding.hooks import once_done, with_warnings
@@ -16,7 +17,7 @@ from pakt.onboarding.latest import head_of_new, require_latest
 from pakt.onboarding.signing import Step
 from pakt.onboarding.venue import Venue
 from pakt.onboarding.wallets import Wallet
-from pakt.profile import Profile, update
+from pakt.profile import Profile, as_written, update
 from pakt_proto.clock import Clock
 from pakt_proto.faults import invalid
 
@@ -28,7 +29,9 @@ _AGENT_STOPS = (
 )
 
 
-def renew(path: Path, clock: Clock, wallet: Wallet, *, label: str | None, days: int) -> Profile:
+def renew(
+    path: Path, clock: Clock, wallet: Wallet, *, label: str | None, days: int, admission: Admission
+) -> Profile:
     """In this order, so that the owner has one working account at every point:
 
     1. Activate the new account, whose key can do nothing yet.
@@ -45,11 +48,14 @@ def renew(path: Path, clock: Clock, wallet: Wallet, *, label: str | None, days: 
     if old.renewed_from is not None:
         perform_all(wallet, [_disable(path, old.changed(label=old.renewed_from), clock)])
         return Profile.load(path)
+    admission.require_possible(old)
     with ExitStack() as connections:
-        latest = require_latest(connections.enter_context(Connection(old, clock)).account())
-        new = _admitted(old.changed(label=label or next_label(old.label), **pakts.scope_of(latest.pakt)))
+        connection = connections.enter_context(Connection(old, clock))
+        latest = require_latest(connection.account())
+        new = old.changed(label=label or next_label(old.label), **pakts.scope_of(latest.pakt))
         if new.label == old.label:
             raise invalid("--label: the new account needs another label than the old one")
+        new = admission.admit(new, connection, wallet)
         account = connections.enter_context(Connection(new, clock)).account()
         new = new.changed(key_address=owner.create_account(account))
         approved = Venue(new).approval()
@@ -82,11 +88,6 @@ def next_label(label: str) -> str:
     return f"{label}.r2"
 
 
-def _admitted(new: Profile) -> Profile:
-    """The one place where the new account gets its credentials. Those of the old account carry over."""
-    return new
-
-
 def _is_activated(account: Account, root: bytes, *, is_approved: bool) -> bool:
     """By an earlier run. An account with any other past is somebody's own, and is not taken over."""
     head = head_of_new(account)
@@ -97,6 +98,9 @@ def _is_activated(account: Account, root: bytes, *, is_approved: bool) -> bool:
 
 def _switch(path: Path, old: Profile, new: Profile) -> None:
     changed = {name: value for name, value in new if value != getattr(old, name)}
+    if "host_access" in changed:
+        token = new.host_endpoint.token or ""
+        changed |= credentials.access_fields(credentials.with_token(as_written(path), token, new.host))
     update(path, **changed, renewed_from=old.label)
 
 

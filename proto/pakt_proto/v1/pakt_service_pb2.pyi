@@ -889,8 +889,15 @@ class IssueCredentialRequest(_message.Message):
 
     ACCOUNT_FIELD_NUMBER: _builtins.int
     READ_ONLY_FIELD_NUMBER: _builtins.int
+    SIGNED_AT_MS_FIELD_NUMBER: _builtins.int
+    OWNER_SIGNATURE_FIELD_NUMBER: _builtins.int
     read_only: _builtins.bool
     """It can then read the account's context, receipts and feed, and nothing more."""
+    signed_at_ms: _builtins.int
+    """For a renewal: with the owner's EIP-712 Access, signed within the hour, the token of another of that
+    owner's accounts may ask.
+    """
+    owner_signature: _builtins.bytes
     @_builtins.property
     def account(self) -> _common_pb2.Account: ...
     def __init__(
@@ -898,10 +905,12 @@ class IssueCredentialRequest(_message.Message):
         *,
         account: _common_pb2.Account | None = ...,
         read_only: _builtins.bool = ...,
+        signed_at_ms: _builtins.int = ...,
+        owner_signature: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["account", b"account"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "read_only", b"read_only"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account", b"account", "owner_signature", b"owner_signature", "read_only", b"read_only", "signed_at_ms", b"signed_at_ms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
