@@ -56,6 +56,7 @@ class EvidenceKeys:
         self._file, self._clock = signing_file, clock
         self._named = named and Signer(named, named.public_key.format())
         self._stamp = self._file_stamp()
+        self._reported_stamp = self._stamp
         self._signing = load_signer(signing_file) if signing_file and self._stamp else None
         first = self._named or self._signing
         assert first is not None
@@ -92,11 +93,16 @@ class EvidenceKeys:
     def _reloaded(self) -> Signer | None:
         """A file that is damaged or gone leaves the last key signing, since exits need evidence."""
         if self._file and (stamp := self._file_stamp()) != self._stamp:
-            self._stamp = stamp
             try:
                 self._signing = self._require_ours(load_signer(self._file))
+                self._stamp = stamp
             except (Fault, OSError) as error:
-                _log.error("the signing key was not replaced: %s", error)
+                if stamp != self._reported_stamp:
+                    _log.error("the signing key was not replaced: %s", error)
+                self._reported_stamp = stamp
+                # One that cannot be read is tried again: mending its owner or mode leaves its stamp the same.
+                if isinstance(error, Fault):
+                    self._stamp = stamp
         return self._signing
 
     def _file_stamp(self) -> tuple[int, int] | None:

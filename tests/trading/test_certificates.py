@@ -133,6 +133,21 @@ class TestTheAttestor:
         save_key(path, SIGNING, certificate(PrivateKey(), self.now_ms, self.now_ms + HOUR_MS), replace=True)
         assert self.certificate_in(service) == before
 
+    def test_a_key_that_could_not_be_read_at_first_is_taken_once_it_can(self, monkeypatch):
+        """As when root installs it, and only then gives it to the attestor's user."""
+        service = self.service(None)
+        certified = self.command("certify", self.new(), "--key", self.directory / "attestor.key").stdout
+        before = self.certificate_in(service)
+        self.install(certified)
+
+        def denied(_):
+            raise PermissionError
+
+        with monkeypatch.context() as patch:
+            patch.setattr("pathlib.Path.read_bytes", denied)
+            assert self.certificate_in(service) == before
+        assert "0x" + self.certificate_in(service).hex() == certified.strip()
+
     def test_a_certificate_that_would_stop_exits_is_not_installed(self):
         before = (self.directory / "signing.key").read_bytes()
         self.new()
