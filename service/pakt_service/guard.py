@@ -2,10 +2,11 @@
 
 import ipaddress
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import unquote
@@ -18,7 +19,7 @@ from pakt_service.account_tokens import AccountTokens
 from pakt_service.caller import Tenant, current_tenant
 from pakt_service.credentials import NOBODY, AccessFile, Credential, read_access, token_hash
 from pakt_service.rules import BUSY_TENANTS, POLLS, POLLS_PER_TENANT, Capacity, Public, Rank, Scoped
-from pakt_service.throttles import Bucket, Slots
+from pakt_service.throttles import Bucket, PartOfBucket, Slots
 
 _log = logging.getLogger(__name__)
 # Calls under way. Strangers have their own, so they can take none from a tenant.
@@ -29,6 +30,9 @@ _TENANT_UPLOAD_SECS, _STRANGER_UPLOAD_SECS = 20, 3
 _SOURCES = 50_000
 # Checked ones that are remembered.
 _ACCOUNT_TOKENS = 20_000
+# Of its issuer's rate and its tenant's calls. An account's token is in an agent's or a browser's hands,
+# and must leave room for the other accounts' exits.
+_ACCOUNT_PART = 1 / 8
 
 Handle = Callable[[Iterator[bytes], grpc.ServicerContext], Any]
 _fingerprint = lru_cache(4096)(tls.fingerprint)
@@ -40,6 +44,29 @@ class _Caller(NamedTuple):
     bucket: Bucket
     # Only exits draw on it, so no other calls can use up their rate.
     exit_bucket: Bucket
+    # The same for all of one account's tokens, but apart for those that only read. None for other credentials.
+    holder: Hashable = None
+
+
+class _Room:
+    """Calls under way: in all, for each tenant, and for each holder of an account's token."""
+
+    def __init__(self, total: int, each: int) -> None:
+        self._tenants = Slots(total, each)
+        self._holders = Slots(total, math.ceil(each * _ACCOUNT_PART))
+
+    def enter(self, caller: _Caller) -> bool:
+        if not self._tenants.enter(caller.tenant.name):
+            return False
+        if caller.holder and not self._holders.enter(caller.holder):
+            self._tenants.leave(caller.tenant.name)
+            return False
+        return True
+
+    def leave(self, caller: _Caller) -> None:
+        if caller.holder:
+            self._holders.leave(caller.holder)
+        self._tenants.leave(caller.tenant.name)
 
 
 class Guard:
@@ -54,12 +81,13 @@ class Guard:
         self._tokens = tokens or AccountTokens()
         self._path, self._takes_certificates = access_file, takes_certificates
         self._callers: dict[tuple[str, bytes], _Caller] = {}
-        self._tenant_slots = Slots(BUSY_TENANTS * capacity.calls, capacity.calls)
-        self._ordinary_slots = Slots(BUSY_TENANTS * capacity.ordinary_calls, capacity.ordinary_calls)
-        self._poll_slots = Slots(POLLS, POLLS_PER_TENANT)
+        self._tenant_slots = _Room(BUSY_TENANTS * capacity.calls, capacity.calls)
+        self._ordinary_slots = _Room(BUSY_TENANTS * capacity.ordinary_calls, capacity.ordinary_calls)
+        self._poll_slots = _Room(POLLS, POLLS_PER_TENANT)
         self._stranger_slots = Slots(STRANGER_CALLS, CALLS_PER_SOURCE)
         # Calls whose request has yet to arrive, and when to give up on each.
         self._uploads: dict[grpc.ServicerContext, float] = {}
+        self._account_buckets = lru_cache(_ACCOUNT_TOKENS)(_parts_of)
         self.problem = ""
         self._version = self._file_version()
         self._admit(read_access(access_file))
@@ -118,7 +146,7 @@ class Guard:
         slots = self._poll_slots if rule.is_poll else self._tenant_slots
 
         def admit(caller: _Caller, stream: Iterator[bytes], context: grpc.ServicerContext) -> Any:
-            credential, tenant = caller.credential, caller.tenant
+            credential = caller.credential
             # One unit at once, so that a request that does not parse is not free.
             has_paid = caller.bucket.take()
             if not has_paid and not rule.rank:
@@ -136,12 +164,12 @@ class Guard:
                 return response
             if rank is not Rank.ORDINARY:
                 return answer(credential, request)
-            if not self._ordinary_slots.enter(tenant.name):
+            if not self._ordinary_slots.enter(caller):
                 raise _too_many(service)
             try:
                 return answer(credential, request)
             finally:
-                self._ordinary_slots.leave(tenant.name)
+                self._ordinary_slots.leave(caller)
 
         def answer(credential: Credential, request: Any) -> Any:
             if rule.check:
@@ -155,7 +183,7 @@ class Guard:
                 raise Fault(Code.PERMISSION_DENIED, f"credential {credential.id} is not for the {service}")
             if credential.read_only and not rule.only_reads:
                 raise Fault(Code.PERMISSION_DENIED, f"a read-only credential cannot call {name}")
-            if not slots.enter(tenant.name):
+            if not slots.enter(caller):
                 raise _too_many(service)
             before = current_tenant.set(tenant)
             try:
@@ -166,7 +194,7 @@ class Guard:
                 raise
             finally:
                 current_tenant.reset(before)
-                slots.leave(tenant.name)
+                slots.leave(caller)
 
         return handle
 
@@ -184,14 +212,15 @@ class Guard:
             # An account's token that cannot be checked yet must not stop a disable.
             with suppress(Fault):
                 caller = self._identify(context)
-            if caller and self._tenant_slots.enter(key := caller.tenant.name):
-                slots = self._tenant_slots
-            elif self._stranger_slots.enter(key := _source(context.peer())):
-                slots, caller = self._stranger_slots, None
+            if caller and self._tenant_slots.enter(caller):
+                leave = partial(self._tenant_slots.leave, caller)
+            elif self._stranger_slots.enter(source := _source(context.peer())):
+                leave = partial(self._stranger_slots.leave, source)
+                caller = None
             else:
                 raise Fault(Code.OVERLOADED, "too many calls without a credential are under way")
             try:
-                in_rate = caller.bucket.take(rule.cost) if caller else stranger_in_rate(key)
+                in_rate = caller.bucket.take(rule.cost) if caller else stranger_in_rate(source)
                 if in_rate or rule.is_urgent:
                     encoded = self._receive(stream, context, _STRANGER_UPLOAD_SECS)
                     if len(encoded) > _MAX_PUBLIC_BYTES:
@@ -201,7 +230,7 @@ class Guard:
                         return serve(request)
                 raise Fault(Code.OVERLOADED, f"too many {name} calls: wait a second")
             finally:
-                slots.leave(key)
+                leave()
 
         return handle
 
@@ -232,7 +261,11 @@ class Guard:
         """It spends its issuer's rate, or a tenant could multiply that."""
         credential = self._tokens.credential_of(token)
         issuer = credential and self._callers.get((credential.kind, credential.sha256))
-        return issuer._replace(credential=credential) if credential and issuer else None
+        if not (credential and issuer):
+            return None
+        holder = credential.sha256, credential.accounts, credential.read_only
+        buckets = self._account_buckets(holder, issuer.bucket, issuer.exit_bucket)
+        return _Caller(credential, issuer.tenant, *buckets, holder)
 
     def _receive(self, stream: Iterator[bytes], context: grpc.ServicerContext, patience_secs: float) -> bytes:
         self._uploads[context] = time.monotonic() + patience_secs
@@ -272,11 +305,19 @@ def _bucket(rate: float) -> Bucket:
     return Bucket(rate, rate * _BURST_SECS)
 
 
+def _parts_of(_holder: Hashable, bucket: Bucket, exit_bucket: Bucket) -> tuple[Bucket, Bucket]:
+    return PartOfBucket(bucket, _ACCOUNT_PART), PartOfBucket(exit_bucket, _ACCOUNT_PART)
+
+
 def _too_many(service: str) -> Fault:
     return Fault(Code.OVERLOADED, f"the {service} has too many calls under way")
 
 
 def _too_fast(credential: Credential) -> Fault:
+    if credential.generation is not None:
+        rate = credential.rate * _ACCOUNT_PART
+        message = f"this account's token is over its rate of {rate:g} a second, or its issuer is over its own"
+        return Fault(Code.OVERLOADED, message)
     return Fault(
         Code.OVERLOADED, f"credential {credential.id} is over its rate of {credential.rate} a second"
     )

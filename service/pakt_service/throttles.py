@@ -25,6 +25,19 @@ class Bucket:
             return True
 
 
+class PartOfBucket(Bucket):
+    """Draws on the whole, but at no more than its own rate."""
+
+    __slots__ = ("_whole",)
+
+    def __init__(self, whole: Bucket, part: float) -> None:
+        super().__init__(whole.rate * part, whole.burst * part)
+        self._whole = whole
+
+    def take(self, cost: float = 1, paid: float = 0) -> bool:
+        return super().take(cost, paid) and self._whole.take(cost, paid)
+
+
 class Slots:
     """Calls under way: in all, and for each key.
 
