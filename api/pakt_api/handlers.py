@@ -106,5 +106,7 @@ async def _read(request: web.Request, at_most: int) -> bytes:
             return await request.content.readexactly(at_most)
     except asyncio.IncompleteReadError as ended:
         return ended.partial
+    except web.RequestPayloadError:
+        raise BadRequest(400, "the body is not well-formed HTTP") from None
     except TimeoutError:
         raise BadRequest(408, f"the body did not arrive within {_UPLOAD_SECS} s") from None

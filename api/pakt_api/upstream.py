@@ -25,11 +25,10 @@ class Upstream:
         self._stub = cache(self._channel.unary_unary)
 
     async def call(self, method: MethodDescriptor, request: bytes, authorization: str | None) -> bytes:
-        # gRPC would quote a value that is not a legal header.
-        if authorization is not None and not _AUTHORIZATION.fullmatch(authorization):
-            raise Fault(Code.UNAUTHENTICATED, "the Authorization header must be Bearer and one token")
         stub: Any = self._stub(f"/{method.containing_service.full_name}/{method.name}")
-        metadata = (("authorization", authorization),) if authorization else None
+        # A malformed credential counts as none, so that it cannot stand in the way of a disable.
+        is_bearer = _AUTHORIZATION.fullmatch(authorization or "")
+        metadata = (("authorization", authorization),) if is_bearer else None
         try:
             reply: bytes = await stub(request, timeout=_TIMEOUT_SECS, metadata=metadata)
         except grpc.RpcError as error:

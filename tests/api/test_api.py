@@ -148,7 +148,9 @@ def test_a_disable_reaches_the_witness_while_the_host_is_down(sandbox, over_tls)
         status, code, message = api.fault("DisablePakt", disable)
         assert (status, code) == (503, "unavailable")
         assert sandbox.host.address not in message
-        assert api.call("witness/DisableAccount", disable)["acknowledgement"]["signature"]
+        assert api.call("witness/DisableAccount", disable, Authorization="Bearer")["acknowledgement"][
+            "signature"
+        ]
     finally:
         revive(sandbox, "host")
     assert code_of(trader.propose, trader.action(SELL)) == Code.PAKT_NOT_ACTIVE

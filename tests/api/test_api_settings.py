@@ -1,5 +1,7 @@
+import argparse
 import asyncio
 import os
+from pathlib import Path
 
 import pytest
 
@@ -7,8 +9,9 @@ from pakt_api.settings import Settings
 from pakt_api.worker import Worker
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc.client import Endpoint
-from pakt_service import tls
+from pakt_service import config, tls
 
+EXAMPLE = Path(__file__).parents[2] / "deploy" / "pakt.toml"
 NOBODY = Endpoint("127.0.0.1:1")
 
 
@@ -24,6 +27,13 @@ NOBODY = Endpoint("127.0.0.1:1")
 def test_unsafe_or_useless_settings_are_refused(settings, cause):
     with pytest.raises(Fault, match=cause):
         Settings(NOBODY, NOBODY, **settings)
+
+
+def test_the_example_config_is_valid():
+    parser = argparse.ArgumentParser()
+    config.add_flags(parser, "api")
+    values = config.load(parser.parse_args(["--config", str(EXAMPLE)]), "api", "host", "witness", "tls_key")
+    assert Settings(NOBODY, NOBODY, cors_origins=values["cors_origins"]).cors_origins
 
 
 def test_plaintext_is_for_loopback_alone(tmp_path):
