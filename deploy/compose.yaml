@@ -58,6 +58,22 @@ services:
       interval: 5s
       start_period: 2m
 
+  api:
+    <<: *pakt
+    command: [api]
+    environment:
+      # The host's certificate must name `host` too.
+      PAKT_API_HOST: host:7000
+      PAKT_API_WITNESS: attestor:7001
+    ports: ["8443:8443"]
+    volumes:
+      - ./pakt.toml:/etc/pakt/pakt.toml:ro
+      - /etc/pakt/api:/etc/pakt/api:ro
+    healthcheck:
+      # Its certificate is for its public name.
+      test: curl -fsS --insecure https://127.0.0.1:8443/health
+      interval: 5s
+
 networks:
   store: { internal: true }
 
