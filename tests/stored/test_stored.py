@@ -11,7 +11,7 @@ from pakt.profile import Profile
 from pakt_proto.v1.proposal_pb2 import Intent
 from pakt_simulator.clock import SharedClock
 from pakt_simulator.sandbox import Sandbox
-from tests.kit import USD, run_pakt
+from tests.kit import USD, call_pakt
 from tests.trading.actions import ioc, order
 
 KEPT = sorted(path.parent for path in Path(__file__).parent.glob("*/answers.json"))
@@ -41,36 +41,39 @@ def stored(sandbox, name):
 
 def verified(sandbox, trader, receipts):
     pakt = ("--profile", trader.save_profile(), "receipts", "verify", "-", "--json")
-    done = run_pakt(*pakt, stdin=receipts, command=sandbox.command)
+    done = call_pakt(*pakt, stdin=receipts, clock=sandbox.clock)
     assert done.returncode == 0, done.stdout
     return done.json["receipts"]
+
+
+def names_in(sandbox):
+    return list(json.loads((sandbox.directory / "answers.json").read_text()))
 
 
 def test_a_fixture_is_kept():
     assert KEPT
 
 
-@pytest.mark.parametrize("name", ["perps", "wallet", "disabled"])
-def test_every_answer_replays_and_the_old_export_verifies(reopened, name):
-    trader, requests = stored(reopened, name)
-    for request in requests:
-        assert (
-            trader.propose(Intent.FromString(bytes.fromhex(request["intent"]))).to_json() == request["answer"]
-        )
-    old_export = (reopened.directory / f"{name}.receipts.jsonl").read_text()
-    assert verified(reopened, trader, old_export) == len(requests) + 1
+def test_every_answer_replays_and_the_old_export_verifies(reopened):
+    for name in names_in(reopened):
+        trader, requests = stored(reopened, name)
+        for request in requests:
+            intent = Intent.FromString(bytes.fromhex(request["intent"]))
+            assert trader.propose(intent).to_json() == request["answer"]
+        old_export = (reopened.directory / f"{name}.receipts.jsonl").read_text()
+        assert verified(reopened, trader, old_export) == len(requests) + 1
 
 
-@pytest.mark.parametrize("name", ["perps", "wallet"])
-def test_the_chain_goes_on_from_the_stored_usage(reopened, name):
-    trader, requests = stored(reopened, name)
-    if name == "wallet":
-        intent = gateway.prepare_approval(trader.account, 60 * USD).intent
-    else:
-        intent = trader.action(order(ioc(buy=False, reduce=True)))
-    assert trader.propose(intent).signed
-    export = run_pakt("--profile", trader.save_profile(), "receipts", "export", command=reopened.command)
-    assert verified(reopened, trader, export.stdout) == len(requests) + 2
+def test_the_chain_goes_on_from_the_stored_usage(reopened):
+    for name in set(names_in(reopened)) - {"disabled"}:
+        trader, requests = stored(reopened, name)
+        if name == "wallet":
+            intent = gateway.prepare_approval(trader.account, 60 * USD).intent
+        else:
+            intent = trader.action(order(ioc(buy=False, reduce=True)))
+        assert trader.propose(intent).signed
+        export = call_pakt("--profile", trader.save_profile(), "receipts", "export", clock=reopened.clock)
+        assert verified(reopened, trader, export.stdout) == len(requests) + 2
 
 
 def test_a_disabled_pakt_stays_disabled(reopened):

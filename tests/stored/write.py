@@ -10,8 +10,32 @@ from pathlib import Path
 from pakt import gateway
 from pakt.intents import parse_intent
 from pakt_simulator.sandbox import Sandbox
-from tests.kit import USD, run_pakt
-from tests.trading.actions import cancel, ioc, on_position, open_with_stop, order, set_leverage, trigger
+from tests.kit import USD, call_pakt, run_pakt
+from tests.trading.actions import (
+    cancel,
+    ioc,
+    isolate,
+    limit,
+    modify,
+    move_margin,
+    on_position,
+    open_with_stop,
+    order,
+    set_leverage,
+    trigger,
+)
+
+CLOID = "0x" + "12" * 16
+
+
+def certify_a_signing_key(directory, clock):
+    """The named key stays, and takes over once the certificate has ended."""
+
+    def printed(*arguments):
+        return call_pakt("signing-key", *arguments, clock=clock).stdout.strip()
+
+    certificate = printed("certify", printed("new", "--dir", directory), "--key", directory / "attestor.key")
+    assert printed("install", certificate, "--dir", directory)
 
 
 def write(directory):
@@ -32,10 +56,18 @@ def write(directory):
         for action in (cancel(looser), open_with_stop(), set_leverage(2), open_with_stop("1")):
             ask("perps", perps, perps.action(action))
         ask("wallet", wallet, gateway.prepare_approval(wallet.account, 50 * USD).intent)
+        certify_a_signing_key(directory / "attestor", sandbox.clock)
+        bot = sandbox.add_trader("bot")
+        for action in (isolate(3), order(ioc()), order(limit(cloid=CLOID)), move_margin(5)):
+            bot.submit(ask("bot", bot, bot.action(action)))
+            sandbox.clock.advance(20)
+        # These stay reserved.
+        for action in (modify(CLOID, limit(price="58000")), move_margin(5), order(limit(size="1"))):
+            ask("bot", bot, bot.action(action))
         disabled = sandbox.add_trader("balanced")
         ask("disabled", disabled, disabled.action(order(ioc())))
         disabled.disable()
-        for name, trader in (("perps", perps), ("wallet", wallet), ("disabled", disabled)):
+        for name, trader in (("perps", perps), ("wallet", wallet), ("bot", bot), ("disabled", disabled)):
             profile = directory / f"{name}.profile.json"
             trader.profile.save(profile)
             exported = run_pakt("--profile", profile, "receipts", "export", command=sandbox.command)
