@@ -6,11 +6,11 @@ import tempfile
 from contextlib import ExitStack
 from pathlib import Path
 
-from bench import api, commands, enclave, endurance, exits, mcp_tools, proxy, receipts, service
+from bench import api, capacity, commands, enclave, endurance, exits, mcp_tools, proxy, receipts, service
 from bench.report import Report, show
 from pakt_simulator.sandbox import Sandbox
 
-_DEFAULT_PARTS = ("enclave", "service", "exits", "tools", "proxy", "api")
+_DEFAULT_PARTS = ("enclave", "service", "exits", "tools", "proxy", "api", "capacity")
 _PARTS = (*_DEFAULT_PARTS, "aged", "features", "endurance")
 
 
@@ -49,6 +49,8 @@ def main() -> None:
                 report.add(figures)
         if "exits" in parts:
             report.add(exits.measure(directory, args.seed))
+        if "capacity" in parts:
+            capacity.measure(directory, args.seed)
         if "proxy" in parts:
             report.add(proxy.measure(directory))
         if "api" in parts:

@@ -353,7 +353,7 @@ def test_a_node_that_lags_or_fails_is_passed_over_until_it_recovers(trouble):
     rig.venue.set_position(USER, "ETH", 1)
     rig.venue.set_mark("BTC", 61_000)
     rig.now += 4000
-    assert rig.facts(rig.held()).positions[0].asset == ETH
+    assert [held.asset for held in rig.facts(rig.held()).positions] == [ETH]
     assert rig.facts(rig.mark()).mark_e8 == 61_000 * E8
     rig.node.catch_up()
     rig.node.is_down = False
