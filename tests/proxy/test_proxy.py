@@ -312,6 +312,41 @@ def test_cancels_and_exits_overtake_opens_but_not_the_order_that_they_name(start
     assert (len(venue.open_orders(bot.user)), venue.position(bot.user, "BTC")) == (9, 0)
 
 
+def test_opens_that_piled_up_in_a_stall_are_not_placed_after_it(start, production, venue, monkeypatch):
+    """The bot has given up on each, found nothing on its account, and asked again."""
+    bot, stalled, released = start(), Event(), Event()
+    propose = bot.account.propose
+
+    def stall(*arguments):
+        stalled.set()
+        assert released.wait(30)
+        return propose(*arguments)
+
+    monkeypatch.setattr(bot.account, "propose", stall)
+    with socket_of(bot) as socket:
+        for attempt in range(3):
+            production.clock.advance(20)
+            post(socket, attempt, bot.signed(order(limit(63_000, tif="Ioc"))))
+            socket.send('{"method": "ping"}')
+            assert json.loads(socket.recv())["channel"] == "pong" and stalled.wait(30)
+            # A second one, by which time the post has had its turn on the event loop.
+            socket.send('{"method": "ping"}')
+            socket.recv()
+        released.set()
+        replies = answers(socket, 3)
+    assert venue.position(bot.user, "BTC") == Decimal("0.001")
+    assert "nothing was signed" in str(replies[1]) and "filled" in str(replies[2])
+
+
+def test_an_order_that_the_host_submitted_first_is_not_called_a_failure(start, venue, monkeypatch):
+    bot = start()
+    submit = bot.api.exchange
+    monkeypatch.setattr(bot.api, "exchange", lambda submission: submit(submission) and submit(submission))
+    reply = bot.post(bot.signed(order(limit(63_000, tif="Ioc"))))
+    assert venue.position(bot.user, "BTC") == Decimal("0.001")
+    assert reply.status == 503 and b"may have been executed" in reply.data
+
+
 def test_under_required_stops_one_order_spoils_no_other_cancel(start, production, venue):
     bot = start(with_constraints(production, {"kind": "require_stop_loss"}))
     bracket = order(limit(63_000, tif="Ioc"), trigger("sl", 58_000, 57_000, cloid=1), grouping="normalTpsl")

@@ -18,12 +18,15 @@ from pakt.proxy.journal import Entry, Journal
 from pakt.proxy.reporting import Reporter, log
 from pakt.proxy.requests import Signed, authenticate
 from pakt.proxy.turns import Turns
+from pakt_enclave.perps.actions import Open
 from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.signing import address_of
 from pakt_venues.http import NotSent, TransportError
 from pakt_venues.hyperliquid.api import Api, Declined
 
 VENUE_TIMEOUT_SECS = 10
+# After this an open's bot has probably given up, found nothing on its account, and asked again.
+_LONGEST_TURN_SECS = 10
 _CHECK_FIRST = "read the account's orders and fills before placing it again"
 
 
@@ -35,6 +38,7 @@ class Exchange:
         if not profile.proposer_key:
             raise invalid("the profile has no proposer_key, which the bot signs with")
         self.proposer = address_of(PrivateKey(profile.proposer_key).public_key)
+        self._clock = clock
         self._instruments: dict[int, Instrument] = {}
         with ExitStack() as opened:
             self.api = Api(profile.hyperliquid_url, VENUE_TIMEOUT_SECS)
@@ -69,13 +73,13 @@ class Exchange:
         except Fault as fault:
             log.warning("turned away: %s", fault.message)
             return error_reply(fault.message)
-        return await self._turns.take(signed.request, partial(self._answer, signed))
+        return await self._turns.take(signed.request, partial(self._answer, signed, self._clock()))
 
     async def close(self) -> None:
         await self._turns.close()
         self._opened.close()
 
-    def _answer(self, signed: Signed) -> Any:
+    def _answer(self, signed: Signed, arrived_ms: int) -> Any:
         request = signed.request
         try:
             entry = Entry(self._journal, request.nonce, signed.identity)
@@ -87,12 +91,17 @@ class Exchange:
         if entry.reply is not None:
             log.info("%s %d: sent again, and given the same reply", request.action["type"], request.nonce)
             return entry.reply
+        is_late = self._clock() - arrived_ms > _LONGEST_TURN_SECS * 1000
+        if is_late and isinstance(request.parts[0], Open) and not entry.prepared:
+            message = f"this open waited over {_LONGEST_TURN_SECS} s for its turn, so nothing was signed"
+            log.warning("order %d: %s", request.nonce, message)
+            return rejection(request.action, message)
 
         forwarding = Forwarding(self._route, request, entry)
         try:
             reply = forwarding.reply()
-            if entry.prepared and not request.is_cancel:
-                _require_conclusive(forwarding)
+            if not request.is_cancel:
+                _require_conclusive(forwarding, is_resent=entry.prepared is not None)
         except Fault as fault:
             self._reporter.report(request, forwarding, None, fault)
             if fault.code == Code.INVALID_REQUEST:
@@ -121,9 +130,12 @@ class Exchange:
         return self._instruments[asset]
 
 
-def _require_conclusive(forwarding: Forwarding) -> None:
-    """The venue turns down a copy of what it has executed. A bot that took that for a failure would order again."""
+def _require_conclusive(forwarding: Forwarding, *, is_resent: bool) -> None:
+    """The venue turns down a copy of what it has executed. A bot that took that for a failure would order again.
+
+    Even a first request can be a copy: the host sees the signature first, and may submit it.
+    """
     match forwarding.decisions[0].reply:
-        case {"status": "err", "response": error}:
+        case {"status": "err", "response": error} if is_resent or "duplicate nonce" in str(error):
             message = f"this request was sent before and may have been executed ({error}): {_CHECK_FIRST}"
             raise Fault(Code.RECOVERY_REQUIRED, message)
