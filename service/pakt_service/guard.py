@@ -314,7 +314,7 @@ def _too_many(service: str) -> Fault:
 
 
 def _too_fast(credential: Credential) -> Fault:
-    if credential.generation is not None:
+    if credential.grant:
         rate = credential.rate * _ACCOUNT_PART
         message = f"this account's token is over its rate of {rate:g} a second, or its issuer is over its own"
         return Fault(Code.OVERLOADED, message)
