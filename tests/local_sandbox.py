@@ -25,6 +25,7 @@ class LocalSandbox(Sandbox):
         stack = _RunningStack(
             self.directory, self.clock, testnet=self._testnet, venue_data=self._venue_data, dexes=self._dexes
         )
+        self.parties = stack
         self.venue = stack.venue
         self._server = Server("127.0.0.1:0", {services.PAKT: stack.host}, max_request_bytes=MAX_REQUEST_BYTES)
         self._server.start()
