@@ -8,8 +8,8 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from coincurve import PrivateKey
 
+from pakt_attestor.keys import load_key
 from pakt_attestor.witness import WitnessService, feed, feed_log, open_store
 from pakt_attestor.witness.archiving import archive
 from pakt_attestor.witness.transfer import backup, move, restore
@@ -246,7 +246,7 @@ def test_a_disable_is_told_from_a_new_epoch(world, tmp_path, dated):
 @pytest.mark.parametrize("target", ["sqlite", "postgres"])
 def test_a_released_stores_accounts_are_listed(tmp_path, new_location, target):
     move(shutil.copy(RELEASED / "witness.db", tmp_path), location := new_location(target))
-    key = PrivateKey.from_hex((RELEASED / "witness.key").read_text().strip().removeprefix("0x"))
+    key = load_key(Path(shutil.copy(RELEASED / "witness.key", tmp_path)), create=False)
     with closing(open_store(location)) as store:
         witness = WitnessService(key, store)
         [deployment_id] = (

@@ -5,6 +5,7 @@ import signal
 import time
 from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -104,6 +105,31 @@ def test_racing_hosts_never_exceed_a_limit_or_lose_an_answer(cluster, killed):
             if result.signed:
                 assert trader.submit(result)["status"] == "ok"
         assert sandbox.venue.position(trader.user, "BTC") == FITTING * Decimal("0.001")
+
+
+def test_a_feed_that_is_cut_resumes_at_another_host_with_each_decision_in_order(cluster):
+    sandbox, (first, second) = cluster.sandbox, cluster.connections
+    cursor = next(first.decision_pages(from_now=True)).cursor
+    traders = [sandbox.add_trader(CAPPED) for _ in range(3)]
+
+    def trade(trader):
+        views = [seen_through(each, trader) for each in cluster.connections]
+        for turn in range(ASKED):
+            answer(views[:: (-1) ** turn], trader.root, trader.action(BUY, lifetime_ms=600_000))
+
+    with ThreadPoolExecutor(3) as pool:
+        trading = [pool.submit(trade, trader) for trader in traders]
+        seen = list(islice(first.decisions(cursor, follow=True), 10))
+        cluster.hosts[0].kill()
+        try:
+            seen += islice(second.decisions(seen[-1].cursor, follow=True), 3 * (ASKED + 1) - 10)
+        finally:
+            cluster.hosts[0].start()
+    assert not any(each.exception() for each in trading)
+    assert [each.result for each in first.decisions(cursor)] == [each.result for each in seen]
+    for trader in traders:
+        own = [each.result for each in seen if each.receipt.account_id == trader.account.id]
+        assert own == [entry.result for entry in trader.account.receipts()]
 
 
 def test_readiness_follows_the_witness_and_a_host_fails_over(cluster):

@@ -113,7 +113,7 @@ def test_an_account_is_listed_with_its_latest_root_and_expiry(site):
         site.one.profile.key_address,
     )
     assert (two.pakt_root, two.expires_ms, two.state) == (site.two.root, ends * 1000, ACCOUNT_STATE_ACTIVE)
-    site.sandbox.clock.advance(101_000)
+    site.sandbox.clock.advance(101)
     assert [each.state for each in site.acme.accounts()] == [ACCOUNT_STATE_ACTIVE, ACCOUNT_STATE_EXPIRED]
 
 
@@ -189,7 +189,7 @@ def test_only_the_owners_consent_takes_a_token_to_another_account(site):
         name = agent.account(address_of(named_owner.public_key), label).name
         request, message = credentials.prepare_consent(agent, name)
         request.owner_signature = sign_digest(signer, message.digest())
-        site.sandbox.clock.advance(age_ms)
+        site.sandbox.clock.advance(age_ms / 1000)
         return code_of(agent.host.IssueCredential, request)
 
     stranger = PrivateKey()
@@ -208,7 +208,7 @@ def test_waiting_polls_take_no_room_from_other_calls(site):
             eventually(lambda: waiting_polls(site) == POLLS or any(each.done() for each in polls))
             assert code_of(poll, site.acme, cursor) == "overloaded"
             signed(ask(site.theirs, BUY))
-            site.two.disable()
+            owner.disable(site.two.profile.changed(deployment_id=site.acme.deployment_id), site.two.sign)
             assert not any(each.done() for each in polls)
             receipt = ask(site.one, order(ioc(buy=False, reduce=True))).receipt_id
             for each in polls:
@@ -274,8 +274,6 @@ def test_listing_100_000_accounts_takes_flat_memory(site):
     assert labels(site.bolt.accounts()) == ["bolt/1"]
     # Of the witness, the host and the SDK together.
     blocks = [
-        sys.getallocatedblocks()
-        for index, _ in enumerate(site.acme.accounts(), -2)
-        if index % 10_000 == 9_999
+        sys.getallocatedblocks() for index, _ in enumerate(site.acme.accounts()) if index % 10_000 == 9_999
     ]
     assert len(blocks) == 10 and max(blocks) - blocks[0] < 10_000

@@ -30,7 +30,7 @@ def site(sandbox, tmp_path_factory):
         host=host.ready["mtls_address"],
         host_access={"ca": ca, "certificate": str(client[0]), "certificate_key": str(client[1])},
     )
-    return SimpleNamespace(access=access, token=token, pins=pins, mutual=mutual, host=host)
+    return SimpleNamespace(access=access, token=token, pins=pins, mutual=mutual, host=host, flags=flags)
 
 
 def onboard(sandbox, pins, directory, label, *flags):
@@ -134,6 +134,13 @@ def test_a_leaked_token_is_revoked_and_replaced(sandbox, site, tmp_path):
     assert pakt(sandbox, saved(site.pins, tmp_path), "credential", "write", profile).returncode == 0
     buy(sandbox, profile)
     assert code_of(labels, sandbox, leaked) == "unauthenticated"
+
+
+def test_another_host_honours_an_accounts_token(sandbox, site, tmp_path):
+    profile = Profile.load(onboarded(sandbox, site.pins, tmp_path, "acme/roaming"))
+    second = sandbox.start_host("second", flags=site.flags)
+    buy(sandbox, profile.changed(host=second.address))
+    second.stop()
 
 
 def test_a_client_certificate_is_not_handed_on(sandbox, site, tmp_path):

@@ -35,6 +35,8 @@ COMMANDS = {
     "timeline": "list opens, closes and stop changes, newest first",
     "receipts": "export or verify an account's receipts",
     "attest": "verify an enclave's quote, or pin an approved upgrade",
+    "credential": "give a profile a token for one account, or make a read-only one",
+    "fleet": "list the accounts that a credential covers, or follow their decisions",
     "sandbox": "run every party, simulated, on loopback",
     "host": "run the host and its enclave",
     "attestor": "run the evidence service and the witness",

@@ -8,6 +8,7 @@ from pakt_proto import domains
 from pakt_proto.sealing import Sealer
 from tests.hostile import pakts
 from tests.hostile.mutants.evidence_path import EVIDENCE_PATH
+from tests.hostile.mutants.fleet import FLEET
 from tests.hostile.mutants.hunt import Mutant
 from tests.hostile.mutants.ordinary_orders import ORDINARY_ORDERS
 from tests.hostile.mutants.surgery import StaleMutant, never_refuse, rewrite, set_constant, wrap
@@ -381,5 +382,6 @@ MUTANTS = (
     | ORDINARY_ORDERS
     | _ETHEREUM
     | _QUEUES
+    | FLEET
     | _KINDS
 )

@@ -1,6 +1,6 @@
 """Changing the product's code in this process. There is no putting it back.
 
-A target is found by a phrase or a name anywhere in the trusted packages, so it may move between modules.
+A target is found by a phrase or a name anywhere in the enclave and the services, so it may move between modules.
 """
 
 import ast
@@ -12,7 +12,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType
 
-_PACKAGES = ("pakt_enclave", "pakt_attestor", "pakt_proto")
+_PACKAGES = ("pakt_enclave", "pakt_attestor", "pakt_proto", "pakt_host", "pakt_service")
 
 
 class StaleMutant(Exception):
