@@ -148,22 +148,23 @@ def time_opens(directory: Path, seed: int) -> dict[str, float]:
             sandbox.venue.exchange(result.submission, from_elsewhere=True)
             return elapsed_ms
 
-        def wait(seconds: float) -> None:
-            """Skips ahead, and then gives the stream time to catch up with the clock."""
-            sandbox.clock.advance(seconds - 2)
-            time.sleep(2)
+        def wait_a_minute() -> None:
+            """In two skips. After each, the attestor gets time to reconnect its stream and to read ahead."""
+            for _ in range(2):
+                sandbox.clock.advance(27.5)
+                time.sleep(2.5)
 
         traders = [sandbox.add_trader(balanced(), deposit=DEPOSIT_USD) for _ in range(_OPENS_TIMED)]
         for trader in traders:
             orders.hold_some_positions(sandbox.venue, trader.user)
         # Somebody has traded before: the markets are known.
         sandbox.trader.account.context()
-        wait(_MINUTE_MS / 1000)
+        wait_a_minute()
         sandbox.trader.account.context(marks_only=True)
         first = [timed_open(trader) for trader in traders]
         after_a_minute, active = [], []
         for _ in range(3):
-            wait(_MINUTE_MS / 1000)
+            wait_a_minute()
             after_a_minute += [timed_open(trader) for trader in traders]
         # Nothing is skipped here, since the attestor reads ahead meanwhile.
         started = time.monotonic()
