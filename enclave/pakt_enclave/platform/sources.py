@@ -7,10 +7,10 @@ from importlib.resources.abc import Traversable
 
 # All of pakt_enclave is measured, and of pakt_proto only these, which a test compares with its imports.
 _PROTO_MODULES = """
-    __init__ commits domains ethereum faults governance hpke identity limits receipts rules sealing signing
-    typed_data wire v1/__init__ v1/common_pb2 v1/consent_pb2 v1/context_pb2 v1/deployment_pb2 v1/enclave_pb2
-    v1/ethereum_pb2 v1/events_pb2 v1/evidence_pb2 v1/hyperliquid_pb2 v1/lifecycle_pb2 v1/mark_pb2
-    v1/proposal_pb2 v1/receipt_pb2 v1/state_pb2
+    __init__ certificates commits domains ethereum faults governance hpke identity limits receipts rules
+    sealing signing typed_data wire v1/__init__ v1/common_pb2 v1/consent_pb2 v1/context_pb2 v1/deployment_pb2
+    v1/enclave_pb2 v1/ethereum_pb2 v1/events_pb2 v1/evidence_pb2 v1/hyperliquid_pb2 v1/lifecycle_pb2
+    v1/mark_pb2 v1/proposal_pb2 v1/receipt_pb2 v1/state_pb2
 """
 _MEASURED_PROTO = {f"pakt_proto/{name}.py" for name in _PROTO_MODULES.split()}
 
