@@ -165,7 +165,33 @@ def test_a_working_key_that_has_taken_the_name_since_is_not_evicted(sandbox, tmp
     [name] = agents(sandbox, trader.user)
     sandbox.venue.approve_agent(trader.user, successor, name)
     done = pakt(sandbox, saved(trader.profile, tmp_path, api_wallet=name), "disable", "--close", "--yes")
-    assert done.returncode == 0 and agents(sandbox, trader.user)[name] == successor
+    assert done.returncode == 3 and agents(sandbox, trader.user)[name] == successor
+
+
+def test_a_profile_from_before_a_renewal_does_not_say_that_the_agent_is_stopped(sandbox, tmp_path):
+    trader = holding_btc(sandbox)
+    [name] = agents(sandbox, trader.user)
+    stale, renewed = (saved(trader.profile, tmp_path, api_wallet=name) for _ in range(2))
+    assert pakt(sandbox, renewed, "renew", "--yes").returncode == 0
+    says = f"{name} now belongs to 0x{Profile.load(renewed).key_address.hex()}"
+    for _ in range(2):
+        done = pakt(sandbox, stale, "disable", "--close", "--yes")
+        assert done.returncode == 3 and says in done.stdout
+    assert says in pakt(sandbox, stale, "disable", "--yes").stdout
+    assert pakt(sandbox, renewed, "disable", "--close", "--yes").returncode == 0
+
+
+def test_a_wallet_accounts_second_close_is_not_shut_out_by_the_nonces_that_the_first_burnt(sandbox, tmp_path):
+    trader = sandbox.add_trader(wide_draft(), kind="wallet")
+    close = ("disable", "--close", "--yes", *quick_backup(trader, tmp_path))
+    profile = saved(trader.profile, tmp_path)
+    assert trader.propose(trader.order(leg(BTC, "0.0005", 60000), lifetime_ms=3_000)).signed
+    assert pakt(sandbox, profile, *close, stdin=PASSPHRASE).returncode == 0
+    sandbox.venue.set_position(trader.user, "BTC", "0.01")
+    sandbox.clock.advance(9)
+    done = pakt(sandbox, profile, *close, stdin=PASSPHRASE)
+    assert done.returncode == 0, done.stdout
+    assert not sandbox.venue.position(trader.user, "BTC")
 
 
 def test_unattended_it_closes_no_market_that_may_be_the_owners(sandbox, tmp_path):

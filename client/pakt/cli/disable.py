@@ -2,6 +2,7 @@
 
 import argparse
 import json
+from contextlib import suppress
 
 from pakt.advice import command
 from pakt.cli import DONE
@@ -59,6 +60,8 @@ def run(args: argparse.Namespace) -> int:
         revoked = _wants_revocation(args, profile, is_urgent) and _revoke(args, profile, wallet)
     profile, still_open = _still_open(args, profile)
     still_live = aftermath.still_live(profile, answer, args.clock(), revoked=revoked, still_open=still_open)
+    if warning := _successor_warning(args, profile):
+        still_live.append(warning)
     if args.json:
         report = {
             "status": "DISABLED",
@@ -92,6 +95,15 @@ def _still_open(args: argparse.Namespace, profile: Profile) -> tuple[Profile, li
     holdings = Reader(Venue(profile), profile.markets if isinstance(profile.markets, list) else None).read()
     found = [str(each) for each in (*holdings.positions, *holdings.orders)]
     return profile, None if holdings.unread and not found else found
+
+
+def _successor_warning(args: argparse.Namespace, profile: Profile) -> str | None:
+    from pakt.onboarding.venue import Venue
+    from pakt.onboarding.venue_steps import successor_warning
+
+    with suppress(Fault):
+        return successor_warning(profile, Venue(profile), args.clock)
+    return None
 
 
 def _wants_revocation(args: argparse.Namespace, profile: Profile, is_urgent: bool) -> bool:

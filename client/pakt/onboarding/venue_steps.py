@@ -12,7 +12,7 @@ from pakt.perps.records import text
 from pakt.profile import Profile
 from pakt_enclave.units import decimal
 from pakt_proto.clock import Clock, readable_time
-from pakt_proto.faults import Code, Fault, invalid
+from pakt_proto.faults import Code, Fault, invalid, printable
 from pakt_proto.signing import keccak
 
 DAY_MS = 86_400_000
@@ -82,12 +82,27 @@ def own_slot(venue: Venue, noted: str | None, clock: Clock, otherwise: str) -> s
     """
     if agent := venue.approval():
         return agent.name
-    soon_ms = clock() + CLOSING_KEY_LIFETIME_MS
-    lasting = [
-        each.name for each in venue.agents() if each.valid_until_ms is None or each.valid_until_ms > soon_ms
-    ]
-    name = noted or default_name(venue.key)
-    return otherwise if name in lasting else name
+    return otherwise if _successor(venue, noted, clock) else noted or default_name(venue.key)
+
+
+def successor_warning(profile: Profile, venue: Venue, clock: Clock) -> str | None:
+    """For an owner who stops an account with a profile, or on a page, from before its renewal."""
+    agent = _successor(venue, profile.api_wallet, clock) if profile.kind == "delegated" else None
+    return agent and (
+        f"The API wallet {printable(agent.name)} now belongs to 0x{agent.address.hex()}, which can still trade."
+        " If this account was renewed, the agent is NOT stopped: disable it with the renewed profile,"
+        " or remove that API wallet at Hyperliquid."
+    )
+
+
+def _successor(venue: Venue, noted: str | None, clock: Clock) -> Agent | None:
+    """Another key that now has the account's name, unless it is a closing key."""
+    name, soon_ms = noted or default_name(venue.key), clock() + CLOSING_KEY_LIFETIME_MS
+    for agent in venue.agents():
+        is_lasting = agent.valid_until_ms is None or agent.valid_until_ms > soon_ms
+        if agent.name == name and agent.address != venue.key and is_lasting:
+            return agent
+    return None
 
 
 def approve_agent(profile: Profile, clock: Clock, name: str, days: int, warnings: list[str]) -> Step:

@@ -11,6 +11,7 @@ from pakt.advice import command
 from pakt.onboarding import aftermath, steps, venue_steps
 from pakt.onboarding.counting import numbered
 from pakt.onboarding.signing import Step
+from pakt.onboarding.venue import Venue
 from pakt.page.dashboard import Dashboard
 from pakt.page.desk import Desk, Unlock
 from pakt.page.wording import problem_of
@@ -105,7 +106,10 @@ class Errands:
         if self._dashboard.profile.kind != "delegated":
             raise invalid("a wallet account has no API wallet")
         desk.doing("Looking up the API wallet at Hyperliquid…")
-        step = venue_steps.revoke_agent(self._dashboard.profile, self._clock)
+        profile = self._dashboard.profile
+        step = venue_steps.revoke_agent(profile, self._clock)
+        if step is None and (warning := venue_steps.successor_warning(profile, Venue(profile), self._clock)):
+            desk.record("error", warning)
         if step is None or desk.ask(step) is not None:
             self._acknowledgement = None
 

@@ -31,11 +31,14 @@ class ClosingKey:
         self._venue, self._signer, self._clock = venue, Account.from_key(key.secret), clock
         self._last_nonce = 0
 
-    def burn_nonces(self, disabled_ms: int) -> list[str]:
-        """Ends every signature that the enclave made with this same key, without having to know them."""
+    def skip_enclave_nonces(self, disabled_ms: int) -> None:
+        """Goes on above every nonce that the enclave signed with this same key, or an earlier run burnt."""
         # The enclave signs no nonce further ahead than this of a clock that the witness accepts.
         highest = max(disabled_ms, self._clock()) + MAX_NONCE_LEAD_MS + 2 * CLOCK_TOLERANCE_MS
         self._last_nonce = max(self._last_nonce, highest)
+
+    def burn_nonces(self) -> list[str]:
+        """Ends every signature with a lower nonce, without having to know them."""
         nonces = [self._next_nonce() for _ in range(_NONCES_KEPT)]
         with ThreadPoolExecutor(_SENDERS) as senders:
             sent = senders.map(lambda nonce: self._send({"type": "noop"}, nonce, None), nonces)

@@ -90,6 +90,7 @@ class StopAndClose:
         self._key_address: bytes | None = None
         self._not_disabled = "the owner has not signed a disable"
         self._signatures_ended = False
+        self._successor_warning: str | None = None
         self.acknowledgement: DisableAcknowledgement | None = None
 
     def disable_step(self) -> Step:
@@ -126,7 +127,10 @@ class StopAndClose:
         name = venue_steps.own_slot(
             self._venue, self._profile.api_wallet, self._clock, f"close-{self._venue.key[:4].hex()}"
         )
-        remember(self._path, api_wallet=name)
+        self._successor_warning = venue_steps.successor_warning(self._profile, self._venue, self._clock)
+        # The next run must find the successor under the old name too.
+        if not self._successor_warning:
+            remember(self._path, api_wallet=name)
         key = PrivateKey()
         address = address_of(key.public_key)
 
@@ -212,15 +216,17 @@ class StopAndClose:
 
     def _end_signatures(self, key: ClosingKey) -> list[str]:
         """Says why some may still live."""
+        if self._successor_warning:
+            return [self._successor_warning]
         if self._signatures_ended:
             return []
         answer = self.acknowledgement
         if self._profile.kind == "delegated":
             problems = self._confirm_eviction()
-        elif answer is None or aftermath.signatures_live(answer, self._clock()):
-            problems = key.burn_nonces(answer.void_through_ms if answer else 0)
         else:
-            problems = []
+            key.skip_enclave_nonces(answer.void_through_ms if answer else 0)
+            may_live = answer is None or aftermath.signatures_live(answer, self._clock())
+            problems = key.burn_nonces() if may_live else []
         if problems:
             return [f"Signatures that the agent kept may work until they expire: {problems[0]}."]
         # A wallet account's key goes on signing until it is disabled.
