@@ -56,7 +56,7 @@ class Handlers:
         encoded = await self._converted(request, partial(messages.json_to_wire, rpc.input_type.full_name))
         lane = self._public.get(rpc.name)
         async with lane.turn(request.remote) if lane else nullcontext():
-            reply = await upstream.call(rpc, encoded, request.headers.get("Authorization"))
+            reply = await upstream.call(rpc, encoded, request.headers.get("Authorization", ""))
         if len(reply) <= _SMALL_REPLY_BYTES:
             return messages.wire_to_json(rpc.output_type.full_name, reply)
         return await self._converter.run(messages.wire_to_json, rpc.output_type.full_name, reply)

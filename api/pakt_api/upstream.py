@@ -2,12 +2,12 @@
 
 import re
 import time
-from functools import cache
-from typing import Any
+from functools import cache, lru_cache, partial
 
 import grpc
 from google.protobuf.descriptor import MethodDescriptor
 
+from pakt_api.streams import Streams
 from pakt_proto.faults import Code, Fault
 from pakt_proto.rpc import services
 from pakt_proto.rpc.client import Endpoint
@@ -15,7 +15,10 @@ from pakt_proto.rpc.errors import fault_of
 
 _TIMEOUT_SECS = 60
 _RECHECK_SECS = 1
-_AUTHORIZATION = re.compile(r"[Bb]earer [!-~]{1,512}")
+# Sent again, each gets the answer that was stored.
+_STREAMED = ("ProposeExecution", "SignDigest")
+_STREAMING_CREDENTIALS = 16
+_BEARER = re.compile(r"[Bb]earer [!-~]{1,512}")
 
 
 class Upstream:
@@ -23,14 +26,16 @@ class Upstream:
         self._peer = peer
         self._channel = endpoint.channel(grpc.aio)
         self._stub = cache(self._channel.unary_unary)
+        self._streams = lru_cache(_STREAMING_CREDENTIALS)(partial(Streams, self._channel, _TIMEOUT_SECS))
 
-    async def call(self, method: MethodDescriptor, request: bytes, authorization: str | None) -> bytes:
-        stub: Any = self._stub(f"/{method.containing_service.full_name}/{method.name}")
+    async def call(self, method: MethodDescriptor, request: bytes, authorization: str) -> bytes:
+        path = f"/{method.containing_service.full_name}/{method.name}"
         # A malformed credential counts as none, so that it cannot stand in the way of a disable.
-        is_bearer = _AUTHORIZATION.fullmatch(authorization or "")
-        metadata = (("authorization", authorization),) if is_bearer else None
+        metadata = (("authorization", authorization),) if _BEARER.fullmatch(authorization) else None
         try:
-            reply: bytes = await stub(request, timeout=_TIMEOUT_SECS, metadata=metadata)
+            reply = await self._streams(metadata).call(path, request) if method.name in _STREAMED else None
+            if reply is None:
+                reply = await self._stub(path)(request, timeout=_TIMEOUT_SECS, metadata=metadata)
         except grpc.RpcError as error:
             raise fault_of(error, self._peer, Code.UNAVAILABLE) from None
         return reply
@@ -44,7 +49,7 @@ class GuardedHost(Upstream):
 
     _checked_until = 0.0
 
-    async def call(self, method: MethodDescriptor, request: bytes, authorization: str | None) -> bytes:
+    async def call(self, method: MethodDescriptor, request: bytes, authorization: str) -> bytes:
         # Not at the start: the API must come up while the host is down, and a host may restart with other settings.
         if time.monotonic() >= self._checked_until:
             await self._require_credentials()
@@ -53,7 +58,7 @@ class GuardedHost(Upstream):
 
     async def _require_credentials(self) -> None:
         try:
-            await super().call(services.PAKT.methods_by_name["GetActivationToken"], b"", None)
+            await super().call(services.PAKT.methods_by_name["GetActivationToken"], b"", "")
         except Fault as fault:
             if fault.code == Code.UNAUTHENTICATED:
                 return

@@ -15,7 +15,7 @@ import jsonschema
 import pytest
 
 from pakt import drafting
-from pakt_api import openapi, routes, server
+from pakt_api import openapi, routes, server, streams
 from pakt_api.drafting import Venue
 from pakt_api.handlers import MAX_BODY_BYTES
 from pakt_proto.faults import Code
@@ -33,7 +33,7 @@ from tests.api.api_kit import (
     signed_proposal,
 )
 from tests.kit import minimal
-from tests.operations.operations_kit import code_of, issue
+from tests.operations.operations_kit import code_of, eventually, issue, pakt_access
 from tests.trading.actions import execute, ioc, order
 
 PAKT = minimal(total_exposure_cap={"max_usd_micro": 500 * 10**6})
@@ -166,7 +166,8 @@ def test_every_rpc_of_the_host_is_served_and_documented_but_not_the_witnesss_own
 def test_the_callers_credential_is_forwarded_and_only_a_guarded_host_is_published(sandbox, monkeypatch):
     mine, other = sandbox.add_trader(PAKT), sandbox.add_trader(PAKT)
     file = sandbox.directory / "api-access.json"
-    token = issue(file, "acme", "--for", "host", "--account", mine.account.id.hex())["token"]
+    credential = issue(file, "acme", "--for", "host", "--account", mine.account.id.hex())
+    token = credential["token"]
     guarded = sandbox.start_host("guarded", flags=["--access-file", file])
     own, foreign = ({"account_id": b64(each.account.id)} for each in (mine, other))
     # It listens on loopback all the same.
@@ -177,6 +178,18 @@ def test_the_callers_credential_is_forwarded_and_only_a_guarded_host_is_publishe
         assert api.fault("GetExecutionContext", own, Authorization="Bearer é")[:2] == (401, "unauthenticated")
         denied = api.fault("GetExecutionContext", foreign, Authorization=f"Bearer {token}")
         assert denied[:2] == (403, "permission_denied")
+
+        # Enough for each caller's proposals to move to a stream, which must be that caller's own.
+        proposal = {"proposal": signed_proposal(api, mine, order(ioc()))}
+        callers = [
+            ({"Authorization": f"Bearer {token}"}, 200),
+            ({"Authorization": "Bearer x"}, 401),
+            ({}, 401),
+        ]
+        for headers, status in callers * 12:
+            assert api.request("/v1/ProposeExecution", proposal, **headers).status == status
+        pakt_access("revoke", file, credential["id"])
+        eventually(lambda: api.request("/v1/ProposeExecution", proposal, **callers[0][0]).status == 401)
     guarded.stop()
     with api_for(sandbox) as api:
         status, _, message = api.fault("GetExecutionContext", own)
@@ -242,6 +255,34 @@ def test_a_large_batch_and_its_large_answer_pass_whole(sandbox, api):
     proposals = [signed_proposal(api, trader, order(ioc(size="0.01")))] * 60
     results = api.call("ProposeBatch", {"proposals": proposals})["results"]
     assert [each["decision"]["outcome"]["status"] for each in results] == ["REFUSED_NOT_SIGNED"] * 60
+
+
+def test_each_answer_on_a_stream_reaches_its_own_caller_through_a_restart_of_the_host(
+    sandbox, api, monkeypatch
+):
+    streamed, response_in = [], streams.response_in
+    monkeypatch.setattr(streams, "response_in", lambda reply: streamed.append(reply) or response_in(reply))
+    trader = sandbox.add_trader(PAKT)
+    proposals = [{"proposal": signed_proposal(api, trader, order(ioc()))} for _ in range(6)]
+
+    def receipt_of(proposal):
+        return api.call("ProposeExecution", proposal)["decision"]["receipt_id"]
+
+    receipts = list(map(receipt_of, proposals))
+    with ThreadPoolExecutor(6) as pool:
+        assert list(pool.map(receipt_of, proposals * 5)) == receipts * 5
+    assert streamed
+    kill(sandbox, "host")
+    assert api.fault("ProposeExecution", proposals[0])[:2] == (503, "unavailable")
+    revive(sandbox, "host")
+    eventually(lambda: api.request("/v1/ProposeExecution", proposals[0]).status == 200)
+    assert list(map(receipt_of, proposals)) == receipts
+
+
+def test_the_feed_and_the_list_of_accounts_are_served(sandbox, api):
+    conforming("ListDecisionsResponse", api.call("ListDecisions"))
+    listed = conforming("ListAccountsResponse", api.call("ListAccounts"))["accounts"]
+    assert b64(sandbox.trader.account.id) in [each["account_id"] for each in listed]
 
 
 def test_templates_and_markets(api):

@@ -16,7 +16,8 @@ from pakt_proto.faults import Fault
 from pakt_proto.rpc.errors import was_refused
 from pakt_proto.v1.stream_service_pb2 import CallRequest, CallResponse
 
-_STREAMS = 4
+PATH = "/pakt.v1.StreamService/Call"
+STREAMS = 4
 # A larger request gains nothing, and its envelope could take it past the peer's limit.
 _MAX_REQUEST_BYTES = 512 * 1024
 # A stream's deadline is a call's timeout, and it takes calls for this part of it. So none outlasts its timeout.
@@ -26,6 +27,28 @@ _CALLS_TO_OPEN = 8
 _PAUSE_AFTER_REFUSAL_SECS = 30
 
 Metadata = Sequence[tuple[str, str]] | None
+
+
+class Demand:
+    """Whether one caller's calls come quickly enough to repay a stream."""
+
+    def __init__(self, timeout_secs: float) -> None:
+        self.usable_secs = timeout_secs * _USABLE_PART
+        self._last_call = 0.0
+        self._quick_calls = 0
+        self._paused_until = 0.0
+
+    def is_worth_a_stream(self, request: bytes) -> bool:
+        """It counts the call."""
+        now = time.monotonic()
+        is_quick = now - self._last_call < self.usable_secs / 4
+        self._quick_calls = self._quick_calls + 1 if is_quick else 0
+        self._last_call = now
+        is_busy = self._quick_calls >= _CALLS_TO_OPEN
+        return is_busy and now >= self._paused_until and len(request) <= _MAX_REQUEST_BYTES
+
+    def pause(self) -> None:
+        self._paused_until = time.monotonic() + _PAUSE_AFTER_REFUSAL_SECS
 
 
 class _Stream:
@@ -54,18 +77,16 @@ class Streams:
     """To one peer. Threads may share it."""
 
     def __init__(self, channel: grpc.Channel, timeout_secs: float, metadata: Metadata) -> None:
-        self._method: Any = channel.stream_stream("/pakt.v1.StreamService/Call")
+        self._method: Any = channel.stream_stream(PATH)
         self._timeout_secs = timeout_secs
         self._metadata = metadata
         # None is room for a stream.
-        self._free: list[_Stream | None] = [None] * _STREAMS
-        self._last_call = 0.0
-        self._quick_calls = 0
-        self._paused_until = 0.0
+        self._free: list[_Stream | None] = [None] * STREAMS
+        self._demand = Demand(timeout_secs)
 
     def call(self, path: str, request: bytes) -> bytes | None:
         """The encoded response, or None if nothing was done. Raises the peer's Fault, or an RpcError."""
-        if not self._are_worthwhile() or len(request) > _MAX_REQUEST_BYTES:
+        if not self._demand.is_worth_a_stream(request):
             return None
         try:
             stream = self._free.pop()
@@ -79,20 +100,15 @@ class Streams:
         except grpc.RpcError as error:
             if not was_refused(error):
                 raise
-            self._paused_until = time.monotonic() + _PAUSE_AFTER_REFUSAL_SECS
+            self._demand.pause()
         finally:
             # A stream that still owes a reply would give it to the next caller.
             self._free.append(None if reply is None else stream)
-        if reply is None:
-            return None
-        answer = CallResponse.FromString(reply)
-        if answer.HasField("fault"):
-            raise Fault.from_message(answer.fault)
-        return answer.response
+        return None if reply is None else response_in(reply)
 
-    def _are_worthwhile(self) -> bool:
-        now = time.monotonic()
-        is_quick = now - self._last_call < self._timeout_secs * _USABLE_PART / 4
-        self._quick_calls = self._quick_calls + 1 if is_quick else 0
-        self._last_call = now
-        return self._quick_calls >= _CALLS_TO_OPEN and now >= self._paused_until
+
+def response_in(reply: bytes) -> bytes:
+    answer = CallResponse.FromString(reply)
+    if answer.HasField("fault"):
+        raise Fault.from_message(answer.fault)
+    return answer.response
