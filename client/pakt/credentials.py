@@ -55,7 +55,7 @@ def with_token(profile: Profile, token: str, host: str | None = None) -> Profile
     witness_access = profile.witness_access
     return profile.changed(
         host=host or profile.host,
-        host_access=Access(ca=profile.host_access and profile.host_access.ca, token=token),
+        host_access=Access(ca=(profile.host_access or Access()).ca, token=token),
         witness_access=witness_access
         and witness_access.model_copy(update={"token": None, "token_file": None}),
     )

@@ -29,6 +29,13 @@ def test_the_guides_python_runs(sandbox, tmp_path):
     assert bot[2] == "effective_rate_collar 1004000 1050000"
 
 
+def test_the_fleet_guides_python_runs(sandbox, tmp_path):
+    (tmp_path / "sandbox").symlink_to(sandbox.directory)
+    [source] = blocks("fleet.md", "python")
+    printed = run_as_user(tmp_path, sys.executable, "-c", source)
+    assert sandbox.trader.root.hex() in printed and "ACTIVATED" in printed
+
+
 def test_the_reference_lists_every_rpc():
     assert [name for name in services.PAKT.methods_by_name if f"`{name}`" not in REFERENCE] == []
 

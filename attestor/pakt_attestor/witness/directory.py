@@ -62,7 +62,7 @@ def _summary(listing: Listing, account: Account, epoch: int, now: int) -> fleet_
     )
 
 
-def _state(listing: Listing, account: Account, epoch: int, now: int) -> fleet_pb2.AccountState:
+def _state(listing: Listing, account: Account, epoch: int, now: int) -> fleet_pb2.AccountState.ValueType:
     if account.is_active(epoch):
         has_ended = 0 < listing.expires_ms <= now
         return fleet_pb2.ACCOUNT_STATE_EXPIRED if has_ended else fleet_pb2.ACCOUNT_STATE_ACTIVE

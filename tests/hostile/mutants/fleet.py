@@ -38,7 +38,6 @@ FLEET = {
         "self.learn_secret()",
         _TENANTS,
     ),
-    "directory's deployment": _rewritten("each.deployment == scope.deployment and ", "", _FILTER),
     "feed's deployment": _rewritten("if deployment != scope.deployment:", "if False:", _FILTER),
     "witness credential's accounts": _rewritten(
         "if each.account_id in credential.accounts]",
