@@ -335,6 +335,14 @@ _QUEUES = {
     "a repeated key in an exit": Mutant(
         partial(rewrite, "action_json, strict=True", "action_json"), tests=_EXIT_TESTS
     ),
+    "one account spends its issuer's rate": Mutant(
+        partial(rewrite, "super().take(cost, paid) and self._whole", "self._whole"),
+        tests=("test_one_accounts_flood_leaves_the_others_their_rate",),
+    ),
+    "one account fills its tenant's room": Mutant(
+        partial(rewrite, "math.ceil(each * _ACCOUNT_PART)", "each"),
+        tests=("test_one_accounts_stuck_calls_leave_the_others_room",),
+    ),
 }
 _PRESSING = ("ask_to_open", "churn", "fill_to_the_limit")
 # Their safeguard is what a Pakt without them refuses. With the moves that ask for it.
