@@ -42,6 +42,8 @@ class Pins:
     pccs_url: str | None = None
     # Those whose evidence receipts may rest on. None leaves each Pakt's own choice unchecked.
     attestor_keys: Collection[bytes] | None = None
+    # The PEM file of a PCCS's private certificate.
+    pccs_ca: str | None = None
 
     @property
     def environment(self) -> str:
@@ -158,7 +160,7 @@ def _collateral(quote: bytes, pins: Pins) -> str:
     if not pins.pccs_url:
         _fail("an SGX quote needs collateral: set pccs_url")
     try:
-        return fetch_collateral(pins.pccs_url, quote)
+        return fetch_collateral(pins.pccs_url, quote, pccs_ca=pins.pccs_ca)
     except QuoteError as error:
         _fail(str(error))
     except PccsError as error:

@@ -84,6 +84,8 @@ class Profile(Strict):
     witness: str | None = None
     witness_access: Access | None = None
     pccs_url: str | None = None
+    # The PEM file of that server's private certificate; in a profile's file, relative to it.
+    pccs_ca: str | None = None
     hyperliquid_url: str | None = None
     network: Literal["mainnet", "testnet"] = "mainnet"
 
@@ -124,11 +126,12 @@ class Profile(Strict):
         except Fault as fault:
             raise invalid(f"{path}: {fault.message}") from None
         directory = Path(path).absolute().parent
-        return profile.model_copy(
-            update={
-                name: value.relative_to(directory) for name, value in profile if isinstance(value, Access)
-            }
-        )
+        placed: dict[str, Any] = {
+            name: value.relative_to(directory) for name, value in profile if isinstance(value, Access)
+        }
+        if profile.pccs_ca:
+            placed["pccs_ca"] = str(directory / profile.pccs_ca)
+        return profile.model_copy(update=placed)
 
     def save(self, path: Path, *, replace: bool = False) -> None:
         write_secret(
@@ -148,6 +151,7 @@ class Profile(Strict):
             simulated_root=self.simulated_root,
             allowed_tcb=self.allow_tcb,
             pccs_url=self.pccs_url,
+            pccs_ca=self.pccs_ca,
             attestor_keys=[self.attestor_key, *(self.former_attestor_keys or ())],
         )
 

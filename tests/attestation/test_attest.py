@@ -17,6 +17,7 @@ from pakt_proto.v1.deployment_pb2 import DeploymentConfig, UpgradeApproval
 from pakt_proto.v1.pakt_service_pb2 import GetAttestationRequest
 from pakt_proto.v1.witness_service_pb2 import AnnounceUpgradeRequest
 from tests.attestation.receipts_kit import MEASUREMENT, Rig
+from tests.attestation.test_pccs import private_pccs  # noqa: F401
 from tests.kit import SHARED, call_pakt, needs_shared
 
 SGX = SHARED / "data" / "sgx"
@@ -228,7 +229,7 @@ def pccs(rig):
         server.shutdown()
 
 
-def test_a_simulated_quote_fails_even_when_the_host_calls_it_sgx(rig, pccs):
+def claim_to_be_sgx(rig):
     def claim_sgx(attestation, challenge):
         config = DeploymentConfig.FromString(attestation.deployment.config)
         config.environment = "sgx"
@@ -237,6 +238,21 @@ def test_a_simulated_quote_fails_even_when_the_host_calls_it_sgx(rig, pccs):
         attestation.quote = rig.platform.quote(identity.attestation_report_data(claimed, challenge))
 
     falsify(rig, claim_sgx)
+
+
+def test_a_pccs_with_a_private_certificate_is_read_by_profile_and_by_option(rig, private_pccs):  # noqa: F811
+    """The quote is simulated, so a verification that got its collateral ends at Intel's root."""
+    claim_to_be_sgx(rig)
+    got_collateral, certificate = "does not chain to Intel's root", private_pccs.certificate
+    profile = rig.profile.changed(**PRODUCTION, pccs_url=private_pccs.url)
+    assert "certificate is not trusted" in verify_host(rig, profile).stderr
+    assert got_collateral in verify_host(rig, profile, "--pccs-ca", certificate).stderr
+    rig.save(profile).with_name("beside.pem").write_bytes(certificate.read_bytes())
+    assert got_collateral in verify_host(rig, profile.changed(pccs_ca="beside.pem")).stderr
+
+
+def test_a_simulated_quote_fails_even_when_the_host_calls_it_sgx(rig, pccs):
+    claim_to_be_sgx(rig)
     assert_refused(rig, "set pccs_url", **PRODUCTION)
     assert_refused(rig, "does not chain to Intel's root", **PRODUCTION, pccs_url=pccs.url)
     done = verify_host(rig, rig.profile.changed(**PRODUCTION), "--pccs-url", pccs.url)

@@ -15,7 +15,7 @@ from pakt.watching import Watcher
 from pakt_host.home import Home
 from pakt_proto.faults import Fault
 from pakt_simulator.sandbox import Sandbox
-from tests.attestation.test_pccs import AUTHORITY, pccs  # noqa: F401
+from tests.attestation.test_pccs import AUTHORITY, private_pccs  # noqa: F401
 from tests.kit import balanced
 from tests.lifecycle.lifecycle_kit import GOVERNANCE, GOVERNORS, buy, deployment, refused, served_by
 
@@ -191,7 +191,7 @@ serve(Production(Path.cwd(), bytes(32)))
 """
 
 
-def test_sgx_enclaves_get_their_collateral_from_a_pccs(sandbox, tmp_path, monkeypatch, pccs):  # noqa: F811
+def test_sgx_enclaves_get_their_collateral_from_a_pccs(sandbox, tmp_path, monkeypatch, private_pccs):  # noqa: F811
     """A script stands in for gramine-sgx, so this shows the commands' plumbing and nothing about SGX."""
     loader, build = tmp_path / "gramine-sgx", tmp_path / "build"
     loader.write_text(f"#!{sys.executable}{STAND_IN_LOADER}")
@@ -208,7 +208,15 @@ def test_sgx_enclaves_get_their_collateral_from_a_pccs(sandbox, tmp_path, monkey
     handover += ["--witness", sandbox.attestor.address]
     assert "pass --enclave-build" in refused(2, *handover, "--simulated")
     assert "--pccs-url" in refused(2, *handover, "--enclave-build", build)
-    assert deployment(*handover, "--enclave-build", build, "--pccs-url", pccs.url) == made
+    pccs = ["--enclave-build", build, "--pccs-url", private_pccs.url]
+    assert "certificate is not trusted" in refused(3, *handover, *pccs)
+    pccs += ["--pccs-ca", private_pccs.certificate]
+    assert deployment(*handover, *pccs) == made
+
+    profile = tmp_path / "profile.json"
+    places = ["--host", "127.0.0.1:1", "--attestor-key", made["pins"]["witness_key"]]
+    deployment("show", "--dir", tmp_path / "first", "--profile-out", profile, *places, *pccs)
+    assert json.loads(profile.read_text())["pccs_ca"] == str(private_pccs.certificate)
 
 
 @pytest.mark.skipif(not shutil.which("gramine-direct"), reason="gramine-direct is not on PATH")

@@ -1,11 +1,12 @@
 """The one HTTP client. It limits a reply's size and time, follows no redirect and never retries."""
 
+import ssl
 import time
 from typing import Any, NamedTuple
 
 import urllib3
 from pydantic_core import from_json
-from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ReadTimeoutError
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, LocationParseError, ReadTimeoutError, SSLError
 from urllib3.util import Url, parse_url
 
 from pakt_proto.faults import invalid
@@ -22,6 +23,10 @@ class NotSent(TransportError):
     """The request never reached the peer."""
 
 
+class Untrusted(NotSent):
+    """The peer's certificate was not accepted."""
+
+
 class Reply(NamedTuple):
     status: int
     body: bytes
@@ -32,7 +37,14 @@ class HttpClient:
     """Asks one peer, over connections that stay open. Threads may share it."""
 
     def __init__(
-        self, url: str, peer: str, timeout_secs: float, *, max_bytes: int = 4 << 20, signed: bool = False
+        self,
+        url: str,
+        peer: str,
+        timeout_secs: float,
+        *,
+        max_bytes: int = 4 << 20,
+        signed: bool = False,
+        tls: ssl.SSLContext | None = None,
     ) -> None:
         """Whoever could edit a reply on its way would be believed, so only `signed` ones may go without TLS."""
         try:
@@ -45,7 +57,13 @@ class HttpClient:
             raise invalid(
                 f"the URL of {peer} must be https, or on loopback: put TLS or a tunnel in front of it"
             )
-        self._pool = urllib3.connection_from_url(url, maxsize=_CONNECTIONS, retries=False)
+        trust: dict[str, Any] = {}
+        if tls:
+            if self.url.scheme != "https":
+                raise invalid(f"a certificate was given for {peer}, so its URL must be https")
+            # Unless told, urllib3 checks the name itself where the context does not.
+            trust = {"ssl_context": tls, "assert_hostname": None if tls.check_hostname else False}
+        self._pool = urllib3.connection_from_url(url, maxsize=_CONNECTIONS, retries=False, **trust)
         self._timeout_secs = timeout_secs
         self._max_bytes = max_bytes
 
@@ -59,6 +77,8 @@ class HttpClient:
         except (ReadTimeoutError, TimeoutError):
             raise TransportError(f"no reply within {self._timeout_secs:g} s") from None
         except (HTTPError, OSError) as error:
+            if isinstance(error, SSLError) and isinstance(error.args[0], ssl.SSLCertVerificationError):
+                raise Untrusted(f"its certificate is not trusted ({error.args[0].verify_message})") from None
             raise TransportError(f"the connection failed ({type(error).__name__})") from None
 
     def close(self) -> None:

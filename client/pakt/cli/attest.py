@@ -46,6 +46,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     )
     live = verify.add_argument_group("a live host, with --profile")
     live.add_argument("--pccs-url", metavar="URL", help="where to get collateral (default: the profile's)")
+    live.add_argument(
+        "--pccs-ca", type=Path, metavar="FILE", help="that server's private certificate, as PEM"
+    )
     verify.set_defaults(action=_verify)
 
     pin = actions.add_parser("pin", help="show governance's approval of new code, and add it to the profile")
@@ -101,8 +104,9 @@ def _read(path: Path) -> bytes:
 def _verify_files(args: argparse.Namespace) -> Report:
     if missing := [f"--{name}" for name in ("quote", "collateral", "mrenclave") if not getattr(args, name)]:
         raise invalid(f"verifying a quote in a file needs {' and '.join(missing)}")
-    if args.pccs_url:
-        raise invalid("--pccs-url is for a live host; a quote in a file is verified offline")
+    if args.pccs_url or args.pccs_ca:
+        option = "--pccs-url" if args.pccs_url else "--pccs-ca"
+        raise invalid(f"{option} is for a live host; a quote in a file is verified offline")
     at = args.clock() // 1000 if args.at is None else args.at
     if not 0 <= at <= _LAST_UNIX_SECOND:
         raise invalid(f"--at must be in Unix seconds, not {at}")
@@ -132,9 +136,12 @@ def _verify_host(args: argparse.Namespace) -> Report:
     if args.profile is None:
         raise invalid("give --quote, --collateral and --mrenclave, or a profile: pakt --profile FILE ...")
     profile = Profile.load(args.profile)
-    profile = profile.changed(
-        pccs_url=args.pccs_url or profile.pccs_url, allow_tcb=[*profile.allow_tcb, *args.allow_tcb]
-    )
+    if args.pccs_url not in (None, profile.pccs_url):
+        # The profile's certificate is another server's.
+        profile = profile.changed(pccs_url=args.pccs_url, pccs_ca=None)
+    if args.pccs_ca:
+        profile = profile.changed(pccs_ca=str(args.pccs_ca))
+    profile = profile.changed(allow_tcb=[*profile.allow_tcb, *args.allow_tcb])
     with connect(profile, args.clock) as connection:
         enclave, governance = connection.enclave, profile.governance
         return {

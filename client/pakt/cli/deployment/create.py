@@ -52,6 +52,7 @@ def configure(actions: Actions) -> None:
         HOST.add_to(group)
         WITNESS.add_to(group, help="where owners can disable without the host")
         group.add_argument("--pccs-url", metavar="URL", help="where clients get SGX collateral")
+        group.add_argument("--pccs-ca", type=Path, metavar="FILE", help="that server's private certificate")
         group.add_argument("--hyperliquid-url", metavar="URL", help="where clients reach the venue")
 
 
@@ -84,6 +85,8 @@ def _check_profile_options(args: argparse.Namespace) -> None:
         raise invalid("--profile-out needs --attestor-key and --host")
     if args.enclave_build and not args.pccs_url:
         raise invalid("--profile-out needs --pccs-url, or the profile could not verify an SGX quote")
+    if args.pccs_ca and not args.pccs_url:
+        raise invalid("--pccs-ca needs --pccs-url")
     parse_public_key(args.attestor_key, "--attestor-key")
     if args.profile_out.parent == args.directory:
         args.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -93,6 +96,7 @@ def _check_profile_options(args: argparse.Namespace) -> None:
 def _places(args: argparse.Namespace) -> dict[str, Any]:
     names = ("attestor_key", "host", "witness", "pccs_url", "hyperliquid_url")
     places = {name: getattr(args, name) for name in names}
+    places["pccs_ca"] = args.pccs_ca and str(args.pccs_ca.absolute())
     return places | {"host_access": HOST.files(args) or None, "witness_access": WITNESS.files(args) or None}
 
 

@@ -69,6 +69,7 @@ def configure(actions: Actions) -> None:
         parser.add_argument("--out", type=Path, required=True, metavar="FILE")
     for parser in (donate, accept, local):
         parser.add_argument("--pccs-url", metavar="URL", help="serves the collateral of SGX quotes")
+        parser.add_argument("--pccs-ca", type=Path, metavar="FILE", help="that server's private certificate")
 
 
 def _offer(args: argparse.Namespace) -> Report:
@@ -120,12 +121,14 @@ def _share_authority(donor: Home, newcomer: Home) -> None:
 def _collateral_source(args: argparse.Namespace) -> FetchCollateral | None:
     if bool(args.pccs_url) != bool(args.enclave_build):
         raise invalid("--enclave-build and --pccs-url go together: only SGX quotes need a PCCS")
+    if args.pccs_ca and not args.pccs_url:
+        raise invalid("--pccs-ca needs --pccs-url")
     if not args.pccs_url:
         return None
 
     def fetch(quote: bytes) -> str:
         try:
-            return fetch_collateral(args.pccs_url, quote)
+            return fetch_collateral(args.pccs_url, quote, pccs_ca=args.pccs_ca)
         except QuoteError as error:
             raise Fault(Code.VERIFICATION_FAILED, str(error)) from None
         except PccsError as error:
