@@ -336,7 +336,7 @@ _QUEUES = {
         partial(rewrite, "action_json, strict=True", "action_json"), tests=_EXIT_TESTS
     ),
     "one account spends its issuer's rate": Mutant(
-        partial(rewrite, "super().take(cost, paid) and self._whole", "self._whole"),
+        partial(rewrite, "super().take(cost, paid) and", "super().take(0) and"),
         tests=("test_one_accounts_flood_leaves_the_others_their_rate",),
     ),
     "one account fills its tenant's room": Mutant(
