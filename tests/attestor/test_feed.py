@@ -203,8 +203,9 @@ def test_an_archive_outdates_only_the_cursors_before_what_it_took(world, tmp_pat
     world.clock.now += 1000
     kept = account.step()
     archive(world.stores[0], tmp_path / "first", world.clock.now)
-    fault = fault_of(page, deployment, too_old)
-    assert fault.code == "receipt_archived" and "the cursor is too old" in fault.message
+    for wanted in (AccountFilter(), EVERYBODY):
+        fault = fault_of(page, deployment, too_old, wanted)
+        assert fault.code == "receipt_archived" and "the cursor is too old" in fault.message
     assert drain(deployment)[0] == answers_of(kept)
     answers, latest = drain(deployment, just_in_time)
     assert answers == answers_of(kept)
