@@ -22,6 +22,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.integration import guides
 from tests.integration.guides import run_as_user
 from tests.owner.owner_kit import PASSPHRASE
 from tests.postgres import running_postgres
@@ -188,15 +189,20 @@ def test_a_providers_own_tests(tmp_path):
 
 
 @slow
-def test_deploying(tmp_path):
+@pytest.mark.parametrize("manual", ["released", "current"])
+def test_deploying(tmp_path, manual):
     require_free(7000, 7001, 7002, 7010, 7011, 7012, 9100, 9101, 9110, 9111)
     # The changelog's upgrade step for a script that relied on onboard's default Pakt.
     blocks = [block.replace(" onboard ", " onboard --pakt balanced ") for block in page("deploy.md")]
+    if manual == "current":
+        blocks = guides.blocks("deploy.md", "sh")
     with running_postgres() as postgres:
         # `buy` is meant to fail twice, so what it printed is judged below.
         shown = in_terminal(tmp_path, "set +o pipefail", *blocks, STORE=postgres.new_url())
     promised = re.findall(r"buy +# (\w+)", "".join(blocks))
     assert re.findall(rf"^({'|'.join(promised)})\r$", shown, re.M) == promised
+    if manual == "current":
+        assert '"pakt_account1_' in (tmp_path / "agent.json").read_text()
 
 
 @slow
