@@ -1,5 +1,6 @@
 """Templates, market lookup and reviews. These run in the drafting worker, one at a time."""
 
+import math
 import time
 from collections import deque
 from functools import cache
@@ -80,12 +81,30 @@ class _Rationed:
 
     def __init__(self, venue: Venue) -> None:
         self._transport = HttpTransport(venue.url)
-        self._sent_at: deque[float] = deque(maxlen=venue.weight_per_minute // LOOKUP_WEIGHT)
+        lookups = venue.weight_per_minute // LOOKUP_WEIGHT
+        self._all = _Minute(lookups)
+        # Most drafts need only the list of dexes and the main one, so paging through the others leaves room for both.
+        self._other_dexes = _Minute(lookups - 2)
 
     def __call__(self, request: dict[str, Any]) -> Any:
-        now = time.monotonic()
-        if len(self._sent_at) == self._sent_at.maxlen and (wait_secs := self._sent_at[0] + 60 - now) > 0:
+        budgets = [self._all, self._other_dexes] if request.get("dex") else [self._all]
+        if wait_secs := max(budget.wait_secs() for budget in budgets):
             message = "market lookups have used up this minute's venue weight"
-            raise retry_later(Code.OVERLOADED, message, int(wait_secs * 1000) + 1)
-        self._sent_at.append(now)
+            raise retry_later(Code.OVERLOADED, message, math.ceil(wait_secs * 1000))
+        for budget in budgets:
+            budget.spend()
         return self._transport(request)
+
+
+class _Minute:
+    """At most so many lookups in any minute."""
+
+    def __init__(self, lookups: int) -> None:
+        self._sent_at: deque[float] = deque(maxlen=lookups)
+
+    def wait_secs(self) -> float:
+        is_full = len(self._sent_at) == self._sent_at.maxlen
+        return max(self._sent_at[0] + 60 - time.monotonic(), 0) if is_full else 0
+
+    def spend(self) -> None:
+        self._sent_at.append(time.monotonic())

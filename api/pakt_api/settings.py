@@ -31,8 +31,10 @@ class Settings:
             _check_origin(origin)
         if self.venue:
             HttpTransport(self.venue.url).close()  # It refuses a bad URL now, and connects to nothing.
-            if self.venue.weight_per_minute < 2 * LOOKUP_WEIGHT:
-                raise invalid(f"weight_per_minute must be at least {2 * LOOKUP_WEIGHT}, for one lookup")
+            if self.venue.weight_per_minute < 3 * LOOKUP_WEIGHT:
+                raise invalid(
+                    f"weight_per_minute must be at least {3 * LOOKUP_WEIGHT}, to look up any market"
+                )
 
 
 def _check_origin(origin: str) -> None:

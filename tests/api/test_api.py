@@ -298,7 +298,8 @@ def test_templates_and_markets(api):
 def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeypatch):
     trader = sandbox.add_trader(PAKT)
     execute(trader, order(ioc()))
-    sandbox.venue.add_dex("third")
+    for dex in ("second", "third"):
+        sandbox.venue.add_dex(dex)
     asked, released, info = [], threading.Event(), sandbox.venue_server.routes["/info"]
 
     def stuck(request):
@@ -307,7 +308,7 @@ def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeyp
         return info(request)
 
     monkeypatch.setitem(sandbox.venue_server.routes, "/stuck/info", stuck)
-    venue = Venue(sandbox.venue_server.url + "/stuck", False, weight_per_minute=40)
+    venue = Venue(sandbox.venue_server.url + "/stuck", False, weight_per_minute=60)
     with api_for(sandbox, venue=venue) as api, ThreadPoolExecutor(17) as pool:
         lookups = [pool.submit(api.request, "/v1/ListMarkets", {"query": "btc"}) for _ in range(17)]
         try:
@@ -320,4 +321,13 @@ def test_stuck_lookups_are_bounded_and_delay_no_exit_or_disable(sandbox, monkeyp
         finally:
             released.set()
         assert any(b"venue weight" in each.result().data for each in lookups)
-    assert len(asked) == 2
+    assert len(asked) == 3
+
+
+def test_paging_through_other_dexes_leaves_weight_for_the_main_one(sandbox):
+    for dex in ("one", "two"):
+        sandbox.venue.add_dex(dex)
+    with api_for(sandbox, venue=Venue(sandbox.venue_server.url, False, weight_per_minute=60)) as api:
+        api.call("ListMarkets", {"query": "one:"})
+        assert api.fault("ListMarkets", {"query": "two:"})[:2] == (429, "overloaded")
+        assert api.call("DraftPakt", {"draft": {"allowed_markets": ["BTC"]}})["pakt_root"]
