@@ -32,10 +32,11 @@ class Upstream:
         path = f"/{method.containing_service.full_name}/{method.name}"
         # A malformed credential counts as none, so that it cannot stand in the way of a disable.
         metadata = (("authorization", authorization),) if _BEARER.fullmatch(authorization) else None
+        timeout_secs = _TIMEOUT_SECS + services.EXTRA_SECS.get(method.name, 0)
         try:
             reply = await self._streams(metadata).call(path, request) if method.name in _STREAMED else None
             if reply is None:
-                reply = await self._stub(path)(request, timeout=_TIMEOUT_SECS, metadata=metadata)
+                reply = await self._stub(path)(request, timeout=timeout_secs, metadata=metadata)
         except grpc.RpcError as error:
             raise fault_of(error, self._peer, Code.UNAVAILABLE) from None
         return reply

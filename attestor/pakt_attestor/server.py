@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from coincurve import PrivateKey
 
 from pakt_attestor import access
-from pakt_attestor.ethereum import EthereumSource
+from pakt_attestor.ethereum import EthereumSource, Plans
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HttpTransport, HyperliquidSource, Lifetimes
 from pakt_attestor.keys import NAMED_KEY_FILE, SIGNING_KEY_FILE, EvidenceKeys, load_key
@@ -83,19 +83,21 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
     """Serves until the block ends, and then lets calls under way finish."""
     with ExitStack() as stack:
         source = _hyperliquid_source(settings, clock, stack)
-        ethereum = EthereumSource(
-            settings.ethereum_url,
-            settings.gateway_url,
-            settings.directory / "plans",
-            clock,
-            settings.fact_lifetime_ms,
-        )
-        stack.callback(ethereum.close)
         settings.directory.mkdir(mode=0o700, parents=True, exist_ok=True)
         kept_keys = [load_key(path, create=False) for path in settings.key_files if path.exists()]
         if kept_keys:
             _require_store(settings)
         store = stack.enter_context(closing(open_store(settings.store or settings.default_store, clock)))
+        plans = Plans(store)
+        ethereum = EthereumSource(
+            settings.ethereum_url,
+            settings.gateway_url,
+            plans,
+            clock,
+            settings.fact_lifetime_ms,
+        )
+        stack.callback(ethereum.close)
+        plans.take_in_files(settings.directory / "plans")
         # A new key would be of no use to the deployments that pinned the lost one.
         is_new = not store.deployments() and not (settings.store and settings.default_store.exists())
         evidence_keys, witness_key = _load_keys(settings, clock, create=is_new)

@@ -23,6 +23,7 @@ ORDER_ID = re.compile("^[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]
 # Gateway's contract reverts an order that is mined later than this after its creation.
 ORDER_LIFETIME_MS = 300_000
 MAX_CALLDATA_BYTES = 12 * 1024
+REQUEST_ID_BYTES = 16
 HOW_TO_PLAN = "create one with `pakt gateway order` or the PlanGatewayOrder RPC"
 
 

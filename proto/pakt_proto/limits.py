@@ -24,3 +24,6 @@ MAX_PAKT_BYTES = 128 * 1024
 MAX_TEXT_LINES = 300
 MAX_REQUEST_BYTES = 1024 * 1024
 MAX_FRAME_BYTES = 32 * 1024 * 1024
+
+# For each request, as in Gateway's own wallet SDK. An order takes two: a quote, and its creation.
+GATEWAY_TIMEOUT_SECS = 30

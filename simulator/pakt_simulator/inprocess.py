@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey
 
 from pakt import drafting
 from pakt.profile import funds_address
-from pakt_attestor.ethereum import EthereumSource
+from pakt_attestor.ethereum import EthereumSource, Plans
 from pakt_attestor.evidence import EvidenceService
 from pakt_attestor.hyperliquid import HyperliquidSource, Lifetimes
 from pakt_attestor.witness import WitnessService, open_store
@@ -91,8 +91,9 @@ class Stack:
             weight_per_minute=weight_per_minute,
             lifetimes=Lifetimes() if fact_lifetime_ms is None else Lifetimes.uniform(fact_lifetime_ms),
         )
+        opened_store = open_store(store, self.clock)
         ethereum = EthereumSource(
-            self._ask_ethereum, self._ask_ethereum, directory / "plans", self.clock, fact_lifetime_ms
+            self._ask_ethereum, self._ask_ethereum, Plans(opened_store), self.clock, fact_lifetime_ms
         )
         self.attestor = EvidenceService(
             self.attestor_key,
@@ -101,7 +102,7 @@ class Stack:
             plan_order=ethereum.plan_order,
             workers=0,
         )
-        self.witness = WitnessService(self.witness_key, open_store(store, self.clock), self.clock)
+        self.witness = WitnessService(self.witness_key, opened_store, self.clock)
         self.now_ms += 1
 
         self.platform = SimulatedPlatform(directory)

@@ -2,18 +2,19 @@
 
 import json
 from hashlib import sha256
+from types import SimpleNamespace
 
 import pytest
 from eth_account import Account
 
-from pakt_attestor.ethereum.gateway import create_order
+from pakt_attestor.ethereum.batches import Batches
+from pakt_attestor.ethereum.gateway import create_order, get_quote
 from pakt_attestor.ethereum.node import read_wallet
-from pakt_attestor.ethereum.plans import Plans
 from pakt_attestor.ethereum.transport import JsonEndpoint
 from pakt_proto.clock import wall_clock_ms
 from pakt_proto.ethereum import ALLOWANCE_HOLDER, USDT
 from pakt_proto.faults import Code, Fault
-from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, GatewayPlan
+from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms
 from pakt_simulator.ethereum import ChainError, Ethereum, contracts
 from tests.kit import SHARED, USD, needs_shared
 
@@ -27,11 +28,14 @@ def chain():
 
 
 def plan(chain, terms=TERMS):
-    return create_order(JsonEndpoint(chain.answer, "Gateway"), WALLET, terms, wall_clock_ms())
+    gateway = JsonEndpoint(chain.answer, "Gateway")
+    return create_order(gateway, get_quote(gateway, WALLET, terms, wall_clock_ms()))
 
 
 def read(exchange):
-    return read_wallet(JsonEndpoint(exchange, "the node"), WALLET, USDT, ALLOWANCE_HOLDER, wall_clock_ms())
+    return read_wallet(
+        Batches(JsonEndpoint(exchange, "the node")), WALLET, USDT, ALLOWANCE_HOLDER, wall_clock_ms()
+    )
 
 
 def test_a_block_between_two_reads_does_not_mix_them(chain):
@@ -86,19 +90,81 @@ def test_gateways_own_refusal_is_passed_on(chain):
         plan(chain, GatewayOrderTerms(amount=1, recipient="bc1qrcpt", slippage_bps=50))
 
 
-def test_plans_are_bounded_and_swept(tmp_path):
-    plans, now_ms = Plans(tmp_path), wall_clock_ms()
-    for number in range(128):
-        plans.make_room(WALLET, now_ms)
-        plans.add(WALLET, GatewayPlan(order_id=str(number), deadline_ms=now_ms + 300_000))
-    for process in (plans, Plans(tmp_path)):
-        with pytest.raises(Fault, match="too many Gateway plans"):
-            process.make_room(WALLET, now_ms)
-    plans.make_room(USDT, now_ms)
-    plans.make_room(WALLET, now_ms + 300_000)
-    assert plans.find(WALLET, "0")
-    plans.make_room(WALLET, now_ms + 901_000)
-    assert not list(tmp_path.iterdir())
+@pytest.mark.parametrize(
+    ("setting", "message"),
+    [
+        (
+            {"has_route": False},
+            "invalid_request: Gateway declined the order: HTTP 404, NO_ROUTE: No route found$",
+        ),
+        ({"blocks_country": True}, "execution_not_integrated: .* some countries.*: HTTP 403, Access denied$"),
+    ],
+)
+def test_no_route_and_a_blocked_country_are_named_and_not_worth_a_retry(chain, setting, message):
+    vars(chain.gateway).update(setting)
+    with pytest.raises(Fault, match=message) as raised:
+        plan(chain)
+    assert raised.value.retry != "wait"
+
+
+@pytest.mark.parametrize(
+    ("status", "body", "ending"),
+    [
+        (403, b"error code: 1009\n", "HTTP 403, error code: 1009"),
+        (403, b"", "HTTP 403, with no reason"),
+        (404, b'{"error": "a\\u001b[2J\\nb"}', "HTTP 404, a\\x1b[2J b"),
+        (404, b"\xff" + b"x" * 10**5, "HTTP 404, \ufffd" + "x" * 299),
+        (503, b'{"code": "INTERNAL_ERROR", "error": "later"}', "HTTP 503, INTERNAL_ERROR: later"),
+    ],
+    ids=["text", "empty", "control characters", "long", "outage"],
+)
+def test_a_reason_stays_one_short_line_of_text(status, body, ending):
+    with pytest.raises(Fault) as raised:
+        get_quote(JsonEndpoint(lambda *_: (status, body), "Gateway"), WALLET, TERMS, 0)
+    assert raised.value.message.endswith(ending)
+
+
+def refusal(identifier, message):
+    return {"jsonrpc": "2.0", "id": identifier, "error": {"code": -32000, "message": message}}
+
+
+REFUSALS = {
+    "Geth": None,
+    "Erigon": lambda batch: (200, refusal(None, "batch limit 3 exceeded")),
+    "each request": lambda batch: (200, [refusal(each["id"], "Batch is too long") for each in batch]),
+    "HTTP 413": lambda batch: (413, "too large"),
+    "HTTP 500": lambda batch: (500, refusal(None, "Batch is too long")),
+}
+
+
+@pytest.mark.parametrize("max_batch", [0, 3, 10])
+@pytest.mark.parametrize("style", REFUSALS)
+def test_a_refused_batch_is_split_and_the_size_remembered(style, max_batch):
+    now_ms, refused = wall_clock_ms(), []
+    chain = Ethereum(lambda: now_ms)
+    chain.fund(WALLET, usdt=7)
+    whole = read(chain.answer)
+    chain.node.max_batch = max_batch
+
+    def exchange(method, target, body):
+        if isinstance(batch := json.loads(body), list) and len(batch) > max_batch:
+            refused.append(batch)
+            if REFUSALS[style]:
+                status, reply = REFUSALS[style](batch)
+                return status, json.dumps(reply).encode()
+        return chain.answer(method, target, body)
+
+    node = Batches(JsonEndpoint(exchange, "the node"))
+    assert read_wallet(node, WALLET, USDT, ALLOWANCE_HOLDER, wall_clock_ms()) == whole and refused
+    refused.clear()
+    assert read_wallet(node, WALLET, USDT, ALLOWANCE_HOLDER, wall_clock_ms()) == whole and not refused
+
+
+def test_a_node_that_limits_its_rate_is_not_sent_more_requests():
+    asked = []
+    with pytest.raises(Fault, match="HTTP 429"):
+        read(lambda *request: asked.append(request) or (429, b"slow down"))
+    assert len(asked) == 1
 
 
 @needs_shared
@@ -113,7 +179,7 @@ def test_the_simulated_gateway_answers_in_the_recorded_shapes(chain):
         replies.append(shape(json.loads(body)))
         return status, body
 
-    create_order(JsonEndpoint(recording, "Gateway"), WALLET, TERMS, 0)
+    plan(SimpleNamespace(answer=recording))
     recorded = json.loads((SHARED / "data/gateway/v4_offramp_responses.json").read_text())
     assert replies == [shape(recorded["get_quote"]), shape(recorded["create_order"])]
 

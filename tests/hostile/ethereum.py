@@ -1,11 +1,10 @@
 """The simulated chain and Gateway, joined to the attestor's real source without HTTP."""
 
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from types import SimpleNamespace
 from unittest.mock import patch
 
-from pakt_attestor.ethereum import EthereumSource
+from pakt_attestor.ethereum import EthereumSource, Plans
+from pakt_attestor.witness import open_store
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_WALLET
 from pakt_simulator.ethereum import ChainError
 from pakt_simulator.ethereum.gateway import Gateway
@@ -30,12 +29,12 @@ class EthereumNetwork:
                 post=lambda _, quoted: gateway.create_order(quoted),
             ),
         }
-        self._plans = TemporaryDirectory(prefix="pakt-hostile-")
-        with patch("pakt_attestor.ethereum.source.JsonEndpoint", lambda name, _: endpoints[name]):
-            self.source = EthereumSource("node", "gateway", Path(self._plans.name), clock)
+        self._plans = open_store(":memory:", clock)
+        with patch("pakt_attestor.ethereum.source.JsonEndpoint", lambda name, *_: endpoints[name]):
+            self.source = EthereumSource("node", "gateway", Plans(self._plans), clock)
 
     def close(self):
-        self._plans.cleanup()
+        self._plans.close()
 
     def open_account(self, user, key_address):
         self.network.fund(key_address, usdt=100_000, ether=10)

@@ -15,8 +15,9 @@ from pakt.drafting.registry import Registry
 from pakt.inputs import parse_json
 from pakt.intents import parse_intent
 from pakt.page.server import Server as PageServer
-from pakt_attestor.ethereum.plans import Plans
+from pakt_attestor.ethereum.plans import Plans, Request
 from pakt_attestor.ethereum.transport import JsonEndpoint
+from pakt_attestor.witness import open_store
 from pakt_enclave.artifact import ssz
 from pakt_enclave.venues.ethereum.parsing import from_order
 from pakt_proto import governance
@@ -154,13 +155,13 @@ def test_the_enclave_refuses_oversized_evidence(world, monkeypatch):
         world.agent.propose(buy(world.stack))
 
 
-def test_gateway_plans_are_limited_for_each_wallet_and_in_all(tmp_path):
+def test_gateway_plans_are_limited_for_each_wallet_and_in_all():
     for wallets in ([b"w" * 20] * 129, [n.to_bytes(20) for n in range(10_001)]):
-        plans = Plans(tmp_path)
-        for wallet in wallets[:-1]:
-            plans.make_room(wallet, 10**12)
-        with pytest.raises(Fault, match=r"overloaded: .* too many Gateway plans"):
-            plans.make_room(wallets[-1], 10**12)
+        with closing(open_store(":memory:")) as store:
+            *earlier, last = [Request(wallet, n.to_bytes(16), b"") for n, wallet in enumerate(wallets)]
+            assert all(Plans(store).claim(request, 10**12) for request in earlier)
+            with pytest.raises(Fault, match=r"overloaded: .* too many Gateway plans"):
+                Plans(store).claim(last, 10**12)
 
 
 def test_a_nodes_reply_is_limited():

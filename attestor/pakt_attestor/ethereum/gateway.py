@@ -1,7 +1,10 @@
 """Obtains a quote and an order from Gateway's V4 API, and states them as a plan."""
 
 import json
-from typing import Annotated, Any, Literal, TypeVar
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from pydantic.alias_generators import to_camel
@@ -9,17 +12,24 @@ from pydantic.alias_generators import to_camel
 from pakt_attestor.ethereum.transport import JsonEndpoint, Rejected
 from pakt_attestor.evidence import unavailable
 from pakt_proto.ethereum import CHAIN_LABEL, MAX_CALLDATA_BYTES, ORDER_ID, ORDER_LIFETIME_MS, USDT
-from pakt_proto.faults import invalid
+from pakt_proto.faults import Code, Fault
 from pakt_proto.signing import keccak
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, GatewayPlan
 
 _BTC = "0x" + "00" * 20
+_MAX_REASON = 300
+_PAGE_TITLE = re.compile("<title>([^<]*)</title>", re.IGNORECASE)
 _Address = Annotated[str, Field(pattern="^0x[0-9a-fA-F]{40}$")]
 R = TypeVar("R", bound="_Reply")
 
 
 class _Reply(BaseModel):
     model_config = ConfigDict(strict=True, alias_generator=to_camel, defer_build=True)
+
+
+class _Error(_Reply):
+    code: str = ""
+    error: str
 
 
 class _Amount(_Reply):
@@ -60,10 +70,19 @@ class _Order(_Reply):
     tx: _Transaction
 
 
-def create_order(
-    gateway: JsonEndpoint, wallet: bytes, terms: GatewayOrderTerms, now_ms: int
-) -> tuple[GatewayPlan, bytes]:
-    """The plan and its calldata. Sender, refund address and affiliates are stated for the enclave to judge."""
+class Declined(Fault):
+    """Gateway said no, so it created nothing."""
+
+
+class Quoted(NamedTuple):
+    # As Gateway sent it, which is how it takes it back.
+    document: Any
+    quote: _Quote
+    asked_ms: int
+
+
+def get_quote(gateway: JsonEndpoint, wallet: bytes, terms: GatewayOrderTerms, now_ms: int) -> Quoted:
+    """It reserves nothing, and may be asked again."""
     asked = {
         "srcChain": CHAIN_LABEL,
         "dstChain": "bitcoin",
@@ -75,17 +94,18 @@ def create_order(
         "refundAddress": "0x" + wallet.hex(),
         "slippage": str(terms.slippage_bps),
     }
-    try:
-        quoted = gateway.get("/v4/get-quote", asked)
-        quote = _offramp(_Quote, quoted, "quote")
-        _require_as_asked(quote, asked)
-        order = _offramp(_Order, gateway.post("/v4/create-order", quoted), "order")
-    except Rejected as rejection:
-        if rejection.status not in (400, 422):
-            raise
-        raise invalid(
-            f"Gateway declined the order: {rejection.body[:300].decode(errors='replace')}"
-        ) from None
+    with _passing_on_reasons():
+        document = gateway.get("/v4/get-quote", asked)
+    quote = _offramp(_Quote, document, "quote")
+    _require_as_asked(quote, asked)
+    return Quoted(document, quote, now_ms)
+
+
+def create_order(gateway: JsonEndpoint, quoted: Quoted) -> tuple[GatewayPlan, bytes]:
+    """The plan and its calldata. Sender, refund address and affiliates are stated for the enclave to judge."""
+    quote = quoted.quote
+    with _passing_on_reasons():
+        order = _offramp(_Order, gateway.post("/v4/create-order", quoted.document), "order")
     if order.tx.to.lower() != quote.tx_to.lower():
         raise unavailable("Gateway's order goes to another contract than its quote named")
     calldata = _bytes(order.tx.data)
@@ -102,10 +122,39 @@ def create_order(
         slippage_bps=quote.slippage,
         affiliates=[json.dumps(each)[:200] for each in quote.affiliates],
         affiliate_fee=int(quote.fee_breakdown.affiliate_fee.amount),
-        time_ms=now_ms,
-        deadline_ms=now_ms + ORDER_LIFETIME_MS,
+        time_ms=quoted.asked_ms,
+        deadline_ms=quoted.asked_ms + ORDER_LIFETIME_MS,
     )
     return plan, calldata
+
+
+@contextmanager
+def _passing_on_reasons() -> Iterator[None]:
+    try:
+        yield
+    except Rejected as rejection:
+        status = rejection.status
+        reason = f"HTTP {status}, {_reason(rejection.body)}"
+        if status in (400, 404, 422):
+            raise Declined(Code.INVALID_REQUEST, f"Gateway declined the order: {reason}") from None
+        if status == 403:
+            # Neither waiting nor other terms will help.
+            message = f"Gateway refuses the attestor, as it does in some countries, or this wallet: {reason}"
+            raise Declined(Code.EXECUTION_NOT_INTEGRATED, message) from None
+        kind = Declined if status == 429 else Fault
+        raise kind(Code.EVIDENCE_UNAVAILABLE, f"Gateway answered {reason}") from None
+
+
+def _reason(body: bytes) -> str:
+    """The API's code and message. What stands in front of the API answers with text or a web page."""
+    try:
+        error = _Error.model_validate_json(body)
+        text = ": ".join(filter(None, (error.code, error.error)))
+    except ValidationError:
+        text = body.decode(errors="replace")
+        if title := _PAGE_TITLE.search(text):
+            text = title[1]
+    return " ".join(text.split())[:_MAX_REASON] or "with no reason"
 
 
 def _require_as_asked(quote: _Quote, asked: dict[str, str]) -> None:

@@ -1,34 +1,38 @@
-"""A wallet's facts, read over JSON-RPC at one block."""
+"""A wallet's facts, read over JSON-RPC at one block, and estimates of gas."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from eth_abi import abi
 from eth_abi.exceptions import DecodingError
 
-from pakt_attestor.ethereum.transport import JsonEndpoint
+from pakt_attestor.ethereum.batches import Batches, Request
 from pakt_attestor.evidence import unavailable
 from pakt_proto.ethereum import CHAIN_ID, FEEDS, USDT_DECIMALS
 from pakt_proto.signing import keccak
 from pakt_proto.v1.ethereum_pb2 import EthereumWallet, PriceFeed
 
-Request = tuple[str, list[Any]]
 _FEED_DECIMALS = 8
+_MAX_REASON = 200
 # A day of slots, and a little. Missed slots only make the block older.
 _DAY_OLD_BLOCKS = 7_210
 
 
-def read_wallet(
-    node: JsonEndpoint, wallet: bytes, token: bytes, spender: bytes, now_ms: int
-) -> EthereumWallet:
-    try:
+def read_wallet(node: Batches, wallet: bytes, token: bytes, spender: bytes, now_ms: int) -> EthereumWallet:
+    with _well_formed():
         return _read_wallet(node, wallet, token, spender, now_ms)
+
+
+@contextmanager
+def _well_formed() -> Iterator[None]:
+    try:
+        yield
     except (AttributeError, DecodingError, KeyError, OverflowError, TypeError, ValueError):
         raise unavailable("the Ethereum node's reply is not in the form that JSON-RPC specifies") from None
 
 
-def _read_wallet(
-    node: JsonEndpoint, wallet: bytes, token: bytes, spender: bytes, now_ms: int
-) -> EthereumWallet:
+def _read_wallet(node: Batches, wallet: bytes, token: bytes, spender: bytes, now_ms: int) -> EthereumWallet:
     head = _batch(
         node,
         {
@@ -105,18 +109,11 @@ def _feed(decimals: Any, round_data: Any) -> PriceFeed:
 
 
 def _batch(
-    node: JsonEndpoint, required: dict[str, Request], optional: dict[str, Request] | None = None
+    node: Batches, required: dict[str, Request], optional: dict[str, Request] | None = None
 ) -> dict[str, Any]:
     requests = required | (optional or {})
-    replies = node.post(
-        "",
-        [
-            {"jsonrpc": "2.0", "id": number, "method": method, "params": params}
-            for number, (method, params) in enumerate(requests.values())
-        ],
-    )
-    by_id = {reply["id"]: reply.get("result") for reply in replies}
-    results = {name: by_id.get(number) for number, name in enumerate(requests)}
+    replies = node.ask(list(requests.values()))
+    results = {name: reply.get("result") for name, reply in zip(requests, replies, strict=True)}
     for name in required:
         if results[name] is None:
             raise unavailable(f"the Ethereum node did not give the {name}")

@@ -1,15 +1,22 @@
 """Answers Ethereum queries, and creates the Gateway orders that some of them ask about."""
 
-from pathlib import Path
+import os
+from typing import TypeVar
 
-from pakt_attestor.ethereum.gateway import create_order
+from pakt_attestor.ethereum.batches import Batches
 from pakt_attestor.ethereum.node import read_wallet
+from pakt_attestor.ethereum.planning import plan_once
 from pakt_attestor.ethereum.plans import Plans
 from pakt_attestor.ethereum.transport import Exchange, JsonEndpoint
 from pakt_attestor.evidence import Answer, Call, unavailable
 from pakt_proto.clock import Clock
-from pakt_proto.ethereum import HOW_TO_PLAN, ORDER_ID
+from pakt_proto.ethereum import (
+    HOW_TO_PLAN,
+    ORDER_ID,
+    REQUEST_ID_BYTES,
+)
 from pakt_proto.faults import Code, Fault, invalid, require_length
+from pakt_proto.limits import GATEWAY_TIMEOUT_SECS
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET
 from pakt_proto.v1.ethereum_pb2 import (
     EthereumFacts,
@@ -20,6 +27,7 @@ from pakt_proto.v1.ethereum_pb2 import (
 )
 from pakt_proto.v1.evidence_pb2 import EvidenceNeed
 
+T = TypeVar("T")
 # Well under a block, so that a host soon sees a new nonce.
 _WALLET_REUSE_MS = 1_000
 _PLAN_REUSE_MS = 30_000
@@ -32,13 +40,16 @@ class EthereumSource:
         self,
         node_url: str | Exchange | None,
         gateway_url: str | Exchange | None,
-        plans_directory: Path,
+        plans: Plans,
         clock: Clock,
         reuse_ms: int | None = None,
     ) -> None:
         self._node = None if node_url is None else JsonEndpoint(node_url, "the Ethereum node")
-        self._gateway = None if gateway_url is None else JsonEndpoint(gateway_url, "Gateway")
-        self._plans = Plans(plans_directory)
+        self._gateway = (
+            None if gateway_url is None else JsonEndpoint(gateway_url, "Gateway", GATEWAY_TIMEOUT_SECS)
+        )
+        self._batches = self._node and Batches(self._node)
+        self._plans = plans
         self._clock = clock
         self._reuse_ms = _WALLET_REUSE_MS if reuse_ms is None else reuse_ms
 
@@ -54,13 +65,17 @@ class EthereumSource:
             return Answer(EthereumFacts(plan=plan), _PLAN_REUSE_MS)
         token = require_length(query.allowance.token, 20, "query.allowance.token")
         spender = require_length(query.allowance.spender, 20, "query.allowance.spender")
-        facts = read_wallet(_configured(self._node, "--ethereum-url"), wallet, token, spender, self._clock())
+        facts = read_wallet(
+            _configured(self._batches, "--ethereum-url"), wallet, token, spender, self._clock()
+        )
         if facts.time_ms < need.ethereum.time_ms:
             age_secs = (self._clock() - facts.time_ms) // 1000
             raise unavailable(f"the Ethereum node is behind: its latest block is {age_secs} s old")
         return Answer(EthereumFacts(wallet=facts, plan=plan), self._reuse_ms)
 
-    def plan_order(self, wallet: bytes, terms: GatewayOrderTerms) -> PlannedGatewayOrder:
+    def plan_order(
+        self, wallet: bytes, terms: GatewayOrderTerms, request_id: bytes = b""
+    ) -> PlannedGatewayOrder:
         """The plan becomes evidence, which the caller adds."""
         gateway, recipient = _configured(self._gateway, "--gateway-url"), terms.recipient
         require_length(wallet, 20, "wallet")
@@ -71,10 +86,10 @@ class EthereumSource:
         if not 1 <= terms.slippage_bps < 10_000:
             # Gateway might read zero as "use the default".
             raise invalid("terms.slippage_bps must be from 1 to 9999")
-        self._plans.make_room(wallet, self._clock())
-        plan, calldata = create_order(gateway, wallet, terms, self._clock())
-        self._plans.add(wallet, plan)
-        return PlannedGatewayOrder(order_id=plan.order_id, calldata=calldata)
+        request_id = require_length(
+            request_id or os.urandom(REQUEST_ID_BYTES), REQUEST_ID_BYTES, "request_id"
+        )
+        return plan_once(gateway, self._plans, self._clock, wallet, request_id, terms)
 
     def close(self) -> None:
         for endpoint in filter(None, (self._node, self._gateway)):
@@ -92,7 +107,7 @@ class EthereumSource:
         return plan
 
 
-def _configured(endpoint: JsonEndpoint | None, option: str) -> JsonEndpoint:
+def _configured(endpoint: T | None, option: str) -> T:
     if endpoint is None:
         raise Fault(Code.EXECUTION_NOT_INTEGRATED, f"the attestor was started without {option}")
     return endpoint

@@ -9,7 +9,7 @@ from pakt_attestor.evidence import unavailable
 from pakt_proto.faults import Code, Fault
 from pakt_venues.http import HttpClient, TransportError, decode_json
 
-_TIMEOUT_SECS = 3.5
+_NODE_TIMEOUT_SECS = 3.5
 _MAX_REPLY_BYTES = 1024 * 1024
 
 # From a request's method, target and body to its reply's status and body.
@@ -25,10 +25,10 @@ class Rejected(Fault):
 class JsonEndpoint:
     """Faults name the peer and never the URL, which may carry a secret."""
 
-    def __init__(self, url: str | Exchange, peer: str) -> None:
+    def __init__(self, url: str | Exchange, peer: str, timeout_secs: float = _NODE_TIMEOUT_SECS) -> None:
         self._peer, self._target, self._http = peer, "/", None
         if isinstance(url, str):
-            self._http = http = HttpClient(url, peer, _TIMEOUT_SECS, max_bytes=_MAX_REPLY_BYTES)
+            self._http = http = HttpClient(url, peer, timeout_secs, max_bytes=_MAX_REPLY_BYTES)
             self._target = http.url.request_uri
             self._exchange: Exchange = lambda method, target, body: http.request(method, target, body)[:2]
         else:

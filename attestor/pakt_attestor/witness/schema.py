@@ -81,6 +81,13 @@ MIGRATIONS: list[list[str | Callable[[Connection], None]]] = [
             position {serial}, deployment {bytes} NOT NULL, earliest_ms BIGINT NOT NULL,
             entries {bytes} NOT NULL)""",
         "CREATE TABLE feed_floors (deployment {bytes} PRIMARY KEY, position BIGINT NOT NULL) {compact}",
+        # Gateway's orders. order_id, plan and calldata are set once it has answered, and failure if it has not.
+        """CREATE TABLE plans (
+            wallet {bytes} NOT NULL, request_id {bytes} NOT NULL, terms {bytes} NOT NULL,
+            claimed_ms BIGINT NOT NULL, deadline_ms BIGINT NOT NULL,
+            order_id TEXT, plan {bytes}, calldata {bytes}, failure TEXT,
+            PRIMARY KEY (wallet, request_id), UNIQUE (wallet, order_id))""",
+        "CREATE INDEX plans_by_deadline ON plans (deadline_ms)",
     ],
 ]
 

@@ -98,13 +98,15 @@ class Remote:
         path = f"/{self._service.full_name}/{name}"
         response_class = GetMessageClass(self._service.methods_by_name[name].output_type)
         unary: Any = self._channel.unary_unary(path)
+        extra_secs = services.EXTRA_SECS.get(name, 0)
 
         def call(request: Any) -> Any:
             encoded = request.SerializeToString()
             try:
-                reply = self._streams.call(path, encoded)
+                # A stream ends at the usual time-out.
+                reply = None if extra_secs else self._streams.call(path, encoded)
                 if reply is None:
-                    reply = unary(encoded, timeout=self._timeout_secs, metadata=self._metadata)
+                    reply = unary(encoded, timeout=self._timeout_secs + extra_secs, metadata=self._metadata)
                 return response_class.FromString(reply)
             except DecodeError:
                 raise Fault(

@@ -2,6 +2,7 @@
 
 from typing import Protocol, TypeVar
 
+from pakt_proto.limits import GATEWAY_TIMEOUT_SECS
 from pakt_proto.v1 import attestor_service_pb2 as a
 from pakt_proto.v1 import pakt_service_pb2 as h
 from pakt_proto.v1 import witness_service_pb2 as w
@@ -9,6 +10,9 @@ from pakt_proto.v1 import witness_service_pb2 as w
 PAKT = h.DESCRIPTOR.services_by_name["PaktService"]
 ATTESTOR = a.DESCRIPTOR.services_by_name["AttestorService"]
 WITNESS = w.DESCRIPTOR.services_by_name["WitnessService"]
+
+# What a caller adds to its usual time-out, for the calls that wait on a slow outside service.
+EXTRA_SECS = {"PlanGatewayOrder": 2 * GATEWAY_TIMEOUT_SECS}
 
 Request = TypeVar("Request")
 Reply = TypeVar("Reply")

@@ -10,9 +10,11 @@ from typing import Any, NamedTuple, TypeVar
 
 from eth.constants import BLANK_ROOT_HASH, ZERO_ADDRESS, ZERO_HASH32
 from eth.db.atomic import AtomicDB
+from eth.exceptions import VMError
 from eth.vm.execution_context import ExecutionContext
 from eth.vm.forks.prague import PragueVM
 from eth.vm.message import Message
+from eth.vm.spoof import SpoofTransaction
 from eth_typing import Address, BlockNumber
 from eth_utils.crypto import keccak
 from eth_utils.exceptions import ValidationError
@@ -31,6 +33,11 @@ _FIRST_BASE_FEE = 500_000_000
 
 class ChainError(Exception):
     """What a node would answer with a JSON-RPC error."""
+
+
+class Reverted(ChainError):
+    def __init__(self) -> None:
+        super().__init__("execution reverted")
 
 
 class Block(NamedTuple):
@@ -123,6 +130,33 @@ class Chain:
         self.mined[mined.hash] = mined
         return mined
 
+    def estimate_gas(self, block: Block, sender: bytes, to: bytes, data: bytes) -> int:
+        """As Geth does, it searches for the least limit that succeeds, to within 1.5%."""
+
+        def attempt(gas: int) -> int | None:
+            state = self.state(block._replace(base_fee=0))
+            unsigned = PragueVM.create_unsigned_transaction(
+                nonce=state.get_nonce(sender), gas_price=0, gas=gas, to=Address(to), value=0, data=data
+            )
+            transaction: Any = SpoofTransaction(unsigned, from_=sender)
+            try:
+                computation = state.apply_transaction(transaction)
+            except (ValidationError, VMError):
+                return None
+            return PragueVM.finalize_gas_used(transaction, computation) if computation.is_success else None
+
+        used = attempt(GAS_LIMIT)
+        if used is None:
+            raise Reverted
+        too_little, enough = used - 1, GAS_LIMIT
+        while enough - too_little > enough * 0.015:
+            gas = min((too_little + enough) // 2, 2 * too_little)
+            if attempt(gas) is None:
+                too_little = gas
+            else:
+                enough = gas
+        return enough
+
     def _call(self, block: Block, to: bytes, data: bytes, sender: bytes = ZERO_ADDRESS) -> bytes:
         return execute(self.state(block), to, data, sender)
 
@@ -133,7 +167,7 @@ def execute(state: Any, to: bytes, data: bytes, sender: bytes = ZERO_ADDRESS) ->
     context = state.get_transaction_context_class()(gas_price=0, origin=sender)
     computation = state.computation_class.apply_message(state, message, context)
     if computation.is_error:
-        raise ChainError("execution reverted")
+        raise Reverted
     return bytes(computation.output)
 
 

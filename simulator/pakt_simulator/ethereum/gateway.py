@@ -15,25 +15,38 @@ _ROUTE = {"srcChain": "ethereum", "dstChain": "bitcoin", "srcToken": "0x" + USDT
 _ORDER_LIFETIME_SECS = 300
 
 
+class Refusal(ValueError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.code = code
+
+
 class Gateway:
     """Raises ValueError, KeyError or TypeError for a bad request. Orders do not outlive it; their effects do."""
 
     def __init__(self, network: Network) -> None:
         self._network = network
         self.solver_fee_bps, self.inclusion_fee_sats = 10, 300
+        self.has_route = True
+        self.blocks_country = False
         # Tests play a faulty Gateway by editing the `offramp` of a reply in place.
         self.edit_quote: Callable[[Json], object] = lambda quote: None
         self.edit_order: Callable[[Json], object] = lambda order: None
         self._orders: dict[str, tuple[Json, int]] = {}
 
+    @property
+    def order_count(self) -> int:
+        return len(self._orders)
+
     def get_quote(self, asked: dict[str, str]) -> Json:
-        if any(asked[name].lower() != value for name, value in _ROUTE.items()):
-            raise ValueError("no route")
+        if not self.has_route or any(asked[name].lower() != value for name, value in _ROUTE.items()):
+            raise Refusal(404, "NO_ROUTE", "No route found")
         amount, price = int(asked["amount"]), self._network.price_e8
         solver_fee = amount * self.solver_fee_bps // 10_000
         sats = (amount - solver_fee) * 100 * price("USDT") // max(1, price("BTC")) - self.inclusion_fee_sats
         if sats <= 0:
-            raise ValueError("the amount is too low")
+            raise Refusal(400, "QUOTE_AMOUNT_TOO_LOW", "the amount is too low")
         tokens_in, bitcoin_out = self._tokens(amount), self._bitcoin(sats)
         quote = {
             "srcChain": "ethereum",

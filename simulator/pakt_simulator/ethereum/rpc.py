@@ -19,8 +19,13 @@ class Node:
         self._network = network
         # Set it to 128 to be a node without an archive.
         self.history_blocks: int | None = None
+        # Geth's default, and below, its refusal.
+        self.max_batch = 1000
 
     def answer(self, document: Any) -> Any:
+        if isinstance(document, list) and len(document) > self.max_batch:
+            error = {"code": -32600, "message": "batch too large"}
+            return [{"jsonrpc": "2.0", "id": document[0]["id"], "error": error}]
         with self._network.lock:
             return list(map(self._reply, document)) if isinstance(document, list) else self._reply(document)
 
@@ -60,6 +65,10 @@ class Node:
                 data, sender = call.get("input") or call.get("data", ""), call.get("from", "00" * 20)
                 block = self._kept(tags[0] if tags else "latest")
                 return _hex(chain.call(block, _bytes(call["to"]), _bytes(data), _bytes(sender)))
+            case ["eth_estimateGas", call, *tags]:
+                data = _bytes(call.get("input") or call.get("data", ""))
+                block = self._kept(tags[0] if tags else "latest")
+                return hex(chain.estimate_gas(block, _bytes(call["from"]), _bytes(call["to"]), data))
             case ["eth_sendRawTransaction", raw]:
                 return _hex(network.send(raw).hash)
             case ["eth_getTransactionReceipt", hashed]:

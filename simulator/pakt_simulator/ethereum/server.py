@@ -11,10 +11,13 @@ from eth_abi.exceptions import EncodingError
 from pydantic_core import from_json
 
 from pakt_proto.clock import Clock
-from pakt_simulator.ethereum.gateway import Gateway
+from pakt_simulator.ethereum.gateway import Gateway, Refusal
 from pakt_simulator.ethereum.network import Network
 from pakt_simulator.ethereum.rpc import Node
 from pakt_simulator.handler import MAX_BODY_BYTES, QuietHandler
+
+# A firewall answers in the API's place. The page is made up.
+_BLOCKED_PAGE = b"<!DOCTYPE html>\n<html><head><title>Access denied</title></head><body></body></html>"
 
 
 class Ethereum(Network):
@@ -47,6 +50,8 @@ class Ethereum(Network):
             match method, path.split("/")[1:]:
                 case "POST", [""]:
                     reply = self.node.answer(from_json(body))
+                case _, ["v4", *_] if self.gateway.blocks_country:
+                    return 403, _BLOCKED_PAGE
                 case "GET", ["v4", "get-quote"]:
                     reply = self.gateway.get_quote(dict(parse_qsl(query)))
                 case "POST", ["v4", "create-order"]:
@@ -55,6 +60,8 @@ class Ethereum(Network):
                     reply = self.gateway.get_order(identifier)
                 case _:
                     return _error(404, "not found")
+        except Refusal as refusal:
+            return _error(refusal.status, str(refusal), refusal.code)
         except KeyError as error:
             return _error(400, f"{error} is missing or unknown")
         except (EncodingError, TypeError, ValueError) as error:
@@ -62,8 +69,8 @@ class Ethereum(Network):
         return 200, json.dumps(reply).encode()
 
 
-def _error(status: int, message: str) -> tuple[int, bytes]:
-    return status, json.dumps({"error": message}).encode()
+def _error(status: int, message: str, code: str = "INVALID_REQUEST") -> tuple[int, bytes]:
+    return status, json.dumps({"code": code, "error": message}).encode()
 
 
 class _Listener(ThreadingHTTPServer):
