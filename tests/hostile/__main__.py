@@ -14,7 +14,7 @@ from itertools import groupby
 from tests.hostile import runs
 from tests.hostile.deployment import machine
 from tests.hostile.mutants.catalog import MUTANTS
-from tests.hostile.mutants.hunt import hunt
+from tests.hostile.mutants.hunt import hunt, import_tests_of
 
 # Workers start with everything imported, and a mutant dies with its worker.
 _FORK = multiprocessing.get_context("fork")
@@ -66,6 +66,8 @@ def replay(arguments):
 
 def mutants(arguments):
     names, missed = arguments.names or list(MUTANTS), 0
+    import_tests_of(MUTANTS[name] for name in names)
+    gc.freeze()
     for name in names:
         worker = _FORK.Process(target=hunt, args=(name, MUTANTS[name]))
         worker.start()

@@ -85,3 +85,13 @@ def test_a_session_cannot_act_without_the_owners_signature(page, now):
     assert post(base, "prepare", session, {"step": step, "chain_id": 1}).status == 200
     assert "the signature is not that of" in post(base, "sign", session, signed).json()["error"]
     assert post(base, "state", session).json()["step"]["id"] == step
+
+
+def test_a_confirmation_counts_only_for_the_request_that_was_shown(page, now):
+    base, token = urldefrag(page.link(Desk(steps.disable(PROFILE, lambda: now[0]))))
+    session = post(base, "session", token).json()["session"]
+    step = post(base, "state", session).json()["step"]["id"]
+    assert b"no longer open" in post(base, "prepare", session, {"step": "another", "chain_id": 1}).data
+    assert post(base, "prepare", session, {"step": step, "chain_id": 1}).status == 200
+    signed = {"step": "another", "signature": "0x" + "11" * 64 + "1b"}
+    assert b"nothing was prepared" in post(base, "sign", session, signed).data

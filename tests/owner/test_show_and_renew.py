@@ -7,9 +7,16 @@ from pakt.profile import Profile
 from pakt_proto.faults import Fault
 from pakt_proto.v1.receipt_pb2 import ReceiptInputs
 from tests.kit import USD, balanced
+from tests.local_sandbox import ServedSandbox
 from tests.owner.owner_kit import agents, pakt, run_printed, saved, small_buy
 
 HIGH_FLOOR = balanced(equity_floor={"floor_usd_micro": 16_000 * USD})
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    with ServedSandbox(tmp_path_factory.mktemp("sandbox")) as running:
+        yield running
 
 
 def limits(trader):
@@ -19,7 +26,9 @@ def limits(trader):
 
 def trader_in(sandbox, profile):
     trader = sandbox.trader_of(Profile.load(profile))
-    trader.root = active_pakt(trader.account).root
+    active = active_pakt(trader.account)
+    assert active, "the profile's account has no Pakt in force"
+    trader.root = active.root
     return trader
 
 

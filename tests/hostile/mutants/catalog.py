@@ -7,6 +7,7 @@ from pakt_enclave.constraints.coverage import BY_NUMBER
 from pakt_proto import domains
 from pakt_proto.sealing import Sealer
 from tests.hostile import pakts
+from tests.hostile.mutants.client import CLIENT_SIDE
 from tests.hostile.mutants.evidence_path import EVIDENCE_PATH
 from tests.hostile.mutants.fleet import FLEET
 from tests.hostile.mutants.hunt import Mutant
@@ -391,5 +392,6 @@ MUTANTS = (
     | _ETHEREUM
     | _QUEUES
     | FLEET
+    | CLIENT_SIDE
     | _KINDS
 )

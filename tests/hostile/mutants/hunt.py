@@ -1,9 +1,12 @@
 """Looking for a mutant: in the simulation, and then by the tests that it names."""
 
 import io
+import re
 import sys
 from collections.abc import Callable
 from contextlib import redirect_stdout
+from functools import cache
+from importlib import import_module
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +19,9 @@ from tests.hostile.mutants.surgery import StaleMutant
 _TESTS = Path(__file__).parents[2]
 # Each has its own kind of account and venue.
 _TURNS_OF_A_PAKT = 5
+# Pytest starts anew for each mutant, so it loads as little as it can.
+_PYTEST_OPTIONS = ["-x", "--tb=no", "--assert=plain", "-p", "no:cacheprovider"]
+_PYTEST_OPTIONS += ["--disable-plugin-autoload", "-p", "pytest_timeout"]
 
 
 class Mutant(NamedTuple):
@@ -67,11 +73,27 @@ class _Failures:
             self.found.append(item.name)
 
 
+def import_tests_of(mutants):
+    """Once, before the forks. Importing a test costs more than running it."""
+    for test in sorted({test for mutant in mutants for test in mutant.tests}):
+        for path in _files_by_test().get(test, ()):
+            import_module(".".join(path.relative_to(_TESTS.parent).with_suffix("").parts))
+
+
+@cache
+def _files_by_test():
+    files = {}
+    for path in _TESTS.rglob("test_*.py"):
+        for test in re.findall(r"^def (test_\w+)\(", path.read_text(), re.MULTILINE):
+            files.setdefault(test, []).append(path)
+    return files
+
+
 def _by_test(test):
-    files = [path for path in _TESTS.rglob("test_*.py") if f"\ndef {test}(" in path.read_text()]
+    files = _files_by_test().get(test, ())
     if len(files) != 1:
         raise StaleMutant(f"{len(files)} files have the test {test}")
     failures = _Failures()
     with redirect_stdout(io.StringIO()):
-        pytest.main([f"{files[0]}::{test}", "-x", "--tb=no", "-p", "no:cacheprovider"], plugins=[failures])
+        pytest.main([f"{files[0]}::{test}", *_PYTEST_OPTIONS], plugins=[failures])
     return next(iter(failures.found), None)

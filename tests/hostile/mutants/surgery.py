@@ -1,6 +1,7 @@
 """Changing the product's code in this process. There is no putting it back.
 
 A target is found by a phrase or a name anywhere in the enclave and the services, so it may move between modules.
+The client repeats some of their phrases, so it is searched apart, by `within=CLIENT`.
 """
 
 import ast
@@ -12,7 +13,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from types import CodeType, FunctionType
 
-_PACKAGES = ("pakt_enclave", "pakt_attestor", "pakt_proto", "pakt_host", "pakt_service")
+_SERVICES = ("pakt_enclave", "pakt_attestor", "pakt_proto", "pakt_host", "pakt_service")
+CLIENT = ("pakt",)
 
 
 class StaleMutant(Exception):
@@ -20,10 +22,10 @@ class StaleMutant(Exception):
 
 
 @cache
-def _sources():
+def _sources(packages):
     """By module name. It holds the edits made so far."""
     sources = {}
-    for package in _PACKAGES:
+    for package in packages:
         directory = Path(find_spec(package).origin).parent
         for path in directory.rglob("*.py"):
             parts = path.relative_to(directory.parent).with_suffix("").parts
@@ -31,35 +33,38 @@ def _sources():
     return sources
 
 
-def rewrite(old, new):
+def rewrite(old, new, within=_SERVICES):
     """Replaces a piece of source, which must occur once, inside a function."""
-    found = [name for name, source in _sources().items() for _ in range(source.count(old))]
+    sources = _sources(within)
+    found = [name for name, source in sources.items() for _ in range(source.count(old))]
     name = _only(found, f'pieces of source that read "{old}"')
-    _install(name, _sources()[name].replace(old, new))
+    _install(sources, name, sources[name].replace(old, new))
 
 
-def never_refuse(*phrases):
+def never_refuse(*phrases, within=_SERVICES):
     """Makes false each `if` whose own statements hold one of the phrases."""
+    sources = _sources(within)
     for phrase in phrases:
         found = [
             (name, node.test)
-            for name, source in _sources().items()
+            for name, source in sources.items()
             if phrase in source
             for node in ast.walk(ast.parse(source))
             if isinstance(node, ast.If) and _says(node, phrase)
         ]
         name, test = _only(found, f'refusals that say "{phrase}"')
-        lines = _sources()[name].encode().splitlines(keepends=True)
+        lines = sources[name].encode().splitlines(keepends=True)
         start = len(b"".join(lines[: test.lineno - 1])) + test.col_offset
         end = len(b"".join(lines[: test.end_lineno - 1])) + test.end_col_offset
         source = b"".join(lines)
-        _install(name, (source[:start] + b"False and (" + source[start:end] + b")" + source[end:]).decode())
+        edited = source[:start] + b"False and (" + source[start:end] + b")" + source[end:]
+        _install(sources, name, edited.decode())
 
 
 def wrap(name, replacement):
     """`name` is a function's or `Class.method`. `replacement` gets the original before its arguments."""
     definition = f"def {name.rpartition('.')[2]}("
-    modules = [import_module(module) for module, text in _sources().items() if definition in text]
+    modules = [import_module(module) for module, text in _sources(_SERVICES).items() if definition in text]
     found = [each for module in modules for each in _functions(module) if each.__qualname__ == name]
     function = _only(found, f"functions named {name}")
     original = FunctionType(
@@ -126,10 +131,10 @@ def _compiled(source, file):
     return found
 
 
-def _install(name, source):
+def _install(sources, name, source):
     module = import_module(name)
     file = module.__file__
-    before, after = _compiled(_sources()[name], file), _compiled(source, file)
+    before, after = _compiled(sources[name], file), _compiled(source, file)
     changed = [
         function
         for function in _functions(module)
@@ -139,4 +144,4 @@ def _install(name, source):
         raise StaleMutant(f"the edit of {name} changes no function")
     for function in changed:
         function.__code__ = after[function.__code__.co_qualname]
-    _sources()[name] = source
+    sources[name] = source
