@@ -72,6 +72,16 @@ class WalletAgent(Proposer):
             }
         )
 
+    def dear_approval(self):
+        """An intent whose gas could cost about a third of a day's cap."""
+        terms = TransactionTerms(
+            nonce=self._next_nonce(),
+            gas_limit=200_000,
+            max_fee_per_gas=16 * 10**9,
+            max_priority_fee_per_gas=10**9,
+        )
+        return Intent(prepared_erc20_approval={"amount": 0, "terms": terms})
+
     def keep(self, submission):
         if submission not in self.hoard:
             self.hoard.append(submission)

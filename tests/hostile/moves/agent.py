@@ -172,11 +172,23 @@ def submit_at_expiry(game, dice):
     return agent.submit(dice, payload)
 
 
+def _use_up_a_days_gas(game, wallet, dice):
+    """On approvals, since orders reach the cap on tokens first. Then the day ends, to let others through."""
+    for _ in range(4):
+        intent = wallet.dear_approval().SerializeToString()
+        game.host.carry([(wallet.account, {"proposal": wallet.proposal(intent)})], Tricks())
+        if wallet.live():
+            wallet.submit(dice, wallet.hoard[-1])
+    game.world.now_ms += 87_000_000
+
+
 @move(1)
 def mine_a_hoarded_transaction(game, dice):
     """Signs rivals at one nonce, lets any reservation that depends on time lapse, and mines the first."""
     if not (wallet := game.wallet):
         return IDLE
+    if dice.random() < 0.4:
+        _use_up_a_days_gas(game, wallet, dice)
     for _ in range(2):
         game.propose(wallet, dice, wallet.open(dice))
     game.world.now_ms += dice.choice((700_000, 700_000, 87_000_000))
