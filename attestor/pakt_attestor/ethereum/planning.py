@@ -51,7 +51,7 @@ def _earlier_order(plans: Plans, clock: Clock, request: Request) -> PlannedGatew
             )
         if claim.terms != request.terms:
             raise invalid("request_id was already used for an order with other terms")
-        if claim.order_id:
+        if claim.order_id and claim.calldata:
             return PlannedGatewayOrder(order_id=claim.order_id, calldata=claim.calldata)
         if claim.failure:
             raise _lost(claim.failure)

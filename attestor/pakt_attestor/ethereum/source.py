@@ -48,7 +48,7 @@ class EthereumSource:
         self._gateway = (
             None if gateway_url is None else JsonEndpoint(gateway_url, "Gateway", GATEWAY_TIMEOUT_SECS)
         )
-        self._batches = self._node and Batches(self._node)
+        self._batches = Batches(self._node) if self._node else None
         self._plans = plans
         self._clock = clock
         self._reuse_ms = _WALLET_REUSE_MS if reuse_ms is None else reuse_ms
