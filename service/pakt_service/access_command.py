@@ -3,6 +3,7 @@
 import argparse
 import json
 import re
+import secrets
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,7 @@ def _issue(args: argparse.Namespace) -> Report:
         sha256=tls.fingerprint(tls.read_certificates(args.certificate))
         if args.certificate
         else credentials.token_hash(token),
+        salt=secrets.token_bytes(16) if args.certificate and "host" in args.services else b"",
         tenant=args.tenant,
         rate=default_rate if args.rate is None else args.rate,
         **{name: getattr(args, name) for name in scope},
@@ -155,5 +157,5 @@ def _revoke_account(file: Path, account: str) -> Report:
 
 
 def _described(credential: credentials.Credential) -> dict[str, Any]:
-    fields = credential.model_dump(mode="json", exclude={"sha256"}, exclude_defaults=True)
+    fields = credential.model_dump(mode="json", exclude={"sha256", "salt"}, exclude_defaults=True)
     return {"id": credential.id} | {key: sorted(v) if isinstance(v, list) else v for key, v in fields.items()}

@@ -1,6 +1,6 @@
 """Tokens for one account, which a host derives from a tenant's credential and stores nowhere.
 
-Each is signed with that credential's hash and a secret from the witness. So every host of the deployment
+Each is signed with that credential's hash and salt, and a secret from the witness. So every host of the deployment
 honours it, it ends when the credential is revoked, and neither the access file nor the witness alone can
 make one.
 """
@@ -79,4 +79,4 @@ class AccountTokens:
                 Code.UNAVAILABLE,
                 "account tokens need a secret from the witness, which is unreachable or too old to have one",
             )
-        return hmac.digest(self.secret, PREFIX.encode() + issuer.sha256 + signed, "sha256")
+        return hmac.digest(self.secret, PREFIX.encode() + issuer.sha256 + issuer.salt + signed, "sha256")

@@ -57,6 +57,8 @@ class Credential(BaseModel):
 
     kind: Literal["token", "certificate"]
     sha256: _Id
+    # Of a certificate, whose hash is no secret. Without it, the witness could forge its account tokens.
+    salt: _Hex = b""
     tenant: str = Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$")
     services: frozenset[Service] = Field(min_length=1)
     # At the host, it covers an account that any of these four covers.

@@ -428,3 +428,16 @@ def test_a_websocket_follows_no_redirect():
         head = f"307 Moved\r\nLocation: ws://127.0.0.1:{server.port}/ws\r\nContent-Length: 0"
         with serving(head, []) as (url, _), pytest.raises(TransportError, match="cannot open"):
             WebSocket(HttpTransport(url).websocket_url)
+
+
+def test_a_node_of_the_other_network_is_never_believed():
+    rig = Routed(stream=False, node=True)
+    rig.venue.set_position(USER, "ETH", 1)
+    assert len(rig.facts(rig.held()).positions) == 1
+    own, rig.node = rig.node, Node(Venue(lambda: rig.now, testnet=True))
+    rig.skip(61)
+    assert len(rig.facts(rig.held()).positions) == 1
+    assert set(rig.node.requests) == {"meta"}
+    rig.node, asked = own, own.requests.total()
+    rig.skip(61)
+    assert len(rig.facts(rig.held()).positions) == 1 and own.requests.total() > asked + 1

@@ -11,7 +11,7 @@ from hyperliquid.utils.error import Error, ServerError
 from hyperliquid.utils.types import Cloid
 
 from pakt import Fault
-from pakt.hyperliquid_adapter import PaktExchange, Refused
+from pakt.hyperliquid_adapter import Faulted, PaktExchange, Refused
 from pakt_proto.clock import wall_clock_ms
 from pakt_simulator.controls import add_traders
 from pakt_simulator.sandbox import Sandbox
@@ -143,6 +143,14 @@ def test_default_slippage_is_narrowed_to_the_collar(sandbox, switch, kind):
     assert submission["expiresAfter"] - submission["nonce"] == 15_000
     exchange.market_close("BTC")
     assert (signed_price(trader), sandbox.venue.position(trader.user, "BTC")) == ("59808", 0)
+
+
+def test_an_order_that_the_host_submitted_first_is_not_called_a_failure(switch, monkeypatch):
+    _, exchange = switch()
+    post = exchange.post
+    monkeypatch.setattr(exchange, "post", lambda *request: post(*request) and post(*request))
+    with pytest.raises(Faulted, match="may have been executed"):
+        exchange.market_open("BTC", True, 0.001)
 
 
 def test_an_exit_uses_the_exit_allowance(sandbox, switch):

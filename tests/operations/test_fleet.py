@@ -133,9 +133,11 @@ def test_an_accounts_token_cannot_be_made_up(site):
     with_only_the_file, with_only_the_secret = AccountTokens(), site.access.tokens
     with_only_the_file.secret = bytes(32)
     guessed = issuer.model_copy(update={"sha256": issuer.sha256[:6] + bytes(26)})
+    salted_otherwise = issuer.model_copy(update={"salt": bytes(16)})
     for wrong in (
         with_only_the_file.issue(issuer, site.one.account.id, name, read_only=False),
         with_only_the_secret.issue(guessed, site.one.account.id, name, read_only=False),
+        with_only_the_secret.issue(salted_otherwise, site.one.account.id, name, read_only=False),
         token[:-8],
         token[:20],
     ):

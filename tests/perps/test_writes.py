@@ -120,6 +120,13 @@ def test_a_lost_reply_is_looked_up_and_not_traded_twice(desk):
     )
 
 
+def test_an_order_that_the_host_submitted_first_is_reported_as_filled(desk, monkeypatch):
+    submit = desk.api.exchange
+    monkeypatch.setattr(desk.api, "exchange", lambda submission: submit(submission) and submit(submission))
+    report = desk.open()
+    assert (report.status, report.filled_size, desk.triggers()) == ("filled", desk.held(), [STOP])
+
+
 def test_a_lost_reply_that_cannot_be_looked_up_is_judged_by_the_position(desk):
     desk.venue.queue_fills(["0.5"])
     desk.venue.set_outage(["orderStatus"])

@@ -12,6 +12,7 @@ from pakt_attestor.hyperliquid.budget import Budget
 from pakt_attestor.hyperliquid.facts import Lifetimes
 from pakt_attestor.hyperliquid.mark_stream import MarkStream
 from pakt_attestor.hyperliquid.network import Network
+from pakt_attestor.hyperliquid.own_node import CheckedNode
 from pakt_attestor.hyperliquid.routes import Link, Shortcut, Sleep
 from pakt_attestor.hyperliquid.user_stream import UserStream
 from pakt_proto.clock import Clock, wall_clock_ms
@@ -64,6 +65,7 @@ class HyperliquidSource:
         self.links: dict[str, Link] = {}
         for chain, transport in transports.items():
             node, connect = nodes.get(chain), streams.get(chain)
+            node = node and CheckedNode(node, clock, is_mainnet=chain == CHAIN_HYPERLIQUID_MAINNET)
             link = Link(
                 transport=transport,
                 clock=clock,

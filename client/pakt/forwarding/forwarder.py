@@ -12,6 +12,7 @@ from pakt.forwarding.repairs import Bracket
 from pakt.forwarding.requests import Decision, Json, Request, refusal_text, rejection, statuses_in
 from pakt.perps import Perps, repricing
 from pakt.perps.hyperliquid import wire
+from pakt.perps.hyperliquid.replies import USED_NONCE
 from pakt.perps.ticket import refusal
 from pakt.results import Result
 from pakt_proto.faults import Code, Fault
@@ -19,6 +20,7 @@ from pakt_venues.hyperliquid.api import Transport, read
 from pakt_venues.hyperliquid.fields import field, integer, readable
 
 REPAIR_REASON = "the venue dropped a trigger of the bot's order"
+CHECK_FIRST = "read the account's orders and fills before placing it again"
 _LONGEST_WAIT_MS = 500
 _BUSY_PAUSES_SECS = (0.05, 0.2, 0.5, 1, 2, 4)
 
@@ -63,6 +65,14 @@ class Forwarding:
 
     def reply(self) -> Any:
         """The venue's, or a refusal in the venue's format. Raises a Fault, or whatever `submit` does."""
+        is_resent = bool(self._memory and self._memory.prepared)
+        reply = self._reply_under_latest_pakt()
+        # A repair's own reply already says what was opened.
+        if not self._request.is_cancel and reply is self.decisions[0].reply:
+            _require_conclusive(self.decisions[0], is_resent=is_resent)
+        return reply
+
+    def _reply_under_latest_pakt(self) -> Any:
         try:
             return self._reply()
         except Fault as fault:
@@ -205,3 +215,11 @@ class Forwarding:
             "dex": name.rpartition(":")[0],
         }
         return read(self._route.info, query, lambda reply: readable(reply, in_market))
+
+
+def _require_conclusive(decision: Decision, *, is_resent: bool) -> None:
+    """The venue turns down a copy of what it has executed. A bot that took that for a failure would order again."""
+    match decision.reply:
+        case {"status": "err", "response": error} if is_resent or USED_NONCE in str(error):
+            message = f"this request was sent before and may have been executed ({error}): {CHECK_FIRST}"
+            raise Fault(Code.RECOVERY_REQUIRED, message)

@@ -8,7 +8,7 @@ from coincurve import PrivateKey
 
 from pakt.account import Account
 from pakt.forwarding.allowance import Allowance
-from pakt.forwarding.forwarder import Forwarding, Route
+from pakt.forwarding.forwarder import CHECK_FIRST, Forwarding, Route
 from pakt.forwarding.requests import Json, error_reply, rejection
 from pakt.marks import state_directory
 from pakt.perps import Perps
@@ -27,7 +27,6 @@ from pakt_venues.hyperliquid.api import Api, Declined
 VENUE_TIMEOUT_SECS = 10
 # After this an open's bot has probably given up, found nothing on its account, and asked again.
 _LONGEST_TURN_SECS = 10
-_CHECK_FIRST = "read the account's orders and fills before placing it again"
 
 
 class Exchange:
@@ -100,8 +99,6 @@ class Exchange:
         forwarding = Forwarding(self._route, request, entry)
         try:
             reply = forwarding.reply()
-            if not request.is_cancel:
-                _require_conclusive(forwarding, is_resent=entry.prepared is not None)
         except Fault as fault:
             self._reporter.report(request, forwarding, None, fault)
             if fault.code == Code.INVALID_REQUEST:
@@ -117,7 +114,7 @@ class Exchange:
         except (NotSent, Declined) as error:
             raise Fault(Code.UNAVAILABLE, f"Hyperliquid did not take the request: {error}") from None
         except TransportError as error:
-            message = f"Hyperliquid may have acted, but did not answer ({error}): {_CHECK_FIRST}"
+            message = f"Hyperliquid may have acted, but did not answer ({error}): {CHECK_FIRST}"
             raise Fault(Code.UNAVAILABLE, message) from None
 
     def _instrument_of(self, asset: int) -> Instrument:
@@ -128,14 +125,3 @@ class Exchange:
                 raise invalid(f"asset {asset} {perp.unsupported}: only perpetuals are signed")
             self._instruments[asset] = Instrument(asset, perp.name, perp.size_decimals)
         return self._instruments[asset]
-
-
-def _require_conclusive(forwarding: Forwarding, *, is_resent: bool) -> None:
-    """The venue turns down a copy of what it has executed. A bot that took that for a failure would order again.
-
-    Even a first request can be a copy: the host sees the signature first, and may submit it.
-    """
-    match forwarding.decisions[0].reply:
-        case {"status": "err", "response": error} if is_resent or "duplicate nonce" in str(error):
-            message = f"this request was sent before and may have been executed ({error}): {_CHECK_FIRST}"
-            raise Fault(Code.RECOVERY_REQUIRED, message)

@@ -16,6 +16,8 @@ from pakt_venues.hyperliquid.fields import BadReply, bad, field, integer, parse,
 from pakt_venues.hyperliquid.listings import Dex, Listing
 
 _NO_MATCH = "could not immediately match"
+# The host sees a signature first, and may have submitted it. So this error does not say that nothing happened.
+USED_NONCE = "duplicate nonce"
 _ALREADY_GONE = "never placed, already canceled, or filled"
 
 
@@ -220,7 +222,8 @@ def errors(reply: Any) -> list[str]:
 def execution(action: Action, reply: Any) -> Execution:
     """From /exchange."""
     if field(reply, "status", str) != "ok":
-        return Execution("rejected", detail=printable(field(reply, "response", str)[:300]))
+        detail = printable(field(reply, "response", str)[:300])
+        return Execution("unknown" if USED_NONCE in detail else "rejected", detail=detail)
     statuses, failures = _statuses(reply), errors(reply)
     if isinstance(action, Cancel):
         failures = [each for each in failures if _ALREADY_GONE not in each]
