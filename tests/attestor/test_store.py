@@ -13,6 +13,7 @@ from pathlib import Path
 
 import pytest
 
+from pakt_attestor.ethereum.plans import Plans, Request
 from pakt_attestor.witness import archiving, open_store, schema, transfer
 from pakt_attestor.witness.archiving import archive
 from pakt_attestor.witness.database import WHOLE_STORE
@@ -20,6 +21,7 @@ from pakt_attestor.witness.store import Store, connect
 from pakt_attestor.witness.transfer import backup, move, restore
 from pakt_proto.archive import read_archive
 from pakt_proto.limits import NEVER
+from pakt_proto.v1.ethereum_pb2 import GatewayPlan
 from tests.attestor.witness_kit import (
     DELAY_MS,
     NEW,
@@ -53,6 +55,9 @@ def fill_every_table(world):
     world.account.step()
     with world.stores[0].write(world.deployment.id) as scope:
         scope.sql.run("INSERT INTO feed_floors VALUES (?, 0)", scope.deployment)
+    plans, request = Plans(world.stores[0]), Request(bytes(20), bytes(16), b"terms")
+    plans.claim(request, world.clock.now)
+    plans.complete(request, GatewayPlan(order_id="order"), b"calldata")
     assert [table for table, rows in contents(world.location).items() if not rows] == []
 
 

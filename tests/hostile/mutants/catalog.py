@@ -298,6 +298,14 @@ _ETHEREUM = {
         partial(rewrite, "address, plan.refund_address)", "address, address)"), tests=_PAYS_ANOTHER
     ),
     "no affiliate": Mutant(partial(never_refuse, "the order pays an affiliate"), tests=_PAYS_ANOTHER),
+    "one Gateway order for a request": Mutant(
+        partial(rewrite, "plans.fail(request, fault.message)", "plans.release(request)"),
+        tests=("test_an_order_whose_reply_was_lost_is_not_created_again",),
+    ),
+    "terms of a resent Gateway order": Mutant(
+        partial(never_refuse, "already used for an order with other terms"),
+        tests=("test_a_resend_to_another_attestor_gets_the_same_order",),
+    ),
 }
 
 # The kinds that have no `check`, because they are enforced at activation or where evidence is read.
