@@ -26,13 +26,14 @@ from pakt_proto.v1 import consent_pb2 as pakt_dot_v1_dot_consent__pb2
 from pakt_proto.v1 import deployment_pb2 as pakt_dot_v1_dot_deployment__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pakt/v1/events.proto\x12\x07pakt.v1\x1a\x15pakt/v1/consent.proto\x1a\x18pakt/v1/deployment.proto\"\xad\x01\n\x0c\x41\x63\x63ountEvent\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0f\n\x07time_ms\x18\x02 \x01(\x04\x12\r\n\x05\x65poch\x18\x03 \x01(\x04\x12\x16\n\x0e\x61\x66ter_sequence\x18\x04 \x01(\x04\x12#\n\x07\x64isable\x18\x05 \x01(\x0b\x32\x10.pakt.v1.DisableH\x00\x12(\n\nkey_export\x18\x06 \x01(\x0b\x32\x12.pakt.v1.KeyExportH\x00\x42\x06\n\x04kindb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x14pakt/v1/events.proto\x12\x07pakt.v1\x1a\x15pakt/v1/consent.proto\x1a\x18pakt/v1/deployment.proto\"\xad\x01\n\x0c\x41\x63\x63ountEvent\x12\x0e\n\x06number\x18\x01 \x01(\x04\x12\x0f\n\x07time_ms\x18\x02 \x01(\x04\x12\r\n\x05\x65poch\x18\x03 \x01(\x04\x12\x16\n\x0e\x61\x66ter_sequence\x18\x04 \x01(\x04\x12#\n\x07\x64isable\x18\x05 \x01(\x0b\x32\x10.pakt.v1.DisableH\x00\x12(\n\nkey_export\x18\x06 \x01(\x0b\x32\x12.pakt.v1.KeyExportH\x00\x42\x06\n\x04kindB\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.events_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\016pakt/v1;paktv1'
   _globals['_ACCOUNTEVENT']._serialized_start=83
   _globals['_ACCOUNTEVENT']._serialized_end=256
 # @@protoc_insertion_point(module_scope)

@@ -24,13 +24,14 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12pakt/v1/mark.proto\x12\x07pakt.v1\"B\n\x04Mark\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0e\n\x06writer\x18\x02 \x01(\x0c\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x0b\n\x03tag\x18\x04 \x01(\x0c\"(\n\x08MarkList\x12\x1c\n\x05marks\x18\x01 \x03(\x0b\x32\r.pakt.v1.Markb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x12pakt/v1/mark.proto\x12\x07pakt.v1\"B\n\x04Mark\x12\r\n\x05\x65poch\x18\x01 \x01(\x04\x12\x0e\n\x06writer\x18\x02 \x01(\x0c\x12\x0e\n\x06number\x18\x03 \x01(\x04\x12\x0b\n\x03tag\x18\x04 \x01(\x0c\"(\n\x08MarkList\x12\x1c\n\x05marks\x18\x01 \x03(\x0b\x32\r.pakt.v1.MarkB\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.mark_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\016pakt/v1;paktv1'
   _globals['_MARK']._serialized_start=31
   _globals['_MARK']._serialized_end=97
   _globals['_MARKLIST']._serialized_start=99

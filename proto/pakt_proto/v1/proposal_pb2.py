@@ -26,13 +26,14 @@ from pakt_proto.v1 import ethereum_pb2 as pakt_dot_v1_dot_ethereum__pb2
 from pakt_proto.v1 import hyperliquid_pb2 as pakt_dot_v1_dot_hyperliquid__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/proposal.proto\x12\x07pakt.v1\x1a\x16pakt/v1/ethereum.proto\x1a\x19pakt/v1/hyperliquid.proto\"\xa7\x02\n\x06Intent\x12G\n\x1aprepared_hyperliquid_order\x18\x01 \x01(\x0b\x32!.pakt.v1.PreparedHyperliquidOrderH\x00\x12\x38\n\x12hyperliquid_action\x18\x02 \x01(\x0b\x32\x1a.pakt.v1.HyperliquidActionH\x00\x12\x41\n\x17prepared_erc20_approval\x18\x03 \x01(\x0b\x32\x1e.pakt.v1.PreparedErc20ApprovalH\x00\x12?\n\x16prepared_gateway_order\x18\x04 \x01(\x0b\x32\x1d.pakt.v1.PreparedGatewayOrderH\x00\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\x42\x06\n\x04kind\"r\n\x08Proposal\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x11\n\tpakt_root\x18\x02 \x01(\x0c\x12\x0e\n\x06intent\x18\x03 \x01(\x0c\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x04\x12\x1a\n\x12proposer_signature\x18\x05 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16pakt/v1/proposal.proto\x12\x07pakt.v1\x1a\x16pakt/v1/ethereum.proto\x1a\x19pakt/v1/hyperliquid.proto\"\xa7\x02\n\x06Intent\x12G\n\x1aprepared_hyperliquid_order\x18\x01 \x01(\x0b\x32!.pakt.v1.PreparedHyperliquidOrderH\x00\x12\x38\n\x12hyperliquid_action\x18\x02 \x01(\x0b\x32\x1a.pakt.v1.HyperliquidActionH\x00\x12\x41\n\x17prepared_erc20_approval\x18\x03 \x01(\x0b\x32\x1e.pakt.v1.PreparedErc20ApprovalH\x00\x12?\n\x16prepared_gateway_order\x18\x04 \x01(\x0b\x32\x1d.pakt.v1.PreparedGatewayOrderH\x00\x12\x0e\n\x06\x64igest\x18\x05 \x01(\x0c\x42\x06\n\x04kind\"r\n\x08Proposal\x12\x12\n\naccount_id\x18\x01 \x01(\x0c\x12\x11\n\tpakt_root\x18\x02 \x01(\x0c\x12\x0e\n\x06intent\x18\x03 \x01(\x0c\x12\x13\n\x0b\x64\x65\x61\x64line_ms\x18\x04 \x01(\x04\x12\x1a\n\x12proposer_signature\x18\x05 \x01(\x0c\x42\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.proposal_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\016pakt/v1;paktv1'
   _globals['_INTENT']._serialized_start=87
   _globals['_INTENT']._serialized_end=382
   _globals['_PROPOSAL']._serialized_start=384

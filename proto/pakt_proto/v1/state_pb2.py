@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13pakt/v1/state.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"\x89\x01\n\x05Grant\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x11\n\tpakt_root\x18\x02 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x10\n\x08proposer\x18\x04 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x05 \x01(\x04\x12\r\n\x05rules\x18\x06 \x01(\x0c\"0\n\x10\x44\x65ploymentSecret\x12\x0c\n\x04seed\x18\x01 \x01(\x0c\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\x0c\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x13pakt/v1/state.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\"\x89\x01\n\x05Grant\x12!\n\x07\x61\x63\x63ount\x18\x01 \x01(\x0b\x32\x10.pakt.v1.Account\x12\x11\n\tpakt_root\x18\x02 \x01(\x0c\x12\x13\n\x0bkey_address\x18\x03 \x01(\x0c\x12\x10\n\x08proposer\x18\x04 \x01(\x0c\x12\x14\n\x0csigned_at_ms\x18\x05 \x01(\x04\x12\r\n\x05rules\x18\x06 \x01(\x0c\"0\n\x10\x44\x65ploymentSecret\x12\x0c\n\x04seed\x18\x01 \x01(\x0c\x12\x0e\n\x06\x63onfig\x18\x02 \x01(\x0c\x42\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.state_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\016pakt/v1;paktv1'
   _globals['_GRANT']._serialized_start=55
   _globals['_GRANT']._serialized_end=192
   _globals['_DEPLOYMENTSECRET']._serialized_start=194

@@ -25,13 +25,14 @@ _sym_db = _symbol_database.Default()
 from pakt_proto.v1 import common_pb2 as pakt_dot_v1_dot_common__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cpakt/v1/stream_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\".\n\x0b\x43\x61llRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\"?\n\x0c\x43\x61llResponse\x12\x10\n\x08response\x18\x01 \x01(\x0c\x12\x1d\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x0e.pakt.v1.Fault2H\n\rStreamService\x12\x37\n\x04\x43\x61ll\x12\x14.pakt.v1.CallRequest\x1a\x15.pakt.v1.CallResponse(\x01\x30\x01\x62\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1cpakt/v1/stream_service.proto\x12\x07pakt.v1\x1a\x14pakt/v1/common.proto\".\n\x0b\x43\x61llRequest\x12\x0e\n\x06method\x18\x01 \x01(\t\x12\x0f\n\x07request\x18\x02 \x01(\x0c\"?\n\x0c\x43\x61llResponse\x12\x10\n\x08response\x18\x01 \x01(\x0c\x12\x1d\n\x05\x66\x61ult\x18\x02 \x01(\x0b\x32\x0e.pakt.v1.Fault2H\n\rStreamService\x12\x37\n\x04\x43\x61ll\x12\x14.pakt.v1.CallRequest\x1a\x15.pakt.v1.CallResponse(\x01\x30\x01\x42\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'pakt_proto.v1.stream_service_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
-  DESCRIPTOR._loaded_options = None
+  _globals['DESCRIPTOR']._loaded_options = None
+  _globals['DESCRIPTOR']._serialized_options = b'Z\016pakt/v1;paktv1'
   _globals['_CALLREQUEST']._serialized_start=63
   _globals['_CALLREQUEST']._serialized_end=109
   _globals['_CALLRESPONSE']._serialized_start=111
