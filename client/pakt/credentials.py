@@ -6,7 +6,7 @@ from pakt_proto import identity, typed_data
 from pakt_proto.faults import invalid
 from pakt_proto.v1.common_pb2 import Account
 from pakt_proto.v1.pakt_service_pb2 import IssueCredentialRequest
-from pakt_service.account_tokens import PREFIX
+from pakt_service.endpoints import ACCOUNT_TOKEN_PREFIX
 
 
 def issue_token(connection: Link, account: Account, *, read_only: bool = False) -> str:
@@ -35,7 +35,7 @@ def holds_credential(profile: Profile) -> bool:
 
 
 def holds_account_token(profile: Profile) -> bool:
-    return (profile.host_endpoint.token or "").startswith(PREFIX)
+    return (profile.host_endpoint.token or "").startswith(ACCOUNT_TOKEN_PREFIX)
 
 
 def require_token_port(profile: Profile, host: str | None) -> None:

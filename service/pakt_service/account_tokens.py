@@ -15,11 +15,11 @@ from typing import TYPE_CHECKING
 
 from pakt_proto.faults import Code, Fault
 from pakt_proto.v1.common_pb2 import Account
+from pakt_service.endpoints import ACCOUNT_TOKEN_PREFIX
 
 if TYPE_CHECKING:
     from pakt_service.credentials import AccessFile, Credential
 
-PREFIX = "pakt_account1_"
 # The issuer's id, the account's id and owner, how often its tokens were revoked before, and whether this
 # one is read-only. The label and the tag follow.
 _CLAIMS = struct.Struct(">6s32s20sI?")
@@ -45,7 +45,9 @@ class AccountTokens:
             issuer.sha256[:6], account_id, account.owner, generation, read_only or issuer.read_only
         )
         signed = claims + account.label.encode()
-        return PREFIX + urlsafe_b64encode(signed + self._tag(issuer, signed)).decode().rstrip("=")
+        return ACCOUNT_TOKEN_PREFIX + urlsafe_b64encode(signed + self._tag(issuer, signed)).decode().rstrip(
+            "="
+        )
 
     def widened(self, credential: Credential, owner: bytes) -> Credential:
         """For one call that has the owner's consent: a token of that owner's stands for its issuer."""
@@ -57,7 +59,7 @@ class AccountTokens:
     def credential_of(self, token: str) -> Credential | None:
         """Its issuer's, narrowed to the account. None unless it is genuine and still in force."""
         try:
-            decoded = urlsafe_b64decode(token.removeprefix(PREFIX) + "==")
+            decoded = urlsafe_b64decode(token.removeprefix(ACCOUNT_TOKEN_PREFIX) + "==")
             signed, tag = decoded[:-_TAG_BYTES], decoded[-_TAG_BYTES:]
             issuer_id, account_id, owner, generation, read_only = _CLAIMS.unpack_from(signed)
             label = signed[_CLAIMS.size :].decode()
@@ -79,4 +81,6 @@ class AccountTokens:
                 Code.UNAVAILABLE,
                 "account tokens need a secret from the witness, which is unreachable or too old to have one",
             )
-        return hmac.digest(self.secret, PREFIX.encode() + issuer.sha256 + issuer.salt + signed, "sha256")
+        return hmac.digest(
+            self.secret, ACCOUNT_TOKEN_PREFIX.encode() + issuer.sha256 + issuer.salt + signed, "sha256"
+        )

@@ -13,6 +13,8 @@ from pakt_proto.files import read_short_text
 if TYPE_CHECKING:
     from pakt_proto.rpc.client import Endpoint
 
+# How a token for one account starts. A tenant's does not.
+ACCOUNT_TOKEN_PREFIX = "pakt_account1_"
 # Each is a file. The fifth setting is the token itself, which no command line takes.
 FILE_SETTINGS = {
     "ca": "PEM authority of the {}'s certificate (default: the public ones)",

@@ -14,10 +14,11 @@ from urllib.parse import unquote
 import grpc
 
 from pakt_proto.faults import Code, Fault, invalid
-from pakt_service import account_tokens, tls
+from pakt_service import tls
 from pakt_service.account_tokens import AccountTokens
 from pakt_service.caller import Tenant, current_tenant
 from pakt_service.credentials import NOBODY, AccessFile, Credential, read_access, token_hash
+from pakt_service.endpoints import ACCOUNT_TOKEN_PREFIX
 from pakt_service.rules import BUSY_TENANTS, POLLS, POLLS_PER_TENANT, Capacity, Public, Rank, Scoped
 from pakt_service.throttles import Bucket, PartOfBucket, Slots
 
@@ -249,7 +250,7 @@ class Guard:
                 scheme, _, token = str(value).partition(" ")
                 if scheme.lower() != "bearer":
                     return None
-                if token.startswith(account_tokens.PREFIX):
+                if token.startswith(ACCOUNT_TOKEN_PREFIX):
                     return self._account_callers(token)
                 return self._callers.get(("token", token_hash(token)))
         if self._takes_certificates:
