@@ -10,7 +10,7 @@ from pakt_proto import identity
 from pakt_proto.faults import Code, Fault
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.v1.attestor_service_pb2 import GetEvidenceRequest
-from pakt_service.rules import LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
+from pakt_service.rules import ESTIMATE_COST, LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -25,6 +25,7 @@ def rules(witness: WitnessService) -> Rules:
             "attestor", None, lambda request: min(len(request.needs), MAX_LOOKUPS), rank=_evidence_rank
         ),
         "PlanGatewayOrder": Scoped("attestor", None, lambda _: PLAN_COST),
+        "EstimateGas": Scoped("attestor", None, lambda _: ESTIMATE_COST),
         "RegisterDeployment": _scoped(
             lambda _: (), deployment_of=lambda request: identity.deployment_id(request.deployment)
         ),

@@ -3,7 +3,7 @@
 import itertools
 import logging
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, NamedTuple, Protocol
 
@@ -17,12 +17,14 @@ from pakt_proto.faults import Code, Fault, invalid
 from pakt_proto.limits import MAX_LOOKUPS
 from pakt_proto.signing import sign_statement
 from pakt_proto.v1.attestor_service_pb2 import (
+    AttestorServiceEstimateGasRequest,
+    AttestorServiceEstimateGasResponse,
     AttestorServicePlanGatewayOrderRequest,
     AttestorServicePlanGatewayOrderResponse,
     GetEvidenceRequest,
     GetEvidenceResponse,
 )
-from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms, PlannedGatewayOrder
+from pakt_proto.v1.ethereum_pb2 import EthereumCall, GasEstimate, GatewayOrderTerms, PlannedGatewayOrder
 from pakt_proto.v1.evidence_pb2 import Evidence, EvidenceNeed, EvidenceQuery, EvidenceResult, Sample
 from pakt_proto.wire import decode
 from pakt_service.caches import Recent
@@ -70,6 +72,15 @@ class Answer(NamedTuple):
     refresh_wait_ms: int = 0
 
 
+class Preparer(Protocol):
+    """What an agent needs before it can propose an Ethereum transaction."""
+
+    def plan_order(
+        self, wallet: bytes, terms: GatewayOrderTerms, request_id: bytes
+    ) -> PlannedGatewayOrder: ...
+    def estimate_gas(self, wallet: bytes, call: EthereumCall) -> GasEstimate: ...
+
+
 class Source(Protocol):
     """One venue. Both methods take the message inside the EvidenceQuery, and raise Fault."""
 
@@ -115,7 +126,7 @@ class EvidenceService:
         *,
         state_source_id: int,
         sources: Sequence[Source],
-        plan_order: Callable[[bytes, GatewayOrderTerms], PlannedGatewayOrder] | None = None,
+        preparer: Preparer | None = None,
         timeout_secs: float = 8,
         workers: int = 32,
     ) -> None:
@@ -123,7 +134,7 @@ class EvidenceService:
         self._state_source_id = state_source_id
         sources = [*sources, _SampleSource()]
         self._sources = {kind: source for source in sources for kind in source.kinds}
-        self._plan_order = plan_order
+        self._preparer = preparer
         self._timeout_secs = timeout_secs
         self._subjects = Recent(_MAX_QUERIES, self._parse)
         # Marks never queue behind slow accounts, nor an exit's marks behind those for anything else.
@@ -161,9 +172,7 @@ class EvidenceService:
     def PlanGatewayOrder(
         self, request: AttestorServicePlanGatewayOrderRequest
     ) -> AttestorServicePlanGatewayOrderResponse:
-        if self._plan_order is None:
-            raise Fault(Code.EXECUTION_NOT_INTEGRATED, "this attestor does not create Gateway orders")
-        order = self._plan_order(request.wallet, request.terms)
+        order = self._require_preparer().plan_order(request.wallet, request.terms, request.request_id)
         # Release 0.1.0's clients check a plan against the named key, so that one signs if it can.
         need = EvidenceNeed(
             query=plan_query(request.wallet, order.order_id), takes_certificate=self._keys.named_is_offline
@@ -174,9 +183,20 @@ class EvidenceService:
         order.evidence = result.signed
         return AttestorServicePlanGatewayOrderResponse(order=order)
 
+    def EstimateGas(self, request: AttestorServiceEstimateGasRequest) -> AttestorServiceEstimateGasResponse:
+        estimate = self._require_preparer().estimate_gas(request.wallet, request.call)
+        return AttestorServiceEstimateGasResponse(estimate=estimate)
+
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _require_preparer(self) -> Preparer:
+        if self._preparer is None:
+            raise Fault(
+                Code.EXECUTION_NOT_INTEGRATED, "this attestor does not create Gateway orders or estimate gas"
+            )
+        return self._preparer
 
     def _parse(self, encoded: bytes) -> _Subject:
         if len(encoded) > _MAX_QUERY_BYTES:

@@ -105,7 +105,7 @@ def serve(settings: Settings, clock: Clock = wall_clock_ms) -> Iterator[Attestor
             evidence_keys,
             state_source_id=settings.state_source_id,
             sources=[source, ethereum],
-            plan_order=ethereum.plan_order,
+            preparer=ethereum,
         )
         stack.callback(evidence.close)
         marks = stack.enter_context(closing(KeptMarks(settings.directory / "witness.marks")))

@@ -24,7 +24,7 @@ from pakt_proto.v1.witness_service_pb2 import (
 )
 from pakt_service.account_tokens import AccountTokens
 from pakt_service.caches import Cache
-from pakt_service.rules import LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
+from pakt_service.rules import ESTIMATE_COST, LIST_COST, PLAN_COST, Public, Rank, Rules, Scoped, page_cost
 
 if TYPE_CHECKING:
     from pakt_service.credentials import Credential
@@ -74,6 +74,7 @@ class HostAccess:
             "CheckExecution": _reading(by_id(lambda request: request.proposal.account_id)),
             "SignDigest": proposing,
             "PlanGatewayOrder": by_id(lambda request: request.account_id, lambda _: PLAN_COST),
+            "EstimateGas": by_id(lambda request: request.account_id, lambda _: ESTIMATE_COST),
             "GetReceipt": _reading(by_id(lambda request: request.account_id)),
             "ListReceipts": _reading(
                 by_id(lambda request: request.selection.account_id, page_cost, _page_rank)

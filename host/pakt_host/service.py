@@ -1,5 +1,6 @@
 """PaktService: each RPC becomes a job for the relay, or a call to the enclave or the witness."""
 
+import os
 from typing import TypeVar
 
 from pakt_host.decisions import fill_decision
@@ -10,6 +11,7 @@ from pakt_host.supervisor import EnclaveLink
 from pakt_host.witness_link import WitnessLink
 from pakt_proto import identity
 from pakt_proto.clock import Clock
+from pakt_proto.ethereum import REQUEST_ID_BYTES
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.filters import Filter
 from pakt_proto.limits import MAX_BATCH, MAX_INTENT_BYTES
@@ -17,7 +19,11 @@ from pakt_proto.receipts import sequence_of
 from pakt_proto.rpc.services import Attestor, Host, Witness
 from pakt_proto.v1 import pakt_service_pb2 as rpc
 from pakt_proto.v1 import witness_service_pb2 as witness_rpc
-from pakt_proto.v1.attestor_service_pb2 import AttestorServicePlanGatewayOrderRequest, GetEvidenceRequest
+from pakt_proto.v1.attestor_service_pb2 import (
+    AttestorServiceEstimateGasRequest,
+    AttestorServicePlanGatewayOrderRequest,
+    GetEvidenceRequest,
+)
 from pakt_proto.v1.common_pb2 import ACCOUNT_KIND_WALLET, Signed
 from pakt_proto.v1.consent_pb2 import Activation
 from pakt_proto.v1.context_pb2 import ContextSelection
@@ -154,15 +160,27 @@ class PaktService(Host):
 
     def PlanGatewayOrder(self, request: rpc.PlanGatewayOrderRequest) -> rpc.PlanGatewayOrderResponse:
         """An order reserves Gateway's liquidity, so only a wallet with an active Pakt gets one."""
-        account_id = require_length(request.account_id, 32, "account_id")
+        asked = AttestorServicePlanGatewayOrderRequest(
+            wallet=self._active_wallet(request.account_id, "a Gateway order"),
+            terms=request.terms,
+            # Never without one, since a call that breaks is sent to the next attestor.
+            request_id=request.request_id or os.urandom(REQUEST_ID_BYTES),
+        )
+        return rpc.PlanGatewayOrderResponse(order=self._attestor.PlanGatewayOrder(asked).order)
+
+    def EstimateGas(self, request: rpc.EstimateGasRequest) -> rpc.EstimateGasResponse:
+        wallet = self._active_wallet(request.account_id, "an estimate of gas")
+        asked = AttestorServiceEstimateGasRequest(wallet=wallet, call=request.call)
+        return rpc.EstimateGasResponse(estimate=self._attestor.EstimateGas(asked).estimate)
+
+    def _active_wallet(self, account_id: bytes, purpose: str) -> bytes:
+        require_length(account_id, 32, "account_id")
         stored = self._stored(witness_rpc.AccountLookup(account_id=account_id, with_activation=True))
         if not stored.active:
             raise Fault(Code.PAKT_NOT_ACTIVE, "this account has no active Pakt")
         if stored.activation.account.kind != ACCOUNT_KIND_WALLET:
-            raise invalid("a Gateway order needs a wallet account")
-        wallet = stored.activation.key_address
-        asked = AttestorServicePlanGatewayOrderRequest(wallet=wallet, terms=request.terms)
-        return rpc.PlanGatewayOrderResponse(order=self._attestor.PlanGatewayOrder(asked).order)
+            raise invalid(f"{purpose} needs a wallet account")
+        return stored.activation.key_address
 
     def GetReceipt(self, request: rpc.GetReceiptRequest) -> rpc.GetReceiptResponse:
         start = sequence_of(request.receipt_id)

@@ -70,6 +70,8 @@ Rules = Mapping[str, Scoped | Public]
 
 # A Gateway order reserves someone's liquidity.
 PLAN_COST = 200
+# The node runs the transaction several times.
+ESTIMATE_COST = 20
 # A page of accounts or decisions may take a search through thousands.
 LIST_COST = 10
 

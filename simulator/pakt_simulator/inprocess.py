@@ -99,7 +99,7 @@ class Stack:
             self.attestor_key,
             state_source_id=1,
             sources=[source, ethereum],
-            plan_order=ethereum.plan_order,
+            preparer=ethereum,
             workers=0,
         )
         self.witness = WitnessService(self.witness_key, opened_store, self.clock)

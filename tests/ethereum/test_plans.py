@@ -6,16 +6,24 @@ from contextlib import ExitStack, closing
 
 import pytest
 
+from pakt_attestor import server
 from pakt_attestor.ethereum import EthereumSource, Plans
 from pakt_attestor.ethereum.plans import Request
 from pakt_attestor.witness import open_store
 from pakt_attestor.witness.transfer import move
+from pakt_host.upstream import Upstream
 from pakt_proto.clock import wall_clock_ms
+from pakt_proto.ethereum import plan_query
 from pakt_proto.faults import Fault
+from pakt_proto.rpc import services
+from pakt_proto.rpc.client import Endpoint
+from pakt_proto.v1.attestor_service_pb2 import AttestorServicePlanGatewayOrderRequest, GetEvidenceRequest
 from pakt_proto.v1.ethereum_pb2 import GatewayOrderTerms
 from pakt_simulator.ethereum import Ethereum
 from tests.attestor.witness_kit import new_location, postgres  # noqa: F401
-from tests.ethereum.test_sources import TERMS, WALLET
+from tests.ethereum.test_sources import TERMS, WALLET, plan
+from tests.ethereum.wallet_kit import Wallet
+from tests.perps.perps_kit import production_stack
 
 ID = b"i" * 16
 
@@ -129,3 +137,37 @@ def test_plans_move_with_the_store(cluster, tmp_path):
     assert cluster.ask() == first
     with pytest.raises(Fault, match=r"unavailable: .* has been moved"):
         left_behind.find(WALLET, first.order_id)
+
+
+def test_the_host_names_a_request_before_it_sends_it_twice(tmp_path, monkeypatch):
+    stack = production_stack(tmp_path)
+    wallet, once = Wallet(stack, allowance=50), stack.attestor.PlanGatewayOrder
+    monkeypatch.setattr(stack.attestor, "PlanGatewayOrder", lambda request: once(request) and once(request))
+    wallet.mine(wallet.order())
+    assert stack.ethereum.gateway.order_count == 1
+
+
+def test_a_slow_order_and_a_file_of_the_last_release_both_survive_a_failover(tmp_path):
+    with Ethereum(wall_clock_ms) as chain, ExitStack() as first:
+        old, _ = plan(chain)
+        files = tmp_path / "plans"
+        files.mkdir()
+        (files / f"{WALLET.hex()}-{old.order_id}.plan1").write_bytes(old.SerializeToString())
+        (files / "damaged.plan1").write_bytes(b"\xff")
+        settings = server.Settings(tmp_path, gateway_url=chain.url)
+        addresses = [first.enter_context(server.serve(settings)).address]
+        assert [path.name for path in files.iterdir()] == ["damaged.plan1"]
+        with server.serve(settings) as second:
+            endpoints = [Endpoint(address) for address in (*addresses, second.address)]
+            with closing(
+                Upstream(services.ATTESTOR, endpoints, peer="attestor", timeout_secs=3)
+            ) as attestors:
+                # Longer than a node is given, and than this caller's usual time-out.
+                chain.gateway.edit_order = lambda _: threading.Event().wait(3.6)
+                request = AttestorServicePlanGatewayOrderRequest(wallet=WALLET, terms=TERMS, request_id=ID)
+                order = attestors.PlanGatewayOrder(request).order
+                first.close()
+                assert attestors.PlanGatewayOrder(request).order == order
+                needs = [{"query": plan_query(WALLET, each.order_id)} for each in (old, order)]
+                results = attestors.GetEvidence(GetEvidenceRequest(needs=needs)).results
+        assert all(result.signed for result in results) and chain.gateway.order_count == 2

@@ -34,7 +34,11 @@ def serve():
         return GetEvidenceResponse()
 
     def serve(rule=None, **listening):
-        service = {services.ATTESTOR: SimpleNamespace(GetEvidence=answer, PlanGatewayOrder=answer)}
+        service = {
+            services.ATTESTOR: SimpleNamespace(
+                GetEvidence=answer, PlanGatewayOrder=answer, EstimateGas=answer
+            )
+        }
         running = server.Server(
             Listening(**listening), service, max_request_bytes=2**20, rules={"GetEvidence": rule}
         )

@@ -52,7 +52,11 @@ def serve(stack, monkeypatch):
         return GetEvidenceResponse(results=[{"signed": request.tenant.encode()}])
 
     def serve(**listening):
-        service = {services.ATTESTOR: SimpleNamespace(GetEvidence=answer, PlanGatewayOrder=answer)}
+        service = {
+            services.ATTESTOR: SimpleNamespace(
+                GetEvidence=answer, PlanGatewayOrder=answer, EstimateGas=answer
+            )
+        }
         rules = {"GetEvidence": Scoped("attestor", None, lambda request: len(request.needs))}
         served.server = Server(Listening(**listening), service, max_request_bytes=2**20, rules=rules)
         served.server.start()

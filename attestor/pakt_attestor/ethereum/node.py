@@ -7,11 +7,12 @@ from typing import Any
 from eth_abi import abi
 from eth_abi.exceptions import DecodingError
 
-from pakt_attestor.ethereum.batches import Batches, Request
+from pakt_attestor.ethereum.batches import Batches, Request, error_of
 from pakt_attestor.evidence import unavailable
 from pakt_proto.ethereum import CHAIN_ID, FEEDS, USDT_DECIMALS
+from pakt_proto.faults import printable
 from pakt_proto.signing import keccak
-from pakt_proto.v1.ethereum_pb2 import EthereumWallet, PriceFeed
+from pakt_proto.v1.ethereum_pb2 import EthereumCall, EthereumWallet, GasEstimate, PriceFeed
 
 _FEED_DECIMALS = 8
 _MAX_REASON = 200
@@ -22,6 +23,18 @@ _DAY_OLD_BLOCKS = 7_210
 def read_wallet(node: Batches, wallet: bytes, token: bytes, spender: bytes, now_ms: int) -> EthereumWallet:
     with _well_formed():
         return _read_wallet(node, wallet, token, spender, now_ms)
+
+
+def estimate_gas(node: Batches, wallet: bytes, call: EthereumCall) -> GasEstimate:
+    # It names no fee, so that a wallet with no ether yet gets an estimate too.
+    transaction = {"from": "0x" + wallet.hex(), "to": "0x" + call.to.hex(), "data": "0x" + call.data.hex()}
+    with _well_formed():
+        [reply] = node.ask([("eth_estimateGas", [transaction])])
+        if "revert" in error_of(reply).lower():
+            return GasEstimate(revert=printable(error_of(reply)[:_MAX_REASON]))
+        if reply.get("result") is None:
+            raise unavailable("the Ethereum node did not give an estimate of gas")
+        return GasEstimate(gas=int(reply["result"], 16))
 
 
 @contextmanager

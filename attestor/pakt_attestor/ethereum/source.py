@@ -4,23 +4,28 @@ import os
 from typing import TypeVar
 
 from pakt_attestor.ethereum.batches import Batches
-from pakt_attestor.ethereum.node import read_wallet
+from pakt_attestor.ethereum.node import estimate_gas, read_wallet
 from pakt_attestor.ethereum.planning import plan_once
 from pakt_attestor.ethereum.plans import Plans
 from pakt_attestor.ethereum.transport import Exchange, JsonEndpoint
 from pakt_attestor.evidence import Answer, Call, unavailable
 from pakt_proto.clock import Clock
 from pakt_proto.ethereum import (
+    ALLOWANCE_HOLDER,
     HOW_TO_PLAN,
+    MAX_CALLDATA_BYTES,
     ORDER_ID,
     REQUEST_ID_BYTES,
+    USDT,
 )
 from pakt_proto.faults import Code, Fault, invalid, require_length
 from pakt_proto.limits import GATEWAY_TIMEOUT_SECS
 from pakt_proto.v1.common_pb2 import CHAIN_ETHEREUM_MAINNET
 from pakt_proto.v1.ethereum_pb2 import (
+    EthereumCall,
     EthereumFacts,
     EthereumQuery,
+    GasEstimate,
     GatewayOrderTerms,
     GatewayPlan,
     PlannedGatewayOrder,
@@ -90,6 +95,14 @@ class EthereumSource:
             request_id or os.urandom(REQUEST_ID_BYTES), REQUEST_ID_BYTES, "request_id"
         )
         return plan_once(gateway, self._plans, self._clock, wallet, request_id, terms)
+
+    def estimate_gas(self, wallet: bytes, call: EthereumCall) -> GasEstimate:
+        require_length(wallet, 20, "wallet")
+        if call.to not in (USDT, ALLOWANCE_HOLDER):
+            raise invalid("call.to must be USDT or AllowanceHolder: the enclave signs for no other contract")
+        if len(call.data) > MAX_CALLDATA_BYTES:
+            raise invalid(f"call.data is {len(call.data)} bytes, over the limit of {MAX_CALLDATA_BYTES}")
+        return estimate_gas(_configured(self._batches, "--ethereum-url"), wallet, call)
 
     def close(self) -> None:
         for endpoint in filter(None, (self._node, self._gateway)):

@@ -37,7 +37,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
             "--gas-limit",
             type=whole_number(1, 2**64 - 1),
             metavar="N",
-            help="default: 70,000 to approve, 600,000 to order",
+            help="default: the node's estimate, with a margin",
         )
         add(
             "--max-fee",

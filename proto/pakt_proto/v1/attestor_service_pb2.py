@@ -26,7 +26,7 @@ from pakt_proto.v1 import ethereum_pb2 as pakt_dot_v1_dot_ethereum__pb2
 from pakt_proto.v1 import evidence_pb2 as pakt_dot_v1_dot_evidence__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epakt/v1/attestor_service.proto\x12\x07pakt.v1\x1a\x16pakt/v1/ethereum.proto\x1a\x16pakt/v1/evidence.proto\"r\n\x12GetEvidenceRequest\x12$\n\x05needs\x18\x01 \x03(\x0b\x32\x15.pakt.v1.EvidenceNeed\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x14\n\x0ctenant_share\x18\x03 \x01(\x01\x12\x10\n\x08\x66or_exit\x18\x04 \x01(\x08\"?\n\x13GetEvidenceResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.pakt.v1.EvidenceResult\"c\n&AttestorServicePlanGatewayOrderRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\x0c\x12)\n\x05terms\x18\x02 \x01(\x0b\x32\x1a.pakt.v1.GatewayOrderTerms\"V\n\'AttestorServicePlanGatewayOrderResponse\x12+\n\x05order\x18\x01 \x01(\x0b\x32\x1c.pakt.v1.PlannedGatewayOrder2\xd2\x01\n\x0f\x41ttestorService\x12H\n\x0bGetEvidence\x12\x1b.pakt.v1.GetEvidenceRequest\x1a\x1c.pakt.v1.GetEvidenceResponse\x12u\n\x10PlanGatewayOrder\x12/.pakt.v1.AttestorServicePlanGatewayOrderRequest\x1a\x30.pakt.v1.AttestorServicePlanGatewayOrderResponseB\x10Z\x0epakt/v1;paktv1b\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x1epakt/v1/attestor_service.proto\x12\x07pakt.v1\x1a\x16pakt/v1/ethereum.proto\x1a\x16pakt/v1/evidence.proto\"r\n\x12GetEvidenceRequest\x12$\n\x05needs\x18\x01 \x03(\x0b\x32\x15.pakt.v1.EvidenceNeed\x12\x0e\n\x06tenant\x18\x02 \x01(\t\x12\x14\n\x0ctenant_share\x18\x03 \x01(\x01\x12\x10\n\x08\x66or_exit\x18\x04 \x01(\x08\"?\n\x13GetEvidenceResponse\x12(\n\x07results\x18\x01 \x03(\x0b\x32\x17.pakt.v1.EvidenceResult\"w\n&AttestorServicePlanGatewayOrderRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\x0c\x12)\n\x05terms\x18\x02 \x01(\x0b\x32\x1a.pakt.v1.GatewayOrderTerms\x12\x12\n\nrequest_id\x18\x03 \x01(\x0c\"V\n\'AttestorServicePlanGatewayOrderResponse\x12+\n\x05order\x18\x01 \x01(\x0b\x32\x1c.pakt.v1.PlannedGatewayOrder\"X\n!AttestorServiceEstimateGasRequest\x12\x0e\n\x06wallet\x18\x01 \x01(\x0c\x12#\n\x04\x63\x61ll\x18\x02 \x01(\x0b\x32\x15.pakt.v1.EthereumCall\"L\n\"AttestorServiceEstimateGasResponse\x12&\n\x08\x65stimate\x18\x01 \x01(\x0b\x32\x14.pakt.v1.GasEstimate2\xba\x02\n\x0f\x41ttestorService\x12H\n\x0bGetEvidence\x12\x1b.pakt.v1.GetEvidenceRequest\x1a\x1c.pakt.v1.GetEvidenceResponse\x12u\n\x10PlanGatewayOrder\x12/.pakt.v1.AttestorServicePlanGatewayOrderRequest\x1a\x30.pakt.v1.AttestorServicePlanGatewayOrderResponse\x12\x66\n\x0b\x45stimateGas\x12*.pakt.v1.AttestorServiceEstimateGasRequest\x1a+.pakt.v1.AttestorServiceEstimateGasResponseB\x10Z\x0epakt/v1;paktv1b\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -39,9 +39,13 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_GETEVIDENCERESPONSE']._serialized_start=207
   _globals['_GETEVIDENCERESPONSE']._serialized_end=270
   _globals['_ATTESTORSERVICEPLANGATEWAYORDERREQUEST']._serialized_start=272
-  _globals['_ATTESTORSERVICEPLANGATEWAYORDERREQUEST']._serialized_end=371
-  _globals['_ATTESTORSERVICEPLANGATEWAYORDERRESPONSE']._serialized_start=373
-  _globals['_ATTESTORSERVICEPLANGATEWAYORDERRESPONSE']._serialized_end=459
-  _globals['_ATTESTORSERVICE']._serialized_start=462
-  _globals['_ATTESTORSERVICE']._serialized_end=672
+  _globals['_ATTESTORSERVICEPLANGATEWAYORDERREQUEST']._serialized_end=391
+  _globals['_ATTESTORSERVICEPLANGATEWAYORDERRESPONSE']._serialized_start=393
+  _globals['_ATTESTORSERVICEPLANGATEWAYORDERRESPONSE']._serialized_end=479
+  _globals['_ATTESTORSERVICEESTIMATEGASREQUEST']._serialized_start=481
+  _globals['_ATTESTORSERVICEESTIMATEGASREQUEST']._serialized_end=569
+  _globals['_ATTESTORSERVICEESTIMATEGASRESPONSE']._serialized_start=571
+  _globals['_ATTESTORSERVICEESTIMATEGASRESPONSE']._serialized_end=647
+  _globals['_ATTESTORSERVICE']._serialized_start=650
+  _globals['_ATTESTORSERVICE']._serialized_end=964
 # @@protoc_insertion_point(module_scope)

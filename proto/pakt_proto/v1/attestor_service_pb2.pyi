@@ -83,8 +83,11 @@ class AttestorServicePlanGatewayOrderRequest(_message.Message):
 
     WALLET_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     wallet: _builtins.bytes
     """The sender, and the refund address."""
+    request_id: _builtins.bytes
+    """16 bytes. A wallet's request with the same id gets the same order. Without one, each call is new."""
     @_builtins.property
     def terms(self) -> _ethereum_pb2.GatewayOrderTerms: ...
     def __init__(
@@ -92,10 +95,11 @@ class AttestorServicePlanGatewayOrderRequest(_message.Message):
         *,
         wallet: _builtins.bytes = ...,
         terms: _ethereum_pb2.GatewayOrderTerms | None = ...,
+        request_id: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms", "wallet", b"wallet"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["request_id", b"request_id", "terms", b"terms", "wallet", b"wallet"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -120,3 +124,46 @@ class AttestorServicePlanGatewayOrderResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___AttestorServicePlanGatewayOrderResponse: _TypeAlias = AttestorServicePlanGatewayOrderResponse  # noqa: Y015
+
+@_typing.final
+class AttestorServiceEstimateGasRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    WALLET_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
+    wallet: _builtins.bytes
+    @_builtins.property
+    def call(self) -> _ethereum_pb2.EthereumCall: ...
+    def __init__(
+        self,
+        *,
+        wallet: _builtins.bytes = ...,
+        call: _ethereum_pb2.EthereumCall | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["call", b"call", "wallet", b"wallet"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttestorServiceEstimateGasRequest: _TypeAlias = AttestorServiceEstimateGasRequest  # noqa: Y015
+
+@_typing.final
+class AttestorServiceEstimateGasResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def estimate(self) -> _ethereum_pb2.GasEstimate: ...
+    def __init__(
+        self,
+        *,
+        estimate: _ethereum_pb2.GasEstimate | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___AttestorServiceEstimateGasResponse: _TypeAlias = AttestorServiceEstimateGasResponse  # noqa: Y015

@@ -175,6 +175,57 @@ class PlannedGatewayOrder(_message.Message):
 Global___PlannedGatewayOrder: _TypeAlias = PlannedGatewayOrder  # noqa: Y015
 
 @_typing.final
+class EthereumCall(_message.Message):
+    """A transaction from the wallet, which sends no ether."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    TO_FIELD_NUMBER: _builtins.int
+    DATA_FIELD_NUMBER: _builtins.int
+    to: _builtins.bytes
+    """USDT or AllowanceHolder."""
+    data: _builtins.bytes
+    def __init__(
+        self,
+        *,
+        to: _builtins.bytes = ...,
+        data: _builtins.bytes = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["data", b"data", "to", b"to"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EthereumCall: _TypeAlias = EthereumCall  # noqa: Y015
+
+@_typing.final
+class GasEstimate(_message.Message):
+    """Advice, which nobody signs and the enclave never sees."""
+
+    DESCRIPTOR: _descriptor.Descriptor
+
+    GAS_FIELD_NUMBER: _builtins.int
+    REVERT_FIELD_NUMBER: _builtins.int
+    gas: _builtins.int
+    """The node's eth_estimateGas, with no margin. Zero if the call would revert."""
+    revert: _builtins.str
+    """Then, the node's reason."""
+    def __init__(
+        self,
+        *,
+        gas: _builtins.int = ...,
+        revert: _builtins.str = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _Never  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["gas", b"gas", "revert", b"revert"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___GasEstimate: _TypeAlias = GasEstimate  # noqa: Y015
+
+@_typing.final
 class EthereumQuery(_message.Message):
     """An order's decision asks for both subjects, so that it has one signature to verify."""
 

@@ -561,7 +561,10 @@ class PlanGatewayOrderRequest(_message.Message):
 
     ACCOUNT_ID_FIELD_NUMBER: _builtins.int
     TERMS_FIELD_NUMBER: _builtins.int
+    REQUEST_ID_FIELD_NUMBER: _builtins.int
     account_id: _builtins.bytes
+    request_id: _builtins.bytes
+    """16 random bytes. Sent again with the same id, the request gets the same order and never a second."""
     @_builtins.property
     def terms(self) -> _ethereum_pb2.GatewayOrderTerms: ...
     def __init__(
@@ -569,10 +572,11 @@ class PlanGatewayOrderRequest(_message.Message):
         *,
         account_id: _builtins.bytes = ...,
         terms: _ethereum_pb2.GatewayOrderTerms | None = ...,
+        request_id: _builtins.bytes = ...,
     ) -> None: ...
     _HasFieldArgType: _TypeAlias = _typing.Literal["terms", b"terms"]  # noqa: Y015
     def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
-    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "terms", b"terms"]  # noqa: Y015
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "request_id", b"request_id", "terms", b"terms"]  # noqa: Y015
     def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
@@ -597,6 +601,49 @@ class PlanGatewayOrderResponse(_message.Message):
     def WhichOneof(self, oneof_group: _Never) -> None: ...
 
 Global___PlanGatewayOrderResponse: _TypeAlias = PlanGatewayOrderResponse  # noqa: Y015
+
+@_typing.final
+class EstimateGasRequest(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ACCOUNT_ID_FIELD_NUMBER: _builtins.int
+    CALL_FIELD_NUMBER: _builtins.int
+    account_id: _builtins.bytes
+    @_builtins.property
+    def call(self) -> _ethereum_pb2.EthereumCall: ...
+    def __init__(
+        self,
+        *,
+        account_id: _builtins.bytes = ...,
+        call: _ethereum_pb2.EthereumCall | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["call", b"call"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["account_id", b"account_id", "call", b"call"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EstimateGasRequest: _TypeAlias = EstimateGasRequest  # noqa: Y015
+
+@_typing.final
+class EstimateGasResponse(_message.Message):
+    DESCRIPTOR: _descriptor.Descriptor
+
+    ESTIMATE_FIELD_NUMBER: _builtins.int
+    @_builtins.property
+    def estimate(self) -> _ethereum_pb2.GasEstimate: ...
+    def __init__(
+        self,
+        *,
+        estimate: _ethereum_pb2.GasEstimate | None = ...,
+    ) -> None: ...
+    _HasFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate"]  # noqa: Y015
+    def HasField(self, field_name: _HasFieldArgType) -> _builtins.bool: ...
+    _ClearFieldArgType: _TypeAlias = _typing.Literal["estimate", b"estimate"]  # noqa: Y015
+    def ClearField(self, field_name: _ClearFieldArgType) -> None: ...
+    def WhichOneof(self, oneof_group: _Never) -> None: ...
+
+Global___EstimateGasResponse: _TypeAlias = EstimateGasResponse  # noqa: Y015
 
 @_typing.final
 class GetReceiptRequest(_message.Message):
