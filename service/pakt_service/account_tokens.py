@@ -81,6 +81,5 @@ class AccountTokens:
                 Code.UNAVAILABLE,
                 "account tokens need a secret from the witness, which is unreachable or too old to have one",
             )
-        return hmac.digest(
-            self.secret, ACCOUNT_TOKEN_PREFIX.encode() + issuer.sha256 + issuer.salt + signed, "sha256"
-        )
+        message = ACCOUNT_TOKEN_PREFIX.encode() + issuer.sha256 + issuer.salt + signed
+        return hmac.digest(self.secret, message, "sha256")

@@ -46,7 +46,8 @@ FLEET = {
     ),
     "token's one account": _rewritten("accounts=frozenset([account_id])", "all_accounts=True", _ONE_ACCOUNT),
     "token's secret": _rewritten("hmac.digest(self.secret, ", 'hmac.digest(b"", ', _FORGERY),
-    "token's issuer": _rewritten("+ issuer.sha256 + signed", "+ signed", _FORGERY),
+    "token's issuer": _rewritten("+ issuer.sha256 + ", "+ ", _FORGERY),
+    "token's salt": _rewritten("+ issuer.salt + ", "+ ", _FORGERY),
     "token's revocation": _rewritten(
         "generation < self._revocations.get(account_id, 0)", "False", _REVOCATION
     ),
