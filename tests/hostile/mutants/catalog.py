@@ -148,7 +148,7 @@ _UPGRADES = {
         partial(
             rewrite, "    if measurement in seen_live:", "    if measurement in seen_live and not incoming:"
         ),
-        ("undecided exit",),
+        ("undecided exit", "undecided cancel"),
         moves=("announce_an_upgrade", "exit_honestly"),
     ),
 }
