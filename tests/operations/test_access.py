@@ -134,6 +134,7 @@ def test_a_tenant_can_neither_read_nor_spend_anothers_account(sandbox, site):
         lambda: owner.export_key(account, theirs.sign),
         lambda: owner.activate(account, ssz, theirs.proposer, theirs.sign),
         lambda: site.bolt.host.PlanGatewayOrder(rpc.PlanGatewayOrderRequest(account_id=account.id)),
+        lambda: site.bolt.host.EstimateGas(rpc.EstimateGasRequest(account_id=account.id)),
     ]:
         assert code_of(call) == "permission_denied"
     batch = [account.proposal(root, intent), own.account.proposal(own.root, own.action(BUY))]
