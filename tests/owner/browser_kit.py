@@ -105,14 +105,14 @@ def visit(browser):
     """Opens a link. The test fails if the page throws, breaks its CSP or asks for anything beyond loopback."""
     contexts, problems = [], []
 
-    def open_link(link, wallet=None):
-        contexts.append(browser.new_context(viewport=DESKTOP))
+    def open_link(link, wallet=None, api_url=None):
+        """`api_url` is a sandbox's API that the page may call too. Its certificate is self-signed."""
+        allowed = (link.partition("#")[0], *([api_url] if api_url else []))
+        contexts.append(browser.new_context(viewport=DESKTOP, ignore_https_errors=bool(api_url)))
         tab = contexts[-1].new_page()
         tab.on("pageerror", problems.append)
         tab.on("console", lambda line: "Content Security Policy" in line.text and problems.append(line.text))
-        tab.on(
-            "request", lambda each: each.url.startswith(link.partition("#")[0]) or problems.append(each.url)
-        )
+        tab.on("request", lambda each: each.url.startswith(allowed) or problems.append(each.url))
         if wallet:
             tab.expose_function("askWallet", wallet.ask)
             tab.add_init_script(_PROVIDER)

@@ -1,6 +1,8 @@
-// A Hyperliquid Pakt's limits as the lines that its owner signs, as docs/reference/formats.md defines them.
+// A Pakt's limits as the lines that its owner signs, as docs/reference/formats.md defines them.
 import type { Address } from "viem";
-import { type Asset, type Constraint, type Draft, expanded, KINDS } from "./artifact.js";
+import type { Asset } from "./fields.js";
+import { KINDS } from "./kinds.js";
+import { type Constraint, compile, type Draft, decompile, expanded, find, networkOf } from "./ssz.js";
 
 const NEVER = 2n ** 64n - 1n;
 const YEAR_10000 = 253_402_300_800n;
@@ -23,6 +25,7 @@ function duration(seconds: bigint): string {
 /** By the ending of a field's name. The first that fits counts. */
 const UNITS: Record<string, (value: bigint) => string> = {
   _usd_micro: (value) => `$${decimal(value, 6).replace(/\.\d$/, (tenths) => `${tenths}0`)}`,
+  _tokens_micro: (value) => `${decimal(value, 6)} USDT`,
   _micro: (value) => `${decimal(value, 4)}%`,
   _micro_per_hour: (value) => `${decimal(value, 4)}% per hour`,
   _bps: (value) => `${decimal(value, 2)}%`,
@@ -33,28 +36,29 @@ const UNITS: Record<string, (value: bigint) => string> = {
   _on_chain: (value) => (value ? "asset" : ""),
 };
 
-/** A value that has no unit. Sets are written in their encoded order, and hex in lower case. */
-function plain(name: string, value: any): string {
-  if (name === "assets") {
-    const indexes = (value as Asset[]).map(({ asset }) => asset.index).sort((a, b) => a - b);
-    return indexes.map((index) => `asset ${index}`).join(", ");
-  }
-  if (Array.isArray(value)) return [...value].sort().join(", ");
+const HYPERLIQUID = { lossCaps: ["daily_loss_cap", "total_loss_cap"], noEffect: "collateral_movement" };
+const ETHEREUM = { lossCaps: ["daily_tokens_out_cap"], noEffect: "expiry_config" };
+
+const assetLabel = ({ asset }: Asset) => (asset.kind === "erc20" ? `token ${asset.address}` : `asset ${asset.index}`);
+
+/** A value that has no unit. An absent address and an empty set have no text. */
+function plain(value: any): string {
   if (value === null) return "";
-  return /^\d+$/.test(value) ? BigInt(value).toString() : value.toLowerCase();
+  if (Array.isArray(value)) return value.map(plain).join(", ");
+  return typeof value === "object" ? assetLabel(value) : String(value);
 }
 
-function line({ kind, scope, ...values }: Constraint): string {
+function line(constraint: Constraint): string {
+  const { kind, scope, ...values } = expanded(constraint);
   const subject = words(kind.replace(/_config$/, ""));
-  const title = subject[0].toUpperCase() + subject.slice(1) + (scope ? ` in asset ${scope.asset.index}` : "");
+  const title = subject[0].toUpperCase() + subject.slice(1) + (scope ? ` in ${assetLabel(scope)}` : "");
   const parts = Object.keys(KINDS[kind][1]).flatMap((name) => {
     const unit = Object.keys(UNITS).find((ending) => name.endsWith(ending)) ?? "";
-    const text = unit ? UNITS[unit](BigInt(values[name] as string)) : plain(name, values[name]);
+    const text = unit ? UNITS[unit](BigInt(values[name])) : plain(values[name]);
     const label = kind === `allowed_${name}` ? "" : `${words(name.slice(0, name.length - unit.length))} `;
     return text ? [label + text] : [];
   });
-  const remark = kind === "collateral_movement" ? " (no effect on this network)" : "";
-  return (parts.length ? `${title}: ${parts.join("; ")}` : title) + remark;
+  return parts.length ? `${title}: ${parts.join("; ")}` : title;
 }
 
 function date(seconds: bigint): string {
@@ -63,23 +67,17 @@ function date(seconds: bigint): string {
   return new Date(Number(seconds) * 1000).toISOString().replace("T", " ").replace(".000Z", " UTC");
 }
 
-function network(draft: Draft): string {
-  const { assets, chain } = draft.constraints.find(({ kind }) => kind === "allowed_assets") as any;
-  return assets === "any" ? (chain?.kind ?? "hyperliquid_mainnet") : assets[0].chain.kind;
-}
-
-/** Takes a draft that `compile` has accepted. The enclave derives the same lines, and refuses any others. */
-export function limitsText(draft: Draft, proposer: Address): string[] {
-  const scopeOf = ({ scope }: Constraint) => scope?.asset.index ?? -1;
-  const constraints = draft.constraints
-    .map(expanded)
-    .sort((a, b) => KINDS[a.kind][0] - KINDS[b.kind][0] || scopeOf(a) - scopeOf(b));
-  const missing = ["daily_loss_cap", "total_loss_cap"].filter((cap) => !constraints.some(({ kind }) => kind === cap));
+/** The enclave derives the same lines, and refuses an activation that carries any others. */
+export function limitsText(source: Draft, proposer: Address | null): string[] {
+  // From the bytes, which gives the Pakt's own order and spelling.
+  const { draft } = decompile(compile(source).canonicalSsz);
+  const network = networkOf(draft);
+  const { lossCaps, noEffect } = network === "ethereum_mainnet" ? ETHEREUM : HYPERLIQUID;
   return [
-    ...missing.map((cap) => `WARNING: no ${words(cap)}`),
-    ...(BigInt(proposer) ? [] : ["WARNING: no proposer, so the host can trade too"]),
-    `Network: ${words(network(draft))}`,
+    ...lossCaps.filter((cap) => !find(draft, cap)).map((cap) => `WARNING: no ${words(cap)}`),
+    ...(BigInt(proposer ?? 0) ? [] : ["WARNING: no proposer, so the host can trade too"]),
+    `Network: ${words(network)}`,
     `Valid until: ${date(BigInt(draft.valid_until))}`,
-    ...constraints.map(line),
+    ...draft.constraints.map((each) => line(each) + (each.kind === noEffect ? " (no effect on this network)" : "")),
   ];
 }
