@@ -64,7 +64,9 @@ def spoil_next_reply(bot, how):
         api.exchange(submission)
         if how == "lost":
             raise TransportError("no reply")
-        return api.exchange(submission) if how == "copied" else {"status": "ok"}
+        if how == "copied late":
+            bot.trader.account.connection.clock.advance(30)
+        return {"status": "ok"} if how == "garbled" else api.exchange(submission)
 
     api.exchange = spoilt
 
@@ -160,11 +162,14 @@ def test_a_partial_fill_gets_a_stop_of_its_own_size(bot, venue):
     assert stop_sizes(venue, bot) == ["0.002"]
 
 
-@pytest.mark.parametrize("how", ["lost", "copied"])
-def test_a_partial_fill_that_the_proxy_never_heard_of_gets_its_stop(bot, venue, how):
+@pytest.mark.parametrize(
+    ("how", "told"),
+    [("lost", b"may have acted"), ("copied", b"Opened 0.002 BTC"), ("copied late", b"Opened 0.002 BTC")],
+)
+def test_a_partial_fill_that_the_proxy_never_heard_of_gets_its_stop(bot, venue, how, told):
     venue.queue_fills(["0.5"])
     spoil_next_reply(bot, how)
-    assert bot.post(bot.signed(BRACKET)).status == 503
+    assert told in bot.post(bot.signed(BRACKET)).data
     assert stop_sizes(venue, bot) == ["0.002"]
 
 

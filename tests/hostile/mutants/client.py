@@ -53,7 +53,7 @@ _PROXY = {
         "test_a_resend_to_a_proxy_that_has_lost_its_journal_buys_nothing",
     ),
     "host's copy": _edited(
-        ' or "duplicate nonce" in str(error)', "", "test_a_copy_of_what_the_host_submitted_is_no_failure"
+        " or USED_NONCE in str(error)", "", "test_a_copy_of_what_the_host_submitted_is_no_failure"
     ),
     "late open": _skipped("for its turn, so nothing", "test_an_open_that_waited_too_long_is_not_signed"),
     "bot's account": _skipped(
