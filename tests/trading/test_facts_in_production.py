@@ -253,6 +253,31 @@ def test_a_position_closed_and_opened_alike_does_not_keep_its_dead_stop(stack, m
     bot.refuses(open_with_stop(), "require_stop_loss")
 
 
+@pytest.mark.parametrize("mode", ["disabled", "unifiedAccount"])
+def test_a_new_stop_covers_no_position_from_a_replica_that_lacks_its_fill(stack, mode, monkeypatch):
+    bot = Bot(stack, minimal(**STOPS))
+    stack.venue.set_account_mode(bot.user, mode)
+    hoarded = [bot.signs(open_with_stop("0.002"), lifetime_ms=20_000)]
+    stack.venue.set_position(bot.user, "BTC", "0.0005")
+    bot.wait(16)
+    [link] = stack.source.links.values()
+    lagging = []
+
+    def land_it_and_lag(request):
+        if request["type"] == "frontendOpenOrders" and hoarded:
+            replica, then_ms = stack.venue.copy(), stack.now_ms
+            replica.clock_ms = lambda: then_ms
+            lagging.append(replica)
+            stack.now_ms += 1
+            assert "filled" in str(stack.venue.exchange(json.loads(hoarded.pop().submission)))
+        is_main_state = request["type"] == "clearinghouseState" and not request.get("dex")
+        return (lagging.pop() if lagging and is_main_state else stack.venue).info(request)
+
+    monkeypatch.setattr(link, "transport", land_it_and_lag)
+    bot.refuses(open_with_stop(), "require_stop_loss")
+    assert not hoarded
+
+
 def test_marks_are_refreshed_for_an_exit_while_accounts_cannot_be_read(stack):
     bot = Bot(stack, balanced())
     bot.signs(CLOSE)

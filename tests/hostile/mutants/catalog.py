@@ -241,6 +241,10 @@ _ORDERS = {
         partial(never_refuse, "from before a position last changed"),
         tests=("test_a_host_cannot_pair_old_stops_with_a_new_position",),
     ),
+    "positions as late as their stops": Mutant(
+        partial(never_refuse, "from before a stop was placed"),
+        tests=("test_a_new_stop_covers_no_position_from_a_replica_that_lacks_its_fill",),
+    ),
     "steady position, in the attestor": Mutant(_orders_outlive_fills, **_BEHIND_A_DEAD_STOP),
     "cash in a position's identity": Mutant(
         partial(rewrite, "if unified else cash_usd_micro", ""), **_BEHIND_A_DEAD_STOP

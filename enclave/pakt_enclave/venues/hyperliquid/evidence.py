@@ -76,6 +76,8 @@ class AttestedAccount(Struct, kw_only=True, gc=False):
     flat_assets: list[int]
     # A position changed after the orders were read, and may have taken its stops with it.
     has_outdated_stops: bool
+    # Of the sized stops on positions. One that is newer than the positions may be for a fill that they lack.
+    newest_stop_ms: int
     # An order that filled between the two reads is then in one of them at least.
     has_positions_after_orders: bool
 
@@ -103,7 +105,7 @@ def parse_account(evidence: Evidence) -> AttestedAccount:
     waiting_stops = {order.parent_oid: order for order in orders if order.inactive and _is_market_stop(order)}
     for order in orders:
         _add_order(account, order, waiting_stops.get(order.oid))
-    has_outdated_stops = False
+    has_outdated_stops, newest_stop_ms = False, 0
     for held in facts.positions[:]:
         margin_e16 = held.isolated_margin_usd_micro * E16_PER_MICRO if held.isolated else None
         account.positions[held.asset] = Position(
@@ -112,6 +114,9 @@ def parse_account(evidence: Evidence) -> AttestedAccount:
         account.settings[held.asset] = Setting(held.leverage, held.isolated, facts.positions_time_ms)
         if held.asset in account.live_stops and not held.steady:
             has_outdated_stops = True
+        for stop in account.live_stops.get(held.asset, ()):
+            if stop.size_e8:
+                newest_stop_ms = max(newest_stop_ms, stop.placed_ms)
     if account.unified:
         # Its perp figures are not its equity.
         isolated_e16 = sum(max(0, each.isolated_margin_e16 or 0) for each in account.positions.values())
@@ -122,6 +127,7 @@ def parse_account(evidence: Evidence) -> AttestedAccount:
         unsupported_mode="" if is_supported else facts.mode or "an unknown",
         flat_assets=flat_assets,
         has_outdated_stops=has_outdated_stops,
+        newest_stop_ms=newest_stop_ms,
         has_positions_after_orders=0 < facts.orders_read_by_ms <= facts.positions_time_ms,
     )
 

@@ -93,6 +93,8 @@ class AccountReading:
         problem = self._problem(attested) if attested else ""
         if attested is None or problem:
             need = EvidenceNeed(query=self._query, hyperliquid=self._freshness(), problem=problem)
+            if attested and self._judges_stops:
+                need.hyperliquid.positions_ms = max(need.hyperliquid.positions_ms, attested.newest_stop_ms)
             self._inputs.evidence.needs.append(need)
             return None
         # The attestor adds the settings of assets with resting orders. Without one, 1× is assumed.
@@ -176,6 +178,8 @@ class AccountReading:
                 return problem
         if self._judges_stops and attested.has_outdated_stops:
             return "evidence of open orders is from before a position last changed"
+        if self._judges_stops and attested.newest_stop_ms > read.positions_ms:
+            return "evidence of positions is from before a stop was placed"
         return ""
 
     def _stale_settings(self, attested: AttestedAccount) -> list[int]:
