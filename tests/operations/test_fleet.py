@@ -168,7 +168,7 @@ def test_an_accounts_token_ends_with_its_revocation_or_its_issuers_scope(site):
 def test_a_read_only_token_changes_nothing(site):
     reader = site.using(token_of(site, site.one, read_only=True))
     renewed = site.using(credentials.issue_token(reader, site.one.account.name, read_only=False))
-    changing = {"GetActivationToken", "ActivatePakt", "RecordCompletion", "PlanGatewayOrder"}
+    changing = {"GetActivationToken", "ActivatePakt", "RecordCompletion", "PlanGatewayOrder", "EstimateGas"}
     changing |= {"ProposeExecution", "ProposeBatch", "SignDigest"}
     scoped = {name: rule for name, rule in site.access.rules().items() if isinstance(rule, Scoped)}
     assert {name for name, rule in scoped.items() if not rule.only_reads} == changing

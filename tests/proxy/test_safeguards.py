@@ -164,12 +164,17 @@ def test_a_partial_fill_gets_a_stop_of_its_own_size(bot, venue):
 
 @pytest.mark.parametrize(
     ("how", "told"),
-    [("lost", b"may have acted"), ("copied", b"Opened 0.002 BTC"), ("copied late", b"Opened 0.002 BTC")],
+    [
+        ("lost", b"may have acted"),
+        ("copied", b"may have been executed"),
+        ("copied late", b"may have been executed"),
+    ],
 )
 def test_a_partial_fill_that_the_proxy_never_heard_of_gets_its_stop(bot, venue, how, told):
     venue.queue_fills(["0.5"])
     spoil_next_reply(bot, how)
-    assert told in bot.post(bot.signed(BRACKET)).data
+    reply = bot.post(bot.signed(BRACKET))
+    assert reply.status == 503 and told in reply.data
     assert stop_sizes(venue, bot) == ["0.002"]
 
 

@@ -67,8 +67,10 @@ class Forwarding:
         """The venue's, or a refusal in the venue's format. Raises a Fault, or whatever `submit` does."""
         is_resent = bool(self._memory and self._memory.prepared)
         reply = self._reply_under_latest_pakt()
-        # A repair's own reply already says what was opened.
-        if not self._request.is_cancel and reply is self.decisions[0].reply:
+        if self._request.is_cancel:
+            return reply
+        # A repair's reply says what was opened, as an error. A bot behind the proxy would read only "err".
+        if self._route.narrows or reply is self.decisions[0].reply:
             _require_conclusive(self.decisions[0], is_resent=is_resent)
         return reply
 
