@@ -166,8 +166,8 @@ def test_a_partial_fill_gets_a_stop_of_its_own_size(bot, venue):
     ("how", "told"),
     [
         ("lost", b"may have acted"),
-        ("copied", b"may have been executed"),
-        ("copied late", b"may have been executed"),
+        ("copied", b"Opened 0.002 BTC"),
+        ("copied late", b"Opened 0.002 BTC"),
     ],
 )
 def test_a_partial_fill_that_the_proxy_never_heard_of_gets_its_stop(bot, venue, how, told):

@@ -69,9 +69,12 @@ class Forwarding:
         reply = self._reply_under_latest_pakt()
         if self._request.is_cancel:
             return reply
-        # A repair's reply says what was opened, as an error. A bot behind the proxy would read only "err".
-        if self._route.narrows or reply is self.decisions[0].reply:
-            _require_conclusive(self.decisions[0], is_resent=is_resent)
+        own = self.decisions[0]
+        if reply is own.reply:
+            _require_conclusive(own, is_resent=is_resent)
+        elif self._route.narrows and isinstance(own.reply, dict) and own.reply.get("status") == "err":
+            # A repair found a fill, and says so in an error. A bot behind the proxy would read only "err".
+            raise Fault(Code.RECOVERY_REQUIRED, f"{reply['response']} Do not place it again")
         return reply
 
     def _reply_under_latest_pakt(self) -> Any:
