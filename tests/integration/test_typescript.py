@@ -18,6 +18,7 @@ from urllib.request import Request, urlopen
 import pytest
 from playwright.sync_api import expect
 
+from pakt_attestor.keys import load_key
 from pakt_simulator.sandbox import Sandbox
 from tests.kit import SHARED, call_pakt, needs_shared
 from tests.owner.browser_kit import PHONE, browser, click, says, visit, wallet_of, wallet_package
@@ -123,8 +124,9 @@ def test_the_sdk_verifies_real_quotes(built):
     node_tests(built, "quotes", PAKT_SGX_DATA=SHARED / "data/sgx")
 
 
-def test_the_sdk_refuses_an_api_that_lies(built, against):
-    node_tests(built, "lying", **against)
+def test_the_sdk_refuses_an_api_that_lies(built, sandbox, against):
+    witness_key = load_key(sandbox.directory / "attestor/witness.key", create=False)
+    node_tests(built, "lying", PAKT_WITNESS_KEY=witness_key.to_hex(), **against)
 
 
 def test_the_sdk_trades_follows_and_disables(built, sandbox, against, tmp_path):
@@ -207,6 +209,9 @@ def test_a_browser_drafts_signs_trades_is_refused_and_disables(app, api, sandbox
     with tab.expect_request(f"{api.url}/v1/witness/GetStatus") as reminder:
         tab.reload()
     assert reminder.value.post_data_json["marks"]
-    accounts = tab.request.post(f"{api.url}/v1/ListAccounts", data={}).json()["accounts"]
+    # The API takes a moment to find the host again.
+    while (listed := tab.request.post(f"{api.url}/v1/ListAccounts", data={})).status == 503:
+        tab.wait_for_timeout(100)
+    accounts = listed.json()["accounts"]
     states = [each["state"] for each in accounts if each["account"]["label"] == MARKUP]
     assert states == ["ACCOUNT_STATE_DISABLED"]

@@ -24,7 +24,9 @@ async function verifyEnclave() {
   const { environment, quote } = pakt.enclave;
   say("enclave", `Verified in this browser: a ${environment} enclave with the measurement ${quote.mrenclave}`);
   const templates = await pakt.templates();
-  element("template").replaceChildren(...templates.map(({ name }) => new Option(name, name, false, name === "balanced")));
+  element("template").replaceChildren(
+    ...templates.map(({ name }) => new Option(name, name, false, name === "balanced")),
+  );
   show("draft");
 }
 
@@ -32,7 +34,11 @@ onSubmit("draft", async () => {
   show("review", false);
   const { address } = await connectWallet();
   const account = pakt.account({ owner: address, label: valueOf("label") });
-  const review = await account.draft({ template: valueOf("template"), depositUsd: DEPOSIT_USD, proposer: proposer.address });
+  const review = await account.draft({
+    template: valueOf("template"),
+    depositUsd: DEPOSIT_USD,
+    proposer: proposer.address,
+  });
   drafted = { account, review };
   say("account", `For the account “${account.name.label}” of ${address}`);
   list("limits", review.limits);
@@ -58,7 +64,9 @@ onSubmit("order", async () => {
   const { account, review } = active;
   say("result", "");
   const { unverified } = await account.context({ assets: [BTC], marksOnly: true });
-  const intent = account.order([{ asset: BTC, isBuy: true, limitPx: unverified.markets[0].maxPrice, sz: valueOf("size") }]);
+  const intent = account.order([
+    { asset: BTC, isBuy: true, limitPx: unverified.markets[0].maxPrice, sz: valueOf("size") },
+  ]);
   const decision = await account.propose(review.root, intent, proposer);
   if (decision.status !== "SIGNED_NOT_SUBMITTED") return say("result", `Refused: ${decision.reason}`);
   // The submission is the exact body to send.

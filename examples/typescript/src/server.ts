@@ -68,14 +68,18 @@ async function main() {
   if (positionals.length !== 2 || !URL.canParse(apiUrl)) throw new Error(USAGE);
   // TextDecoder drops a byte-order mark.
   const profile: Profile = JSON.parse(new TextDecoder().decode(await readFile(profilePath)));
-  if (profile.environment !== "simulated") throw new Error("this example funds a throwaway owner, so it needs a sandbox");
+  if (profile.environment !== "simulated")
+    throw new Error("this example funds a throwaway owner, so it needs a sandbox");
 
   const port = Number(values.port ?? 5173);
   const origin = `http://127.0.0.1:${port}`;
   const policy = `default-src 'self'; connect-src 'self' ${new URL(apiUrl).origin}; frame-ancestors 'none'`;
   const server = createServer(async (request, response) => {
     const reply = await answer(request, origin, profile, apiUrl).catch((error) => refusal(500, error.message));
-    response.writeHead(reply.status, { "Content-Type": `${reply.type}; charset=utf-8`, "Content-Security-Policy": policy });
+    response.writeHead(reply.status, {
+      "Content-Type": `${reply.type}; charset=utf-8`,
+      "Content-Security-Policy": policy,
+    });
     response.end(reply.body);
   });
   await new Promise<void>((resolve, reject) => server.once("error", reject).listen(port, "127.0.0.1", resolve));

@@ -1,6 +1,12 @@
 import { create } from "@bufbuild/protobuf";
 import { type Address, type Hex, hexToBytes, toHex } from "viem";
-import { type DraftRequest, type PreparedActivation, prepareActivation, type Review, reviewDraft } from "./activation.js";
+import {
+  type DraftRequest,
+  type PreparedActivation,
+  prepareActivation,
+  type Review,
+  reviewDraft,
+} from "./activation.js";
 import { equal, fromHex } from "./bytes.js";
 import { type Context, readContext, readHead, type Selection } from "./context.js";
 import { type Disabled, disableWith } from "./disable.js";

@@ -68,7 +68,10 @@ export async function reviewDraft(link: Link, account: Account, request: DraftRe
   verify(`0x${answer.pakt_root}` === root, "the review's root is not that of its Pakt");
   requireHyperliquid(draft);
   const keys = keyConstraints(link, account, key);
-  verify(compile(withKeys(draft, keys)).root === root, "the drafted Pakt names other keys than the account's and the pins'");
+  verify(
+    compile(withKeys(draft, keys)).root === root,
+    "the drafted Pakt names other keys than the account's and the pins'",
+  );
   if ("draft" in request) {
     verify(compile(withKeys(request.draft, keys)).root === root, "the API changed the draft's limits");
   }
@@ -130,7 +133,8 @@ function requireProposer(proposer: Address | null): Uint8Array {
 }
 
 function requireHyperliquid(draft: Draft): void {
-  if (networkOf(draft) === "ethereum_mainnet") throw invalid("an Ethereum Pakt needs a wallet account: use `pakt onboard`");
+  if (networkOf(draft) === "ethereum_mainnet")
+    throw invalid("an Ethereum Pakt needs a wallet account: use `pakt onboard`");
 }
 
 function keyConstraints({ settings: { pins } }: Link, account: Account, key: Address): Constraint[] {

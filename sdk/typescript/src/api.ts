@@ -1,5 +1,12 @@
 // HTTP calls to `pakt api`. Nothing here is verified.
-import { create, type DescMethod, fromJson, type MessageInitShape, type MessageShape, toJson } from "@bufbuild/protobuf";
+import {
+  create,
+  type DescMethod,
+  fromJson,
+  type MessageInitShape,
+  type MessageShape,
+  toJson,
+} from "@bufbuild/protobuf";
 import { Fault, invalid, messageOf, parsing, type Retry } from "./faults.js";
 import { WitnessService } from "./generated/pakt/v1/witness_service_pb.js";
 

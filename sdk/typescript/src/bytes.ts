@@ -1,4 +1,4 @@
-import { type Hex, hexToBytes } from "viem";
+import { hexToBytes } from "viem";
 import { invalid } from "./faults.js";
 
 export { equalBytes as equal } from "@noble/curves/abstract/utils";
@@ -9,7 +9,7 @@ export function fromHex(text: unknown, field: string, length?: number): Uint8Arr
   const digits = typeof text === "string" ? text.replace(/^0x/, "") : "?";
   if (!/^([0-9a-f]{2})*$/i.test(digits)) throw invalid(`${field} must be hex`);
   if (length !== undefined && digits.length !== 2 * length) throw invalid(`${field} must be ${length} bytes of hex`);
-  return hexToBytes(`0x${digits}` satisfies Hex);
+  return hexToBytes(`0x${digits}`);
 }
 
 export function compare(one: Uint8Array, other: Uint8Array): number {

@@ -63,7 +63,8 @@ export class Connection {
   /** Those that a delegated account can activate. */
   async templates(): Promise<{ name: string; summary: string }[]> {
     const { api } = this.#link.settings;
-    const templates: { name: string; summary: string; draft: Draft }[] = (await api.post("ListTemplates", {})).templates;
+    const templates: { name: string; summary: string; draft: Draft }[] = (await api.post("ListTemplates", {}))
+      .templates;
     return templates
       .filter(({ draft }) => networkOf(draft) !== "ethereum_mainnet")
       .map(({ name, summary }) => ({ name, summary }));

@@ -53,7 +53,11 @@ function prepare(settings: Settings, name: AccountName): PreparedDisable {
     const reminder = { challenge: newChallenge() };
     await settings.api.call(PaktService.method.getAttestation, reminder, { timeoutMs: 1_000 }).catch(() => {});
     const liveUntil = answer.signaturesLiveUntilMs;
-    return { notice: answer.notice, signaturesLiveUntilMs: liveUntil === NEVER ? Infinity : Number(liveUntil), markKept };
+    return {
+      notice: answer.notice,
+      signaturesLiveUntilMs: liveUntil === NEVER ? Infinity : Number(liveUntil),
+      markKept,
+    };
   };
   return { typedData, submit };
 }

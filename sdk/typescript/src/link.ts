@@ -130,6 +130,8 @@ export class Link {
     if (!marks.length) return;
     // The witness checks marks even before it finds that it does not know the deployment.
     const request = { deploymentId: pins.deploymentId ?? new Uint8Array(32), marks };
-    await witnessApi.call(WitnessService.method.getStatus, request, { timeoutMs: SHOW_MARKS_TIMEOUT_MS }).catch(() => {});
+    await witnessApi
+      .call(WitnessService.method.getStatus, request, { timeoutMs: SHOW_MARKS_TIMEOUT_MS })
+      .catch(() => {});
   }
 }

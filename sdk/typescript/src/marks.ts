@@ -35,7 +35,12 @@ export class KeptMarks {
 
   /** Whether they were stored. */
   keep(marks: Mark[]): Promise<boolean> {
-    const written = lastWrite.then(() => this.#merge(marks)).then(() => true, () => false);
+    const written = lastWrite
+      .then(() => this.#merge(marks))
+      .then(
+        () => true,
+        () => false,
+      );
     lastWrite = written;
     return written;
   }

@@ -44,7 +44,10 @@ export function openReceipt(deploymentKey: Uint8Array, signed: SignedReceipt | u
   for (let at = 0; at < signed.path.length; at += 32) {
     node = hash("receipt-node", ...[node, signed.path.subarray(at, at + 32)].sort(compare));
   }
-  verify(isSigned(deploymentKey, "receipt-root", node, signed.signature), "the receipt is not signed by this deployment");
+  verify(
+    isSigned(deploymentKey, "receipt-root", node, signed.signature),
+    "the receipt is not signed by this deployment",
+  );
   const receipt = decode(ReceiptSchema, signed.receipt);
   return { receipt, receiptHash, id: `${receipt.sequence}-${bytesToHex(receiptHash.subarray(0, 16))}` };
 }

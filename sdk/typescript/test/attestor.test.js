@@ -36,7 +36,8 @@ test("only the pinned key and state source pass", () => {
 
 test("a certified key passes only while its certificate lasts", () => {
   for (const nowMs of [1000, 1999]) verifySample(certifiedSample(named), pins, nowMs);
-  for (const nowMs of [999, 2000]) assert.throws(() => verifySample(certifiedSample(named), pins, nowMs), /not valid now/);
+  for (const nowMs of [999, 2000])
+    assert.throws(() => verifySample(certifiedSample(named), pins, nowMs), /not valid now/);
   assert.throws(() => verifySample(certifiedSample(stranger), pins, 1000), /Certificate is not signed/);
   assert.throws(() => verifySample(certifiedSample(named, 1001n + 32n * 86_400_000n), pins, 1000), /over 32 days/);
 });

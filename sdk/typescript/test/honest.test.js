@@ -27,9 +27,15 @@ test("an order fills, a larger one is refused, and both are on the feed and in t
   assert.deepEqual(await all(account.receipts()), [refused, signed, activated]);
 
   const context = await account.context();
-  assert.deepEqual([context.limits, context.proposer, context.venueAccount], [review.limits, proposer.address, owner.address]);
+  assert.deepEqual(
+    [context.limits, context.proposer, context.venueAccount],
+    [review.limits, proposer.address, owner.address],
+  );
   const listed = (await all(pakt.accounts())).find((each) => each.account.id === account.id);
-  assert.deepEqual([listed.state, listed.root, listed.expiresMs, listed.sequence], ["ACTIVE", review.root, Infinity, 3]);
+  assert.deepEqual(
+    [listed.state, listed.root, listed.expiresMs, listed.sequence],
+    ["ACTIVE", review.root, Infinity, 3],
+  );
 });
 
 test("every template activates, through a viem wallet client too, and so does an edited draft", async () => {
@@ -41,7 +47,10 @@ test("every template activates, through a viem wallet client too, and so does an
     assert.equal((await account.activate(next, wallet)).paktRoot, next.root);
   }
   const [eth] = await all(pakt.markets("ETH"));
-  const constraints = [...review.draft.constraints, { kind: "trade_size_cap", max_usd_micro: 25e6, scope: eth.asset_ref }];
+  const constraints = [
+    ...review.draft.constraints,
+    { kind: "trade_size_cap", max_usd_micro: 25e6, scope: eth.asset_ref },
+  ];
   const edited = await account.draft({ draft: { ...review.draft, constraints }, proposer: null });
   await account.activate(edited, owner);
   assert.ok((await account.context()).limits.includes("Trade size cap in asset 1: max $25"));
@@ -71,7 +80,12 @@ test("the feed waits out an outage, wakes for a decision, and ends when told", a
   const { pakt, lies, account, buy } = await trader();
   const stop = new AbortController();
   const outages = [];
-  const pages = pakt.decisions({ accountId: account.id, fromNow: true, signal: stop.signal, onRetry: (each) => outages.push(each.code) });
+  const pages = pakt.decisions({
+    accountId: account.id,
+    fromNow: true,
+    signal: stop.signal,
+    onRetry: (each) => outages.push(each.code),
+  });
   assert.deepEqual((await pages.next()).value.decisions, []);
   lies.ListDecisions = () => delete lies.ListDecisions && new Response("<h1>Bad gateway</h1>", { status: 502 });
   const waiting = pages.next();
@@ -91,7 +105,10 @@ test("a disable goes to the witness without the token, and its mark is shown at 
   const atWitness = calls.filter(({ route }) => route.startsWith("witness/"));
   assert.deepEqual(
     atWitness.map(({ route, request, headers }) => [route, Boolean(request.marks), headers.Authorization]),
-    [["witness/DisableAccount", false, undefined], ["witness/GetStatus", true, undefined]],
+    [
+      ["witness/DisableAccount", false, undefined],
+      ["witness/GetStatus", true, undefined],
+    ],
   );
 });
 
@@ -117,7 +134,10 @@ test("a user's credential covers that account alone", async () => {
   const { pakt, account, review, order, proposer } = await trader({ url, token: process.env.PAKT_TOKEN });
   const as = async (token) => connect(lyingApi({ url, token }).options);
   const user = await as(await account.issueCredential());
-  assert.deepEqual((await all(user.accounts())).map((each) => each.account.id), [account.id]);
+  assert.deepEqual(
+    (await all(user.accounts())).map((each) => each.account.id),
+    [account.id],
+  );
   assert.ok((await all(pakt.accounts())).length > 1);
   const reader = (await as(await account.issueCredential({ readOnly: true }))).account(account.name);
   assert.equal((await reader.context()).root, review.root);
@@ -134,7 +154,10 @@ test("a caller's slips are named", async () => {
   assert.throws(() => account.order([{ asset: 0, is_buy: true, limitPx: "1", sz: "1" }]), /isBuy must be a boolean/);
   await assert.rejects(account.activate({ draft: review.draft }, owner), /proposer must be an address/);
   await assert.rejects(account.activate(review, newKey()), /not signed by the owner/);
-  await assert.rejects(pakt.account({ owner: owner.address, label: "ts/2" }).activate(review, owner), /names other keys/);
+  await assert.rejects(
+    pakt.account({ owner: owner.address, label: "ts/2" }).activate(review, owner),
+    /names other keys/,
+  );
   await assert.rejects(account.draft({ template: "usdt-gateway", proposer: null }), /needs a wallet account/);
   const ahead = await connect({ ...options, clock: () => Date.now() + 60_000 });
   await assert.rejects(ahead.account(account.name).activate(review, owner), { code: "clock_skew" });

@@ -1,8 +1,15 @@
 // The SDK against an API that lies. Each test changes one thing in a true answer.
 import assert from "node:assert/strict";
 import { afterEach, before, test } from "node:test";
-import { toHex } from "viem";
+import { fromBinary, fromJson, toBinary } from "@bufbuild/protobuf";
+import { secp256k1 } from "@noble/curves/secp256k1";
+import { hexToBytes, toHex } from "viem";
+import { WitnessStatusSchema } from "../dist/generated/pakt/v1/deployment_pb.js";
+import { SignedReceiptSchema } from "../dist/generated/pakt/v1/receipt_pb.js";
 import { compile, connect, prepareDisable } from "../dist/index.js";
+import { Link } from "../dist/link.js";
+import { settingsOf } from "../dist/settings.js";
+import { hash } from "../dist/statements.js";
 import { all, caughtUp, fault, lyingApi, newKey, pins, replaying, trader } from "./sandbox.js";
 
 let t;
@@ -36,11 +43,16 @@ function edit(route, change) {
 
 function withChanged(kind, values) {
   const { draft } = t.review;
-  return compile({ ...draft, constraints: draft.constraints.map((each) => (each.kind === kind ? { ...each, ...values } : each)) });
+  return compile({
+    ...draft,
+    constraints: draft.constraints.map((each) => (each.kind === kind ? { ...each, ...values } : each)),
+  });
 }
 
 function drafts({ canonicalSsz, root }) {
-  edit("DraftPakt", (answer) => Object.assign(answer, { canonical_ssz: toHex(canonicalSsz).slice(2), pakt_root: root.slice(2) }));
+  edit("DraftPakt", (answer) =>
+    Object.assign(answer, { canonical_ssz: toHex(canonicalSsz).slice(2), pakt_root: root.slice(2) }),
+  );
 }
 
 test("an enclave that is not the pinned one", async () => {
@@ -69,6 +81,18 @@ test("a forged or replayed attestation", async () => {
   await refuses(connect(t.options), /WitnessStatus is not signed/);
   t.lies.GetAttestation = () => ({});
   await refuses(connect(t.options), /no deployment/);
+});
+
+test("an enclave that the witness has retired", async () => {
+  const witnessKey = process.env.PAKT_WITNESS_KEY;
+  edit("GetAttestation", (answer) => {
+    const status = fromBinary(WitnessStatusSchema, Buffer.from(answer.witness_status.payload, "base64"));
+    const retiredMeasurements = [hexToBytes(t.pakt.enclave.quote.mrenclave)];
+    const payload = toBinary(WitnessStatusSchema, { ...status, retiredMeasurements });
+    const signature = secp256k1.sign(hash("witness-status", payload), witnessKey).toDERRawBytes();
+    answer.witness_status = { payload: base64(payload), signature: base64(signature) };
+  });
+  await refuses(connect(t.options), /retired by an upgrade/);
 });
 
 test("another key than the account's", async () => {
@@ -153,7 +177,14 @@ test("a chain with a receipt left out", async () => {
 
 test("a feed that forges, misnames, drops, repeats or reorders", async () => {
   for (const [change, message] of [
-    [([{ decision: { receipt } }]) => (receipt.receipt = flipped(receipt.receipt)), /not signed by this deployment/],
+    [
+      ([
+        {
+          decision: { receipt },
+        },
+      ]) => (receipt.receipt = flipped(receipt.receipt)),
+      /not signed by this deployment/,
+    ],
     [([{ account }]) => (account.label = "another"), /another account's/],
     [(entries) => entries.splice(1, 1), /does not follow/],
     [(entries) => entries.push(entries.at(-1)), /does not follow/],
@@ -189,4 +220,22 @@ test("an old disable, once the owner has activated again", async () => {
   await refuses(account.disable(owner), /answers another request/);
   delete t.lies["witness/DisableAccount"];
   await assert.rejects(submit(signature), { code: "invalid_request" });
+});
+
+test("a receipt from other code than was attested", async () => {
+  let signed;
+  other.lies.ListDecisions = async (_, ask) => {
+    const page = await ask();
+    signed = fromJson(SignedReceiptSchema, page.entries[0].decision.receipt);
+    return page;
+  };
+  await caughtUp(other.pakt.decisions({ accountId: other.account.id }));
+  const link = await Link.open(settingsOf(t.options));
+  const open = () => link.openDecision(signed, hexToBytes(other.account.id));
+  // As if the quote had been of other code, which the pins name.
+  link.settings.pins.measurements = [new Uint8Array(32)];
+  link.attest = async () => {};
+  await refuses(open(), /which is not pinned/);
+  link.enclave.retiredMeasurements = [link.enclave.quote.mrenclave];
+  assert.equal((await open()).status, "ACTIVATED");
 });

@@ -36,9 +36,15 @@ test("a real quote fails if it is changed, late, or of a status that is not allo
   const changed = quote.map((byte, at) => (at === 112 ? byte ^ 1 : byte));
   await assert.rejects(verifyQuote(changed, collateral, policy), /signature/i);
   await assert.rejects(verifyQuote(Uint8Array.of(...quote, 0), collateral, policy), /does not end where/);
-  await assert.rejects(verifyQuote(quote, collateral, { ...policy, atMs: (expected.valid_until + 1) * 1000 }), /expired/i);
+  await assert.rejects(
+    verifyQuote(quote, collateral, { ...policy, atMs: (expected.valid_until + 1) * 1000 }),
+    /expired/i,
+  );
   await assert.rejects(verifyQuote(quote, collateral, { ...policy, allowedTcb: ["UpToDate"] }), /not allowed/);
-  const longer = { ...collateral, tcb_info_issuer_chain: collateral.tcb_info_issuer_chain + collateral.pck_crl_issuer_chain };
+  const longer = {
+    ...collateral,
+    tcb_info_issuer_chain: collateral.tcb_info_issuer_chain + collateral.pck_crl_issuer_chain,
+  };
   await assert.rejects(verifyQuote(quote, longer, policy), /by the trusted root itself/);
 });
 
@@ -48,7 +54,8 @@ test("collateral from a PCCS, or from Intel's service, verifies the quote", { sk
   const signed = (key, body, signature) => `{"${key}":${body},"signature":"${signature}"}`;
   const common = {
     pckcrl: () => reply(Buffer.from(c.pck_crl, "hex"), "SGX-PCK-CRL-Issuer-Chain", c.pck_crl_issuer_chain),
-    tcb: () => reply(signed("tcbInfo", c.tcb_info, c.tcb_info_signature), "TCB-Info-Issuer-Chain", c.tcb_info_issuer_chain),
+    tcb: () =>
+      reply(signed("tcbInfo", c.tcb_info, c.tcb_info_signature), "TCB-Info-Issuer-Chain", c.tcb_info_issuer_chain),
     identity: () =>
       reply(
         signed("enclaveIdentity", c.qe_identity, c.qe_identity_signature),
@@ -61,11 +68,16 @@ test("collateral from a PCCS, or from Intel's service, verifies the quote", { sk
     routes[new URL(url).pathname.split("/").at(-1)]?.() ?? new Response("", { status: 404 });
   const services = {
     "https://pccs.example/sgx/certification/v4/": { rootcacrl: () => new Response(c.root_ca_crl) },
-    "https://api.trustedservices.intel.com": { "IntelSGXRootCA.der": () => new Response(Buffer.from(c.root_ca_crl, "hex")) },
+    "https://api.trustedservices.intel.com": {
+      "IntelSGXRootCA.der": () => new Response(Buffer.from(c.root_ca_crl, "hex")),
+    },
   };
   for (const [url, own] of Object.entries(services)) {
     const fetched = await fetchCollateral(url, quote, serving({ ...common, ...own }));
     assert.equal((await verifyQuote(quote, fetched, policy)).mrenclave, `0x${expected.mrenclave}`);
   }
-  await assert.rejects(fetchCollateral("https://pccs.example", quote, serving(common)), /unavailable: .*rootcacrl.*404/);
+  await assert.rejects(
+    fetchCollateral("https://pccs.example", quote, serving(common)),
+    /unavailable: .*rootcacrl.*404/,
+  );
 });

@@ -7,7 +7,11 @@ export const pins = JSON.parse(readFileSync(process.env.PAKT_PROFILE));
 export const newKey = () => privateKeyToAccount(generatePrivateKey());
 
 export async function atVenue(path, body) {
-  const reply = await fetch(pins.hyperliquid_url + path, { method: "POST", headers: { "Content-Type": "application/json" }, body });
+  const reply = await fetch(pins.hyperliquid_url + path, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body,
+  });
   if (!reply.ok) throw new Error(await reply.text());
   return reply.json();
 }

@@ -17,7 +17,11 @@ function decimal(value: bigint, places: number, grouped = true): string {
 }
 
 function duration(seconds: bigint): string {
-  const units = [["day", 86_400n], ["hour", 3_600n], ["minute", 60n]] as const;
+  const units = [
+    ["day", 86_400n],
+    ["hour", 3_600n],
+    ["minute", 60n],
+  ] as const;
   const [unit, size] = units.find(([, each]) => seconds >= each && seconds % each === 0n) ?? ["second", 1n];
   return `${decimal(seconds / size, 0)} ${unit}${seconds === size ? "" : "s"}`;
 }

@@ -40,8 +40,14 @@ export async function verifyAttestation(
   const deploymentId = hash("deployment", deploymentKey, config);
   const { environment, witnessKey, governance = create(GovernanceSchema) } = decode(DeploymentConfigSchema, config);
   verify(environment === pins.environment, `the enclave is not ${pins.environment}, as the pins require`);
-  verify(equal(deploymentId, pins.deploymentId ?? deploymentId), `the deployment is ${toHex(deploymentId)}, not the pinned one`);
-  verify(equal(witnessKey, pins.witnessKey), `the deployment's witness key is ${toHex(witnessKey)}, not the pinned one`);
+  verify(
+    equal(deploymentId, pins.deploymentId ?? deploymentId),
+    `the deployment is ${toHex(deploymentId)}, not the pinned one`,
+  );
+  verify(
+    equal(witnessKey, pins.witnessKey),
+    `the deployment's witness key is ${toHex(witnessKey)}, not the pinned one`,
+  );
   verify(
     equals(GovernanceSchema, governance, create(GovernanceSchema, pins.governance)),
     "the deployment's governance keys, threshold or delay are not the pinned ones",
@@ -69,7 +75,10 @@ export async function verifyAttestation(
     "the witness's status is replayed, or for another deployment",
   );
   const retiredMeasurements = witness.retiredMeasurements.map((each) => toHex(each));
-  verify(!retiredMeasurements.includes(quote.mrenclave), `the measurement ${quote.mrenclave} has been retired by an upgrade`);
+  verify(
+    !retiredMeasurements.includes(quote.mrenclave),
+    `the measurement ${quote.mrenclave} has been retired by an upgrade`,
+  );
   const takesTokens = attestation.rulesVersion > 1;
   return { deploymentId, deploymentKey, environment, quote, witness, retiredMeasurements, takesTokens };
 }

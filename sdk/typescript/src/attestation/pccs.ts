@@ -31,7 +31,9 @@ export async function fetchCollateral(pccsUrl: string, quote: Uint8Array, send: 
       resource(`pckcrl?ca=${ca}&encoding=der`),
       resource(`tcb?fmspc=${fmspc}&update=standard`),
       resource("qe/identity?update=standard"),
-      origin === INTEL_SERVICE ? get(INTEL_ROOT_CRL).then(bodyAsHex) : resource("rootcacrl").then((each) => each.text()),
+      origin === INTEL_SERVICE
+        ? get(INTEL_ROOT_CRL).then(bodyAsHex)
+        : resource("rootcacrl").then((each) => each.text()),
     ]);
     const tcbBody = await tcb.json();
     const qeBody = await qe.json();

@@ -25,7 +25,11 @@ const PCK_CHAIN_TYPE = 5;
 export const loadDcap = async () => (await import("@phala/dcap-qvl")).default;
 
 /** A quote carries no date. It is fresh only if its report data binds a challenge that the caller chose. */
-export async function verifyQuote(quote: Uint8Array, collateral: Collateral, policy: QuotePolicy): Promise<VerifiedQuote> {
+export async function verifyQuote(
+  quote: Uint8Array,
+  collateral: Collateral,
+  policy: QuotePolicy,
+): Promise<VerifiedQuote> {
   requireLayout(quote);
   const { QuoteVerifier } = await loadDcap();
   let verified;
