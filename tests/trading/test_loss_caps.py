@@ -8,7 +8,16 @@ from hypothesis import strategies as st
 
 from pakt_enclave.perps.equity import EquityHistory
 from tests.kit import BTC, ETH, USD, asset, minimal
-from tests.trading.actions import ioc, limit, on_position, open_with_stop, order, set_leverage, trigger
+from tests.trading.actions import (
+    cancel,
+    ioc,
+    limit,
+    on_position,
+    open_with_stop,
+    order,
+    set_leverage,
+    trigger,
+)
 from tests.trading.production import Bot, production
 
 DAY = 86_400
@@ -190,3 +199,14 @@ def test_a_resting_open_keeps_its_builder_fee_once_it_is_attested(stack):
     reserved = int(bot.headroom("daily_loss_cap").actual)
     bot.wait(61)
     assert abs(int(bot.headroom("daily_loss_cap").actual) - reserved) < 100
+
+
+def test_a_far_stop_that_might_be_removed_is_still_a_large_loss(stack):
+    bot = Bot(stack, capped(20, **STOPS, leverage_setting_cap={"max_x": 10}))
+    stack.venue.set_position(bot.user, "BTC", "0.001")
+    bot.signs(on_position(trigger("65000", kind="tp")), lifetime_ms=20_000)
+    bot.execute(on_position(trigger("30000", limit="29500")))
+    bot.wait(5)
+    # Its refusal has the orders read again.
+    bot.refuses(cancel(999), "protective_orders")
+    bot.refuses(set_leverage(2), "daily_loss_cap")

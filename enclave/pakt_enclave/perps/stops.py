@@ -90,4 +90,17 @@ def parts_by_stop(proposed: ProposedPerps, asset: int) -> list[tuple[int, int]]:
         is_too_late = whole_e8 and is_tighter(whole_e8, stop.trigger_e8, long=long)
         parts.append((size_e8, whole_e8 if is_too_late else stop.trigger_e8))
         left_e8 -= size_e8
-    return [*parts, (left_e8, whole_e8)]
+    return [*parts, (left_e8, whole_e8 or _loosest_in_doubt_e8(proposed, asset, loosest_first, long=long))]
+
+
+def _loosest_in_doubt_e8(
+    proposed: ProposedPerps, asset: int, sure: list[PlacedTrigger], *, long: bool
+) -> int:
+    """A stop that might be removed is no cover. But it might as well stay, and a far one is a large loss."""
+    sure_oids = {stop.oid for stop in sure}
+    triggers_e8 = [
+        stop.trigger_e8
+        for stop in proposed.account.live_stops.get(asset, ())
+        if stop.is_buy != long and stop.oid not in sure_oids
+    ]
+    return (min if long else max)(triggers_e8, default=0)

@@ -186,11 +186,11 @@ class Book:
     def _check_jointly(self, rules, request, attested, now_ms):
         account, live = self.account, self._live_requests()
         worst_case = WorstCase(account, attested, live)
-        threats = self._threats()
-        at_exit = true_equity_at_exit(rules, account, attested, worst_case, threats)
+        at_exit = true_equity_at_exit(rules, account, attested, worst_case)
         for limit in [*self._peaks.limits(rules, at_exit, now_ms), *worst_case.limits(rules, request)]:
             require_within(self._tally, 2, *limit)
         if "require_stop_loss" in rules and may_move_liquidation(rules, request):
+            threats = self._threats()
             stops.require_cover_for_new_risk(account, attested, worst_case, request, threats, self._removed)
         if request.legs:
             self._check_open(rules, request, worst_case)

@@ -33,7 +33,7 @@ class Peaks:
                 yield kind, peak - equity_at_exit, Decimal(rule["max_usd_micro"]) / MICRO
 
 
-def true_equity_at_exit(rules, account, attested, worst_case, threats):
+def true_equity_at_exit(rules, account, attested, worst_case):
     """The worst case's equity counts every exit at what it truly cost.
 
     Left out of that is only what the caps do not claim: funding and transfers since the evidence was read,
@@ -50,8 +50,7 @@ def true_equity_at_exit(rules, account, attested, worst_case, threats):
         equity -= min(exit_cost(rules, attested, leg.asset, leg.size, leg.stop, start) for start in starts)
     moments = list(account.moments_since(attested.account.positions_time_ms))
     for asset, size in account.now.positions.items():
-        # One that a live signature could remove is no cover, and the caps do not claim a position without.
-        stops = [stop for stop in account.now.stops if stop.asset == asset and threats.survivors([stop])]
+        stops = [stop for stop in account.now.stops if stop.asset == asset]
         # An open that lost its stop since then is outside the caps, and a new stop, however far, only helps.
         if not all(is_covered(moment.positions[asset], asset, moment.stops) for moment in moments):
             stops = []

@@ -245,6 +245,10 @@ _ORDERS = {
         partial(never_refuse, "from before a stop was placed"),
         tests=("test_a_new_stop_covers_no_position_from_a_replica_that_lacks_its_fill",),
     ),
+    "loss at a stop that might be removed": Mutant(
+        partial(wrap, "_loosest_in_doubt_e8", lambda *_, **__: 0),
+        tests=("test_a_far_stop_that_might_be_removed_is_still_a_large_loss",),
+    ),
     "steady position, in the attestor": Mutant(_orders_outlive_fills, **_BEHIND_A_DEAD_STOP),
     "cash in a position's identity": Mutant(
         partial(rewrite, "if unified else cash_usd_micro", ""), **_BEHIND_A_DEAD_STOP
