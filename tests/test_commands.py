@@ -217,7 +217,7 @@ def test_output_survives_an_ascii_locale(monkeypatch):
         ("pakt.cli", {"pydantic", "google.protobuf", "grpc"}),
         ("pakt.cli.draft", {"grpc", "urllib3"}),
         ("pakt.connection", {"pakt.intents", "urllib3"}),
-        ("pakt.timeline", {"pakt_enclave.constraints"}),
+        ("pakt.timeline", {"pakt_enclave.constraints.coverage", "pakt_enclave.decide"}),
     ],
 )
 def test_a_short_command_imports_only_what_it_needs(module, unneeded):

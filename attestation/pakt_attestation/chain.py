@@ -8,7 +8,7 @@ from pakt_attestation.verdicts import fail
 from pakt_enclave.consent import ActivePakt, activation_time, grant_of, signed_pakt, to_grant
 from pakt_enclave.venues.usage import Usage, decode_usage
 from pakt_proto import identity
-from pakt_proto.receipts import receipt_id, split_hashes
+from pakt_proto.receipts import receipt_id
 from pakt_proto.rules import RELEASE_OF_RULES, RULES_VERSION, rules_version_of
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.consent_pb2 import Activation
@@ -16,13 +16,6 @@ from pakt_proto.v1.evidence_pb2 import Evidence
 from pakt_proto.v1.receipt_pb2 import ACTIVATED, ChainHead, Outcome, Receipt, ReceiptInputs
 from pakt_proto.v1.state_pb2 import Grant
 from pakt_proto.wire import decode
-
-
-def cited_evidence(inputs: ReceiptInputs, available: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
-    try:
-        return {key: available[key] for key in split_hashes(inputs.evidence_ids)}
-    except KeyError:
-        fail("evidence that the receipt cites is missing or has been edited")
 
 
 class Chain:

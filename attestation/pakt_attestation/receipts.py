@@ -8,11 +8,11 @@ from hashlib import sha256
 from itertools import islice
 
 from pakt_attestation.attestor import attestor_keys_of
-from pakt_attestation.chain import Chain, cited_evidence
+from pakt_attestation.chain import Chain
 from pakt_attestation.enclave import Pins, verify_deployment
 from pakt_attestation.export import export_items
 from pakt_attestation.forks import Fork, SeenReceipts
-from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, archive_items
+from pakt_attestation.records import Damage, Head, Item, Items, Record, Start, archive_items, cited_evidence
 from pakt_attestation.verdicts import fail
 from pakt_enclave.artifact import ssz
 from pakt_proto import archive, domains, identity

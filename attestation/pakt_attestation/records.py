@@ -5,11 +5,11 @@ from hashlib import sha256
 from typing import IO, NamedTuple
 
 from pakt_proto.archive import read_archive
-from pakt_proto.faults import Fault
-from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of
+from pakt_proto.faults import Code, Fault
+from pakt_proto.receipts import receipt_hash, receipt_id, sequence_of, split_hashes
 from pakt_proto.v1.common_pb2 import Signed
 from pakt_proto.v1.deployment_pb2 import Deployment
-from pakt_proto.v1.receipt_pb2 import ReceiptPage, SignedReceipt
+from pakt_proto.v1.receipt_pb2 import ReceiptInputs, ReceiptPage, SignedReceipt
 from pakt_proto.wire import decode
 
 
@@ -64,3 +64,11 @@ def archive_items(stream: IO[bytes]) -> Items:
             place = f"after record {count}"
     except Fault as fault:
         yield place, Damage(fault.message)
+
+
+def cited_evidence(inputs: ReceiptInputs, available: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    try:
+        return {key: available[key] for key in split_hashes(inputs.evidence_ids)}
+    except KeyError:
+        message = "evidence that the receipt cites is missing or has been edited"
+        raise Fault(Code.VERIFICATION_FAILED, message) from None

@@ -9,7 +9,7 @@ from typing import Any
 
 from pakt.account import Account, Entry
 from pakt.drafting.registry import Registry, registry_of
-from pakt_attestation.chain import cited_evidence
+from pakt_attestation.records import cited_evidence
 from pakt_enclave.perps import actions
 from pakt_enclave.units import date, decimal, dollars, usdt
 from pakt_enclave.venues.ethereum.parsing import from_order

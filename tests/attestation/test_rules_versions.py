@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from pakt.profile import Profile
-from pakt_attestation.chain import Chain, cited_evidence
+from pakt_attestation.chain import Chain
 from pakt_attestation.export import export_items
 from pakt_attestation.receipts import verify_lines
-from pakt_attestation.records import Record
+from pakt_attestation.records import Record, cited_evidence
 from pakt_enclave.perps import proposed
 from pakt_proto import identity
 from pakt_proto.faults import Fault

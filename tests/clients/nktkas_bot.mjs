@@ -51,7 +51,7 @@ const triggers = await info.frontendOpenOrders({ user });
 const fills = await info.userFills({ user });
 if (websocket) assert.equal((await streamed.promise)[0].oid, fills[0].oid);
 const refusal = await place(limit(true, "59000", "0.1", "Gtc")).catch((error) => error);
-assert(refusal instanceof hl.ApiRequestError);
+assert(refusal instanceof hl.ApiRequestError, String(refusal));
 assert((await place(limit(false, "57000", "0.004", "Ioc", true))).filled);
 
 console.log(

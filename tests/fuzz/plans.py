@@ -5,7 +5,8 @@ from functools import lru_cache
 from hashlib import sha256
 
 from pakt.intents import parse_intent
-from pakt_attestation.chain import Chain, cited_evidence
+from pakt_attestation.chain import Chain
+from pakt_attestation.records import cited_evidence
 from pakt_enclave.artifact import ssz
 from pakt_proto import domains
 from pakt_proto.commits import decode_commits

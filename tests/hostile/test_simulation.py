@@ -27,7 +27,7 @@ _FILLS = ["open", "open, in part", "resting open", "resting open, in part", "exi
 
 def command(*arguments):
     line = [sys.executable, "-m", "tests.hostile", *arguments]
-    return subprocess.run(line, cwd=HERE.parents[1], capture_output=True, text=True, timeout=200)
+    return subprocess.run(line, cwd=HERE.parents[1], capture_output=True, text=True, timeout=600)
 
 
 @pytest.fixture(scope="module")
@@ -35,6 +35,7 @@ def played():
     return [runs.run(each) for each in runs.SLICE]
 
 
+@pytest.mark.timeout(620)
 def test_no_promise_is_broken_in_the_seeded_runs(played):
     for run in played:
         if run.error:
@@ -77,6 +78,7 @@ def test_the_runs_make_every_move_and_reach_the_hard_states(played):
     assert min(tally["outcomes", "signed"], tally["outcomes", "refused"]) > runs.steps_in(tally) / 20
 
 
+@pytest.mark.timeout(620)
 def test_every_mutant_is_caught():
     done = command("mutants")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from pakt import timeline
+from pakt_simulator.sandbox import Sandbox
 from tests.clients import sdk_bot
 from tests.clients.kit import ccxt_command, nktkas_command, run_client
 from tests.proxy.proxy_kit import proxy_process
@@ -13,6 +14,13 @@ from tests.proxy.proxy_kit import proxy_process
 @pytest.fixture(scope="module")
 def nktkas(tmp_path_factory):
     return nktkas_command(tmp_path_factory.mktemp("nktkas"))
+
+
+@pytest.fixture
+def production(tmp_path):
+    """Its own, since one bot's first minute takes much of the attestor's budget."""
+    with Sandbox(tmp_path / "production", metered=True, fact_lifetime_ms=None) as running:
+        yield running
 
 
 @pytest.mark.parametrize("client", ["official SDK", "ccxt", "nktkas", "nktkas by websocket"])

@@ -42,7 +42,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     offline.add_argument("--mrenclave", type=_hex(32), metavar="HEX", help="the measurement to require")
     offline.add_argument("--report-data", type=_hex(64), metavar="HEX", help="the report data to require")
     offline.add_argument(
-        "--at", type=whole_number(0, 2**35), metavar="UNIX", help="verify as of this second (default: now)"
+        "--at", type=whole_number(0, 2**64), metavar="UNIX", help="verify as of this second (default: now)"
     )
     live = verify.add_argument_group("a live host, with --profile")
     live.add_argument("--pccs-url", metavar="URL", help="where to get collateral (default: the profile's)")
