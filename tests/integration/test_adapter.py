@@ -366,8 +366,9 @@ def test_a_market_that_turns_isolated_only_can_still_be_left(production, bracket
     venue, user, exchange = bracketing
     venue.set_position(user, "ETH", "0.04")
     venue.set_isolated_only("ETH")
-    production.clock.advance(5)
-    with pytest.raises(Fault, match="ETH is isolated-only"):
+    # Past the life of a market's terms. The adapter or the enclave may notice first.
+    production.clock.advance(61)
+    with pytest.raises(Fault, match=r"ETH (\(1\) )?is isolated-only"):
         exchange.market_open("ETH", True, 0.01)
     assert (exchange.market_close("ETH")["status"], venue.position(user, "ETH")) == ("ok", 0)
 

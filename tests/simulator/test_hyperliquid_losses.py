@@ -115,3 +115,12 @@ def test_a_cross_position_in_a_market_that_turns_isolated_only_can_only_shrink(v
     assert trader.info("activeAssetData", coin="BTC")["leverage"]["type"] == "isolated"
     venue.reset()
     assert "onlyIsolated" not in trader.info("meta")["universe"][BTC]
+
+
+def test_an_isolated_position_that_is_turned_round_pays_only_its_own_fee(venue, trader):
+    venue.set_position(trader.address, "BTC", "-0.01", isolated=True)
+    before = venue.equity(trader.address)
+    trader.place(limit("0.011", "60000"))
+    held = trader.info("clearinghouseState")["assetPositions"][0]["position"]
+    assert D(held["marginUsed"]) == D(60) / held["leverage"]["value"] - D("0.027")
+    assert before - venue.equity(trader.address) == D("0.297")

@@ -35,7 +35,12 @@ def _code(error: Exception) -> int:
 class _Connection(Connection):
     def __init__(self, uri: str, cache_mib: int) -> None:
         self._raw = sqlite3.connect(
-            uri, WAIT_SECS, uri=True, isolation_level=None, check_same_thread=False, cached_statements=512
+            uri,
+            timeout=WAIT_SECS,
+            uri=True,
+            isolation_level=None,
+            check_same_thread=False,
+            cached_statements=512,
         )
         self._raw.execute("PRAGMA synchronous = FULL")
         self._raw.execute("PRAGMA fullfsync = ON")  # on macOS, plain fsync does not reach the disk
@@ -107,7 +112,7 @@ class Sqlite(Database):
             raise invalid(f"{location}: no such file")
         uri = f"{path.as_uri()}?mode={'ro' if access == 'read' else 'rw'}"
         try:
-            with closing(sqlite3.connect(uri, WAIT_SECS, uri=True)) as probe:
+            with closing(sqlite3.connect(uri, timeout=WAIT_SECS, uri=True)) as probe:
                 probe.execute("SELECT 1 FROM sqlite_master LIMIT 0")
         except sqlite3.Error as error:
             damaged = _code(error) in (sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_CORRUPT)

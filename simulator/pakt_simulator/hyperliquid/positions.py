@@ -17,10 +17,11 @@ def book_fill(state: State, user: str, order: Order, size: Decimal, price: Decim
     rate = (state.taker_rate if crossed else state.maker_rate) * asset.fee_multiplier
     fee = ZERO if order.liquidation else round(size * price * rate, 6) + builder_fee
     closed_pnl = reduce(account, asset, closing, price) if closing else ZERO
+    # Of an order that turns the position round, the new one's margin pays only for its own part.
+    opening_fee = round(fee * (size - closing) / size, 6)
+    account.credit(asset.dex, opening_fee - fee)
     if size > closing:
-        increase(account, asset, (size - closing) * order.direction, price, fee)
-    else:
-        account.credit(asset.dex, -fee)
+        increase(account, asset, (size - closing) * order.direction, price, opening_fee)
     account.volume += size * price
     fill = Fill(state.next_id(), order, price, size, start, closed_pnl, fee, builder_fee, crossed, state.now)
     state.add_fill(user, fill)
