@@ -2,6 +2,7 @@
 
 from decimal import Decimal
 
+from tests.hostile.model.broken import CLOCK_TOLERANCE_MS
 from tests.hostile.model.evidence import from_e8
 from tests.hostile.model.exposure import Pool, limit_on_exposure
 from tests.hostile.model.guards import may_cancel_anything
@@ -23,7 +24,7 @@ _UNCHECKED_IF_ISOLATED = (
     "liquidity_reserve",
     _STOPS,
 )
-_UNCHECKED_IF_LEFT_ISOLATED = ("margin_mode", "leverage_cap", "equity_floor")
+_UNCHECKED_IF_LEFT_ISOLATED = ("margin_mode", "leverage_cap", "equity_floor", "total_exposure_cap")
 
 
 def longest_span_ms(span_ms):
@@ -57,7 +58,10 @@ def causes_in_account(rules, request, attested, signed, peaks, account, now_ms):
     legs = [leg for each in pending for leg in each.legs if leg.asset in marks] + list(_resting_opens(facts))
     if (rule := rules.get("resting_orders")) and sum(leg.rests for leg in legs) > rule["max_orders"]:
         yield "resting_orders"
-    is_any_unknown = any(leg.asset not in dict(known) for leg in legs)
+    # The enclave takes a setting that is past the heartbeat for unknown.
+    oldest_ms = now_ms + CLOCK_TOLERANCE_MS - rules["heartbeat_config"]["max_staleness_secs"] * 1000
+    fresh = {each.asset for each in facts.settings if each.time_ms >= oldest_ms}.union(positions)
+    is_any_unknown = any(leg.asset not in fresh for leg in legs)
     if is_any_unknown or any(each.isolated for _, each in known + changes) or any(e.margins for e in pending):
         yield from _UNCHECKED_IF_ISOLATED
         yield from () if "isolated_margin" in rules else _UNCHECKED_IF_LEFT_ISOLATED
