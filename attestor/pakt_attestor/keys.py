@@ -39,6 +39,10 @@ class Signer(NamedTuple):
         return max(self.not_after_ms - WINDOW_GRACE_MS - now_ms, 0)
 
 
+def public_hex(key: PrivateKey) -> str:
+    return "0x" + key.public_key.format().hex()
+
+
 def certified(key: PrivateKey, certificate: bytes) -> Signer:
     named_key = decode(Certificate, decode(Signed, certificate).payload).named_key
     signing_key, valid_ms = evidence_signer(named_key, certificate)
@@ -88,7 +92,7 @@ class EvidenceKeys:
         signing = self._reloaded()
         if signing is None:
             return {}
-        return {"0x" + signing.key.public_key.format().hex(): signing.usable_ms(self._clock()) / 1000}
+        return {public_hex(signing.key): signing.usable_ms(self._clock()) / 1000}
 
     def _reloaded(self) -> Signer | None:
         """A file that is damaged or gone leaves the last key signing, since exits need evidence."""
@@ -160,6 +164,6 @@ def _document(key: PrivateKey, certificate: bytes) -> dict[str, int | str]:
     document: dict[str, int | str] = {
         "version": _KEY_FILE_VERSION,
         "private_key": "0x" + key.secret.hex(),
-        "public_key": "0x" + key.public_key.format().hex(),
+        "public_key": public_hex(key),
     }
     return document | {"certificate": "0x" + certificate.hex()} if certificate else document

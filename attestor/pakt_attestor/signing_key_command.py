@@ -74,14 +74,14 @@ def _new(args: argparse.Namespace) -> Report:
     # Never a key that waited here before: whoever took the last one may have taken that too.
     key = PrivateKey()
     keys.save_key(args.dir / _NEXT_KEY_FILE, key, replace=True)
-    public = "0x" + key.public_key.format().hex()
+    public = keys.public_hex(key)
     return {"signing_key": public}, public
 
 
 def _named(args: argparse.Namespace) -> Report:
     key = PrivateKey()
     keys.save_key(args.out, key)
-    public = "0x" + key.public_key.format().hex()
+    public = keys.public_hex(key)
     return {"attestor_key": public}, public
 
 
@@ -126,7 +126,7 @@ def _show(args: argparse.Namespace) -> Report:
     if not (args.dir / keys.SIGNING_KEY_FILE).exists():
         raise invalid(f"no signing key is installed in {args.dir}")
     signer = keys.load_signer(args.dir / keys.SIGNING_KEY_FILE)
-    public, named = "0x" + signer.key.public_key.format().hex(), "0x" + signer.named_key.hex()
+    public, named = keys.public_hex(signer.key), "0x" + signer.named_key.hex()
     document = {"signing_key": public, "attestor_key": named, "not_after_ms": signer.not_after_ms}
     return document, f"{public} signs for {named}, {_dates(signer)}."
 
